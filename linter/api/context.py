@@ -1,0 +1,83 @@
+"""What a model builder or a rule knows besides the model."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from qlint.api.neighbours import Neighbours
+from qlint.options import PayloadMode
+from qlint.pointers import Path, value_at
+from qlint.problem import Problem, Skip
+
+M = TypeVar("M")
+T = TypeVar("T")
+
+
+def _with_ancestors(path: Path) -> Iterator[Path]:
+    return (path[:length] for length in range(len(path) + 1))
+
+
+class Context:
+    def __init__(
+        self,
+        name: str,
+        data: Any,
+        neighbours: Neighbours,
+        *,
+        invalid: Iterable[Path],
+        skips: list[Skip],
+        payloads: PayloadMode,
+        deep: bool,
+        header_bytes: int | None,
+    ) -> None:
+        #: The manifest's file name, without its folder.
+        self.name = name
+        self.data = data
+        self.neighbours = neighbours
+        self.payloads = payloads
+        self.deep = deep
+        #: The length of the JSON header, if the data was extracted from a binary file.
+        self.header_bytes = header_bytes
+        self._invalid = {ancestor for path in invalid for ancestor in _with_ancestors(path)}
+        self._reported: set[Hashable] = set(self._invalid)
+        self._skips = skips
+        self._derived: dict[object, Any] = {}
+
+    def valid(self, at: Path) -> bool:
+        """Whether the value at a path, and all inside it, passed the schema."""
+        return at not in self._invalid
+
+    def get(self, at: Path, default: Any = None) -> Any:
+        """The value at a path if it is there and valid."""
+        return value_at(self.data, at, default) if self.valid(at) else default
+
+    def members(self, at: Path) -> dict[str, Any]:
+        """The object at a path, valid or not. Empty if there is none."""
+        value = value_at(self.data, at)
+        return value if isinstance(value, dict) else {}
+
+    def elements(self, at: Path) -> list[Any]:
+        """The array at a path, valid or not. Empty if there is none."""
+        value = value_at(self.data, at)
+        return value if isinstance(value, list) else []
+
+    def reported(self, *places: Hashable) -> bool:
+        """Whether an earlier stage found a fault at or inside one of these paths, or covers it."""
+        return not self._reported.isdisjoint(places)
+
+    def skip(self, check: str, cause: str, what: str) -> None:
+        """State a check that could not run: "<cause> for 2 manifests, so their <what> were..."."""
+        self._skips.append(Skip(check, cause, what))
+
+    def derive(self, analysis: Callable[[M, "Context"], T], model: M) -> T:
+        """Run an analysis that several rules share, once for this manifest."""
+        if analysis not in self._derived:
+            self._derived[analysis] = analysis(model, self)
+        result: T = self._derived[analysis]
+        return result
+
+    def _finish_stage(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            for place in problem.covers if problem.file else (problem.at, *problem.covers):
+                self._reported.update(
+                    _with_ancestors(place) if isinstance(place, tuple) else [place]
+                )

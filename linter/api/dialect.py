@@ -1,0 +1,41 @@
+"""Declaring a dialect."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from qlint.api.context import Context
+from qlint.api.neighbours import Neighbours
+from qlint.api.views import Model
+from qlint.options import PayloadMode
+
+
+class Dialect(NamedTuple):
+    """A manifest format. Pass every field by keyword."""
+
+    name: str
+    description: str
+    #: Builds the model. A "module:function" string is imported only when a file needs it.
+    build: Callable[[Context], Model] | str
+    #: A JSON Schema, or the path of one. Built-in dialects find theirs by name.
+    schema: Mapping[str, Any] | str | None = None
+    #: Whether parsed data is in this dialect. It should still say yes with one key missing.
+    detect: Callable[[Any], bool] | None = None
+    #: Groups of keys. A file is parsed only if it holds every key of some group, and a file
+    #: that does not parse is reported only then. Put the rarest key first.
+    markers: tuple[tuple[str, ...], ...] = ()
+    #: A regular expression for file names that are in this dialect whatever they hold.
+    names: str | None = None
+    #: Suffixes that a folder walk examines, besides those of JSON, YAML and text.
+    suffixes: tuple[str, ...] = ()
+    #: A regular expression for sibling files, other than payloads, that belong to a manifest.
+    #: If it captures a `stem`, only manifests named `<stem>.*` own the file.
+    companions: str | None = None
+    #: A file name that implies a manifest. Alone in its folder, it is checked as an `Orphan`.
+    anchor: str | None = None
+    #: True if the format's loaders refuse `16.0` where they expect an integer.
+    strict_integers: bool = False
+    #: Given a file that matches `names`, returns the JSON header inside it, or None to have the
+    #: file read as text. It may raise `Unreadable` or `Skipped`.
+    extract: Callable[[str, Neighbours, PayloadMode], bytes | None] | None = None
+    #: The entry of the schema's `$defs` that describes an extracted header.
+    header_definition: str | None = None

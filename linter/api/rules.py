@@ -1,0 +1,56 @@
+"""Declaring rules."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from qlint.api.context import Context
+from qlint.api.views import Model
+from qlint.problem import Problem, Severity
+
+M = TypeVar("M", bound=Model)
+Check = Callable[[M, Context], Iterable[Problem]]
+
+
+class Stage:
+    """When a rule runs. `Context.reported` tells it what earlier stages have found."""
+
+    VALUES = 10  # one entry's own values
+    RELATIONS = 20  # entries against each other
+    CONSEQUENCES = 30  # what a fault of the first two kinds would also upset
+    HINTS = 40  # heuristics
+
+
+class Rule(NamedTuple):
+    id: str
+    severity: Severity
+    doc: str
+    check: Check[Any] | None = None
+    on: type[Model] = Model
+    stage: int = Stage.VALUES
+    #: True for a rule that reads whole payloads, and so runs only with `--deep`.
+    deep: bool = False
+    #: False for a further check under an id that is declared elsewhere.
+    declares: bool = True
+
+    def also(self, on: type[Model], stage: int | None = None) -> Callable[[Check[M]], "Rule"]:
+        """Report more problems under this rule's id, for one kind of model."""
+        return lambda check: self._replace(
+            check=check, on=on, stage=stage or self.stage, declares=False
+        )
+
+
+def rule(
+    id: str,
+    severity: Severity,
+    *,
+    on: type[Model] = Model,
+    stage: int = Stage.VALUES,
+    deep: bool = False,
+) -> Callable[[Check[M]], Rule]:
+    """Make a rule of a generator. Its docstring becomes the rule's documentation."""
+    return lambda check: Rule(id, severity, check.__doc__ or "", check, on, stage, deep)
+
+
+def declare_rule(id: str, severity: Severity, doc: str, *, stage: int = Stage.VALUES) -> Rule:
+    """Declare an id whose problems come from the readers, or from checks added with `also`."""
+    return Rule(id, severity, doc, stage=stage)

@@ -1,0 +1,150 @@
+"""Dialect-neutral values. A model that exposes them gets the shared rules."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from qlint.api.dtypes import DTypeNames
+from qlint.pointers import Path
+from qlint.problem import Severity
+
+
+class Fields(NamedTuple):
+    """Where an entry keeps each value, relative to the entry."""
+
+    name: Path = ()  # empty if the entry's key is its name
+    shape: Path = ("shape",)
+    dtype: Path = ("dtype",)
+    nbytes: Path = ("nbytes",)
+    offset: Path = ("offset",)
+    block_size: Path = ("block_size",)
+    block_axis: Path = ("block_axis",)
+    scale: Path = ("scale",)
+    zero_point: Path = ("zero_point",)
+    #: True if `nbytes` points at the end of the range, and not at its length.
+    nbytes_is_end: bool = False
+    #: The key of each dimension, if the shape is an object and not an array.
+    axes: tuple[str, ...] = ()
+
+
+class Tensor(NamedTuple):
+    """A named entry. Whatever the format does not record is None."""
+
+    name: str
+    at: Path
+    fields: Fields = Fields()
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    nbytes: int | None = None
+    offset: int | None = None
+    #: The name in `DTYPES` of the stored type, if the data is encoded.
+    stored_as: str | None = None
+
+    @property
+    def name_at(self) -> Path:
+        return self.at + self.fields.name
+
+    @property
+    def shape_at(self) -> Path:
+        return self.at + self.fields.shape
+
+    @property
+    def dtype_at(self) -> Path:
+        return self.at + self.fields.dtype
+
+    def dimension_at(self, axis: int) -> Path:
+        axis %= len(self.shape or (1,))
+        return (*self.shape_at, self.fields.axes[axis] if self.fields.axes else axis)
+
+
+class Shard(NamedTuple):
+    """A byte range that its tensors must fill from 0, back to back."""
+
+    name: str
+    at: Path
+    tensors: Sequence[Tensor]
+    size: int | None = None
+    size_at: Path | None = None
+    #: False if a tensor was left out, because it failed the schema.
+    complete: bool = True
+    #: The files that hold the range when joined, and where it starts in them.
+    files: Sequence[str] = ()
+    start: int = 0
+
+
+class BlockLayout(NamedTuple):
+    """`size` elements along `axis` share one scale."""
+
+    tensor: Tensor
+    size: int
+    axis: int
+
+
+class Encoding(NamedTuple):
+    """How integers map to real numbers. Scale and zero point may be nested lists."""
+
+    name: str
+    at: Path
+    fields: Fields = Fields()
+    scale: Any = None
+    zero_point: Any = None
+    dtype: str | None = None
+    #: The least and greatest zero point, in the format's sign convention.
+    zero_range: tuple[int, int] | None = None
+    #: Replaces the default severity for a bad scale.
+    severity: Severity | None = None
+
+
+class EncodingPair(NamedTuple):
+    """An output that is fed back as an input, so both need one encoding."""
+
+    input: Encoding
+    output: Encoding
+    #: Other records of the same encoding, which tell which side is the wrong one.
+    witnesses: Sequence[Encoding] = ()
+    severity: Severity | None = None
+
+
+class Payload(NamedTuple):
+    """A file of tensor data that a manifest refers to."""
+
+    path: str
+    at: Path
+    size: int | None = None
+    size_at: Path | None = None
+    md5: str | None = None
+    md5_at: Path | None = None
+    #: The neighbour that `at` lies in, when it is not the manifest itself.
+    file: str | None = None
+
+
+class Model:
+    """What a dialect builds from a document. Set the views that the format has."""
+
+    tensors: Sequence[Tensor] = ()
+    shards: Sequence[Shard] = ()
+    blocks: Sequence[BlockLayout] = ()
+    pairs: Sequence[EncodingPair] = ()
+    payloads: Sequence[Payload] = ()
+    #: Tensors whose names repeat from layer to layer, for the layer rules.
+    layered: Sequence[Tensor] = ()
+    dtypes: DTypeNames = DTypeNames()
+    #: False if an entry was left out, so that rules about totals and absences keep quiet.
+    complete: bool = True
+    #: Neighbours that are manifests too, and are checked whenever this one is.
+    members: Sequence[str] = ()
+    #: True if payload paths may start from a parent of the manifest's folder.
+    payloads_from_parents: bool = False
+    #: True if the manifest's own totals count more than it lists, so entries may be lost.
+    totals_exceed_entries: bool = False
+    #: False if a dimension of zero deserves a warning.
+    allows_empty: bool = True
+    #: Default severities that differ in this dialect, by rule id.
+    severities: Mapping[str, Severity] = {}
+
+    def encodings(self) -> Iterable[Encoding]:
+        """A method, so that a file with millions of them need not hold them twice."""
+        return ()
+
+
+class Orphan(Model):
+    """The model of a dialect's `anchor` file when its folder has no manifest."""

@@ -1,0 +1,12 @@
+"""Failures that are about the run, not about a manifest."""
+
+
+class UsageError(Exception):
+    """A mistake in the options, the configuration, a baseline or a plugin."""
+
+
+def reason(error: BaseException) -> str:
+    """The cause of an exception in a few words, without a traceback."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror[0].lower() + error.strerror[1:]
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,25 @@
+"""What the caller asked for. None leaves the choice to the configuration."""
+
+from typing import Literal, NamedTuple
+
+PayloadMode = Literal["auto", "require", "skip"]
+FailOn = Literal["error", "warning", "note", "never"]
+
+
+class Options(NamedTuple):
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    fail_on: FailOn | None = None
+    dialect: str | None = None
+    payloads: PayloadMode | None = None
+    deep: bool = False
+    baseline: str | None = None
+    #: False reports accepted findings too, as writing a baseline needs.
+    use_baseline: bool = True
+    config: str | None = None
+    isolated: bool = False
+    exclude: tuple[str, ...] = ()
+    force_exclude: bool = False
+    plugins: tuple[str, ...] = ()
+    #: 0 uses every core, but only when there is enough work to pay for starting them.
+    jobs: int = 1

@@ -1,0 +1,81 @@
+"""What a rule yields: a fault at a path, before it has a line and column."""
+
+from collections.abc import Hashable
+from typing import Literal, NamedTuple
+
+from qlint.pointers import Path
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class Related(NamedTuple):
+    """A second place that helps to understand a problem."""
+
+    at: Path
+    message: str
+    file: str | None = None
+    span: tuple[int, int] | None = None
+
+
+class Problem(NamedTuple):
+    """One fault. Pass everything after `message` by keyword."""
+
+    at: Path
+    message: str
+    help: str | None = None
+    related: tuple[Related, ...] = ()
+    #: Replaces the rule's default for this problem. The user's configuration still wins.
+    severity: Severity | None = None
+    #: The neighbour that `at` lies in, when it is not the manifest itself.
+    file: str | None = None
+    #: Point at the key and not at its value.
+    on_key: bool = False
+    #: What a baseline knows the problem by. Default: the enclosing tensor, else the pointer.
+    subject: str | None = None
+    #: Problems of one rule with the same group become one finding with a count.
+    group: Hashable = None
+    #: Further paths or names that this fault explains, for `Context.reported`.
+    covers: tuple[Hashable, ...] = ()
+    #: The number that belongs at `at`, only when the rest of the file proves it.
+    fix: int | None = None
+    #: Offsets into the text, for a fault that no path describes.
+    span: tuple[int, int] | None = None
+
+
+class Raised(NamedTuple):
+    """A problem and the id of the rule that it falls under."""
+
+    rule: str
+    problem: Problem
+
+
+class Skip(NamedTuple):
+    """A check that could not run: "<cause> for 2 manifests, so their <what> were skipped"."""
+
+    check: str
+    cause: str
+    what: str
+
+
+class Unreadable(Exception):
+    """A file cannot be parsed. It becomes the file's only finding."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        rule: str = "syntax-error",
+        help: str | None = None,
+        span: tuple[int, int] = (0, 0),
+    ) -> None:
+        super().__init__(message)
+        self.raised = Raised(rule, Problem((), message, help=help, span=span))
+
+
+class Skipped(Exception):
+    """A file is left unread on purpose. With a `skip`, it still counts as a manifest."""
+
+    def __init__(self, reason: str, skip: Skip | None = None) -> None:
+        super().__init__(reason)
+        self.skip = skip

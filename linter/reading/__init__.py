@@ -1,0 +1,1 @@
+"""From bytes to documents, and from paths back to places in the text."""

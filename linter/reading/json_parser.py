@@ -1,0 +1,108 @@
+"""JSON through the standard C parser, plus the checks that it lacks."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from qlint.pointers import Path
+from qlint.problem import Raised, Unreadable
+from qlint.reading import limits
+from qlint.reading.decoding import Decoded
+from qlint.reading.document import Document, duplicate_key
+
+_CHUNK = 1 << 20
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_TO_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def parse_json(decoded: Decoded) -> Document:
+    text = decoded.text
+    # The object is kept beside its keys so that its id cannot be reused.
+    repeats: dict[int, tuple[object, list[str]]] = {}
+
+    def make_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = dict(pairs)
+        if len(members) != len(pairs):
+            repeats[id(members)] = (members, [key for key, _ in pairs])
+        return members
+
+    if _may_be_too_deep(text):
+        _refuse_deep_nesting(text)
+    try:
+        data = json.loads(text, object_pairs_hook=make_object, parse_int=_bounded_int)
+    except json.JSONDecodeError as error:
+        from qlint.reading.syntax_errors import explain_json_error
+
+        raise explain_json_error(text, error) from None
+    except RecursionError:
+        raise limits.too_deep(0) from None
+    except OverflowError as error:
+        raise limits.too_many_digits(text.find(error.args[0])) from None
+    if "\\u" in text:
+        _refuse_lone_surrogates(text)
+    document = Document(decoded, "json", data)
+    if repeats:
+        document.faults += _duplicate_keys(document, repeats)
+    return document
+
+
+def _bounded_int(digits: str) -> int:
+    if len(digits) > limits.MAX_INTEGER_DIGITS:
+        raise OverflowError(digits)
+    return int(digits)
+
+
+def _may_be_too_deep(text: str) -> bool:
+    """Bound the nesting with bulk byte operations, ten times faster than walking the data."""
+    if "\\" in text:
+        text = text.replace("\\\\", "").replace('\\"', "")
+    skeleton = b"".join(
+        text[start : start + _CHUNK].encode().translate(_TO_BRACKETS, _NOT_STRUCTURE)
+        for start in range(0, len(text), _CHUNK)
+    ).replace(b'""', b"")
+    if b'"' in skeleton:
+        skeleton = b"".join(skeleton.split(b'"')[::2])
+    for peeled in range(limits.MAX_NESTING):
+        if b"[]" not in skeleton:
+            return peeled + skeleton.count(b"[") > limits.MAX_NESTING
+        skeleton = skeleton.replace(b"[]", b"")
+    return bool(skeleton)
+
+
+def _refuse_deep_nesting(text: str) -> None:
+    depth = 0
+    # A string may run to the end, or an unclosed one would be rescanned from each quote in it.
+    for token in re.finditer(_STRING + r"?|([\[{])|([\]}])", text, re.DOTALL):
+        depth += bool(token[1]) - bool(token[2])
+        if depth > limits.MAX_NESTING:
+            raise limits.too_deep(token.start())
+
+
+def _refuse_lone_surrogates(text: str) -> None:
+    escapes = r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)"
+    for escape in re.finditer(escapes, text):
+        if escape[1]:
+            raise Unreadable(
+                f"bad encoding: {escape[1]} is a lone surrogate, which is not a character",
+                help="a string was probably cut in the middle of an emoji",
+                span=escape.span(),
+            )
+
+
+def _duplicate_keys(
+    document: Document, repeats: dict[int, tuple[object, list[str]]]
+) -> Iterator[Raised]:
+    from collections import Counter
+
+    def visit(value: Any, at: Path) -> Iterator[Path]:
+        if id(value) in repeats:
+            uses = Counter(repeats[id(value)][1])
+            yield from ((*at, key) for key, count in uses.items() if count > 1)
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(child, dict | list):
+                yield from visit(child, (*at, step))
+
+    for path, span in document.spans(list(visit(document.data, ()))).items():
+        yield duplicate_key(path, span.key, span.first_key)

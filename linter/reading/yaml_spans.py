@@ -1,0 +1,64 @@
+"""Finding values in YAML text that is known to parse."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from qlint.pointers import Path
+from qlint.reading.document import Span
+from qlint.reading.yaml_events import event_span, events, is_merge_key
+
+
+class _Node(NamedTuple):
+    """An alias shares its anchor's node, so a finding lands where the value is written."""
+
+    span: Span
+    children: dict[str | int, Any]
+    scalar: str = ""
+
+
+def find_yaml_spans(text: str, index: int, paths: Collection[Path]) -> dict[Path, Span]:
+    stream = events(text)
+    starts = (event for event in stream if isinstance(event, yaml.DocumentStartEvent))
+    for _ in range(index + 1):
+        next(starts)
+    root = _read_node(next(stream), stream, {})
+    spans = {}
+    for path in paths:
+        node = root
+        for step in path:
+            if step not in node.children:
+                break
+            node = node.children[step]
+        spans[path] = node.span
+    return spans
+
+
+def _read_node(event: Any, stream: Iterator[Any], anchors: dict[str, _Node]) -> _Node:
+    if isinstance(event, yaml.AliasEvent):
+        return anchors[str(event.anchor)]
+    start, end = event_span(event)
+    children: dict[str | int, _Node] = {}
+    if not isinstance(event, yaml.ScalarEvent):
+        while not isinstance(inner := next(stream), yaml.CollectionEndEvent):
+            node = _read_node(inner, stream, anchors)
+            if isinstance(event, yaml.SequenceStartEvent):
+                children[len(children)] = node
+            else:
+                _add_member(children, inner, node, _read_node(next(stream), stream, anchors))
+        end = event_span(inner)[1]
+    node = _Node(Span(start, end), children, getattr(event, "value", ""))
+    if event.anchor:
+        anchors[event.anchor] = node
+    return node
+
+
+def _add_member(members: dict[str | int, _Node], event: Any, key: _Node, value: _Node) -> None:
+    if isinstance(event, yaml.ScalarEvent) and is_merge_key(event):
+        for source in value.children.values() if 0 in value.children else [value]:
+            for name, node in source.children.items():
+                members.setdefault(name, node)
+    else:
+        span = Span(value.span.start, value.span.end, event_span(event))
+        members[key.scalar] = _Node(span, value.children)
