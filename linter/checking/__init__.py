@@ -1,0 +1,1 @@
+"""From a file to its findings: load, examine, sift, fold and locate."""

@@ -1,0 +1,144 @@
+"""The command line."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import NoReturn, get_args
+
+from qlint.errors import UsageError
+from qlint.options import FailOn, Options, PayloadMode
+from qlint.reports import FORMATS
+from qlint.wording import did_you_mean
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see qlint --help)")
+
+
+def _rule_ids(text: str) -> list[str]:
+    ids = [word.strip() for word in text.split(",") if word.strip()]
+    if not ids:
+        raise argparse.ArgumentTypeError("expected rule ids")
+    return ids
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("expected a whole number of 1 or more")
+    return int(text)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="qlint",
+        usage="qlint [OPTIONS] [PATH ...]",
+        description="Check the manifests that describe a model's tensors.",
+        epilog="Exit status: 0 clean, 1 findings, 2 could not check, 130 interrupted.",
+        allow_abbrev=False,
+        # Without a width, argparse imports shutil to measure the terminal on every run.
+        formatter_class=partial(argparse.HelpFormatter, width=100, max_help_position=34),
+    )
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="files or folders (default: .); - reads stdin"
+    )
+
+    add = parser.add_argument_group("what to check").add_argument
+    for flag, purpose in (("--select", "run only"), ("--ignore", "do not run")):
+        add(flag, type=_rule_ids, action="extend", metavar="RULES", help=f"{purpose} these rules")
+    add("--dialect", metavar="NAME", help="skip detection for the named files")
+    add("--stdin-filename", metavar="PATH", help="the name and folder of standard input")
+    add("--payloads", choices=get_args(PayloadMode), help="when data files must be present")
+    add("--deep", action="store_true", help="also verify checksums and scan for NaN")
+    add("--exclude", action="append", metavar="GLOB", help="leave out matching paths")
+    add("--force-exclude", action="store_true", help="apply configured excludes to named files")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=FORMATS, default="text", help="the report's format (default: text)")
+    add("--output", metavar="FILE", help="write the report there, and text to the terminal")
+    add(
+        "--fail-on", choices=get_args(FailOn), help="the least severity that fails (default: error)"
+    )
+    add("--allow-empty", action="store_true", help="succeed when no manifest is found")
+    add("--color", choices=("auto", "always", "never"), default="auto", help="default: auto")
+    add("-q", "--quiet", action="store_true", help="print findings only")
+    add("-v", "--verbose", action="store_true", help="list every file, and cap nothing")
+
+    add = parser.add_argument_group("fixes and baselines").add_argument
+    add("--fix", action="store_true", help="correct numbers that the rest of the file proves wrong")
+    add("--diff", action="store_true", help="show those corrections without making them")
+    add("--baseline", metavar="FILE", help="accept the findings listed there")
+    add("--write-baseline", metavar="FILE", help="accept today's findings")
+
+    add = parser.add_argument_group("setup").add_argument
+    add("--config", metavar="FILE", help="use this configuration for every file")
+    add("--isolated", action="store_true", help="use no configuration")
+    add("--plugin", action="append", metavar="FILE", help="load a Python plugin")
+    add("--jobs", type=_positive, metavar="N", help="processes (default: as many as pay off)")
+
+    add = parser.add_argument_group("information").add_argument
+    add("--list-rules", action="store_true", help="list the rules")
+    add("--list-dialects", action="store_true", help="list the dialects")
+    add("--explain", metavar="RULE", help="describe a rule, with examples")
+    add("--print-schema", metavar="DIALECT", help="print a dialect's JSON Schema, or `config`")
+    add("--version", action="store_true", help="print the version")
+    return parser
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    parser = build_parser()
+    flags = parser._option_string_actions
+    words, paths = list(argv), []
+    if "--" in words:
+        words, paths = words[: words.index("--")], words[words.index("--") + 1 :]
+    # pre-commit puts no `--` before file names, and one may start with a dash.
+    words = [
+        f"./{word}" if word[1:] and word[0] == "-" and _is_file_name(word, flags) else word
+        for word in words
+    ]
+    arguments, unknown = parser.parse_known_intermixed_args(words)
+    if unknown:
+        advice = did_you_mean(unknown[0].partition("=")[0], flags)
+        parser.error("; ".join(filter(None, [f"unknown option {unknown[0]}", advice])))
+    arguments.paths = [*arguments.paths, *paths] or ["-" if arguments.stdin_filename else "."]
+    _refuse_conflicts(arguments)
+    return arguments
+
+
+def _is_file_name(word: str, flags: dict[str, argparse.Action]) -> bool:
+    return word.partition("=")[0] not in flags and os.path.lexists(word)
+
+
+def _refuse_conflicts(arguments: argparse.Namespace) -> None:
+    reads_stdin = "-" in arguments.paths
+    for conflict, message in (
+        (arguments.config and arguments.isolated, "--config and --isolated exclude each other"),
+        (arguments.stdin_filename and not reads_stdin, "--stdin-filename needs - as a path"),
+        (arguments.fix and not arguments.diff and reads_stdin, "--fix needs a file: try --diff"),
+        (
+            arguments.diff and arguments.format != "text" and not arguments.output,
+            "--diff takes standard output: send the report elsewhere with --output",
+        ),
+    ):
+        if conflict:
+            raise UsageError(message)
+
+
+def to_options(arguments: argparse.Namespace) -> Options:
+    return Options(
+        select=tuple(arguments.select) if arguments.select else None,
+        ignore=tuple(arguments.ignore or ()),
+        fail_on=arguments.fail_on,
+        dialect=arguments.dialect,
+        payloads=arguments.payloads,
+        deep=arguments.deep,
+        baseline=arguments.baseline,
+        use_baseline=not arguments.write_baseline,
+        config=arguments.config,
+        isolated=arguments.isolated,
+        exclude=tuple(arguments.exclude or ()),
+        force_exclude=arguments.force_exclude,
+        plugins=tuple(arguments.plugin or ()),
+        jobs=arguments.jobs or 0,
+    )

@@ -1,0 +1,82 @@
+"""Sending a run's results to the terminal, the report file and the baseline."""
+
+import argparse
+import os
+import sys
+
+from qlint.checking.outcome import Outcome
+from qlint.checking.session import Session
+from qlint.cli.terminal import tell, wants_color, write_report
+from qlint.config.baseline import Key, anchored
+from qlint.errors import UsageError, reason
+from qlint.reports import View, render
+from qlint.reports.paths import terminal_path
+from qlint.reports.summary import summary
+from qlint.results import Report
+from qlint.wording import plural, printable
+
+
+def present(
+    report: Report, outcome: Outcome, arguments: argparse.Namespace, session: Session
+) -> None:
+    if arguments.verbose:
+        _list_files(report, outcome)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    view = View(session.registry.rule, wants_color(arguments.color), arguments.verbose, encoding)
+    shown_format = "text" if arguments.output else arguments.format
+    shows_findings = not arguments.diff and not (
+        arguments.write_baseline and shown_format == "text"
+    )
+    if shows_findings:
+        write_report(render(shown_format, report, view))
+    if report.files and not arguments.quiet:
+        if shows_findings and shown_format in ("text", "github"):
+            write_report(summary(report) + "\n")
+        else:
+            tell(summary(report))
+    if arguments.output:
+        _save_report(arguments.output, arguments.format, report, session)
+
+
+def _list_files(report: Report, outcome: Outcome) -> None:
+    lines = [(path, f"skipped: {why}") for path, why in outcome.passed_over]
+    for file in report.files:
+        skips = [f"{skip.cause}, so its {skip.what} were skipped" for skip in file.skips]
+        lines.append((file.path, "; ".join([file.dialect, *skips])))
+    if lines:
+        tell("\n".join(f"{terminal_path(path)}: {printable(what)}" for path, what in sorted(lines)))
+
+
+def _save_report(path: str, format_name: str, report: Report, session: Session) -> None:
+    from qlint.writing import write_atomically
+
+    if os.path.realpath(path) in {os.path.realpath(file.path) for file in report.files}:
+        raise UsageError(f"--output would overwrite the manifest {path}")
+    text = render(format_name, report, View(session.registry.rule, uncapped=True))
+    if format_name == "text":
+        text += summary(report) + "\n"
+    try:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        write_atomically(path, text.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {reason(error)}") from None
+
+
+def save_baseline(arguments: argparse.Namespace, session: Session, outcome: Outcome) -> None:
+    from qlint.config.baseline_writer import write_baseline
+
+    checked = set(map(anchored, {path for path, _ in outcome.files} | outcome.consulted))
+    ran = {
+        rule.id for rule in session.registry.catalogue().values() if arguments.deep or not rule.deep
+    }
+
+    def was_checked(key: Key) -> bool:
+        if key.file not in checked or key.rule not in ran:
+            return False
+        return session.is_enabled(key.rule, session.configs.for_file(key.file))
+
+    path = arguments.write_baseline
+    change = write_baseline(path, outcome.reported, was_checked)
+    if not arguments.quiet:
+        counts = f"{change.added} added, {change.dropped} dropped"
+        tell(f"{terminal_path(path)} has {plural(change.total, 'entry')}: {counts}.")

@@ -1,0 +1,1 @@
+"""What users store: configuration files, declared dialects and baselines."""

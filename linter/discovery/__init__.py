@@ -1,0 +1,1 @@
+"""From the paths that the user named to the files worth reading."""

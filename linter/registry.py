@@ -1,0 +1,91 @@
+"""The known dialects and rules. Rule modules are imported only when a file needs them."""
+
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+from typing import TypeVar
+
+import qlint.rules
+from qlint.api import Dialect, Rule
+from qlint.errors import UsageError
+from qlint.wording import quote, unknown
+
+T = TypeVar("T")
+_RULES_FOLDER = os.path.dirname(qlint.rules.__file__)
+_COMMON = "common"
+
+
+def _defined_in(module: ModuleType, kind: type[T]) -> list[T]:
+    return [value for value in vars(module).values() if isinstance(value, kind)]
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.dialects: dict[str, Dialect] = {}
+        self._package_of: dict[str, str] = {}
+        self._rules_in: dict[str, list[Rule]] = {}
+        self._plugin_rules: list[Rule] = []
+        self._declared: dict[str, Rule] = {}
+        self._origins: dict[str, str] = {}
+        for package in sorted(os.listdir(_RULES_FOLDER)):
+            if package.isidentifier() and not package.startswith("_"):
+                for dialect in _defined_in(import_module(f"qlint.rules.{package}"), Dialect):
+                    self.dialects[dialect.name] = dialect
+                    self._package_of[dialect.name] = package
+
+    def is_built_in(self, dialect: Dialect) -> bool:
+        return dialect.name in self._package_of
+
+    def add_plugin(self, module: ModuleType, origin: str) -> None:
+        self.catalogue()
+        known = {id(rule) for rules in self._rules_in.values() for rule in rules}
+        known.update(map(id, [*self._plugin_rules, *self.dialects.values()]))
+        rules, dialects = _defined_in(module, Rule), _defined_in(module, Dialect)
+        if not rules and not dialects:
+            raise UsageError(f"{origin} defines no rule and no dialect")
+        self._plugin_rules += self._register((r for r in rules if id(r) not in known), origin)
+        for dialect in dialects:
+            if id(dialect) not in known:
+                if dialect.name in self.dialects:
+                    raise UsageError(f"{origin}: the dialect {quote(dialect.name)} already exists")
+                self.dialects[dialect.name] = dialect
+
+    def rules_for(self, dialect: Dialect) -> list[Rule]:
+        """The rules that may apply to a dialect, in running order."""
+        own = self._load(self._package_of[dialect.name]) if self.is_built_in(dialect) else []
+        rules = {id(rule): rule for rule in [*self._load(_COMMON), *own, *self._plugin_rules]}
+        return sorted(rules.values(), key=lambda rule: rule.stage)
+
+    def catalogue(self) -> dict[str, Rule]:
+        for package in (_COMMON, *self._package_of.values()):
+            self._load(package)
+        return dict(sorted(self._declared.items()))
+
+    def rule(self, rule_id: str) -> Rule:
+        for package in (_COMMON, *self._package_of.values()):
+            if rule_id not in self._declared:
+                self._load(package)
+        if rule_id not in self._declared:
+            raise UsageError(unknown("rule", rule_id, self._declared))
+        return self._declared[rule_id]
+
+    def _load(self, package: str) -> list[Rule]:
+        if package not in self._rules_in:
+            rules = [
+                rule
+                for name in sorted(os.listdir(os.path.join(_RULES_FOLDER, package)))
+                if name.endswith(".py") and not name.startswith("_")
+                for rule in _defined_in(import_module(f"qlint.rules.{package}.{name[:-3]}"), Rule)
+            ]
+            self._rules_in[package] = self._register(rules, "qlint")
+        return self._rules_in[package]
+
+    def _register(self, rules: Iterable[Rule], origin: str) -> list[Rule]:
+        distinct = list({id(rule): rule for rule in rules}.values())
+        for rule in distinct:
+            if rule.declares and self._declared.setdefault(rule.id, rule) is not rule:
+                owner = self._origins[rule.id]
+                raise UsageError(f"{origin}: the rule id {quote(rule.id)} is taken by {owner}")
+            self._origins.setdefault(rule.id, origin)
+        return distinct

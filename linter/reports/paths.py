@@ -1,0 +1,33 @@
+"""File names, as each kind of reader needs them."""
+
+import os
+from functools import cache
+
+from qlint.reading.files import relative_within, repository_root
+from qlint.wording import printable
+
+
+def terminal_path(path: str) -> str:
+    """Safe at the start of a line, where a CI runner would take `::` for a command."""
+    path = printable(path)
+    return f"./{path}" if path.lstrip().startswith(("::", "##")) else path
+
+
+class RepositoryPaths:
+    """Paths from the repository's root, which is where code hosts read them from."""
+
+    def __init__(self) -> None:
+        working = os.path.realpath(os.getcwd())
+        self._root = repository_root(working) or working
+        self.of = cache(self._find)
+
+    def _find(self, path: str) -> str:
+        """Absolute only if the file is in no repository and outside the working folder."""
+        folder, name = os.path.split(os.path.abspath(path))
+        link = os.path.join(os.path.realpath(folder), name)
+        for root in filter(None, (self._root, repository_root(os.path.dirname(link)))):
+            # GitHub shows no alert on a symlink, so name its target if that is in the repository.
+            for candidate in (os.path.realpath(link), link):
+                if relative := relative_within(candidate, root):
+                    return relative
+        return link.replace(os.sep, "/")

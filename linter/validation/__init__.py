@@ -1,0 +1,1 @@
+"""JSON Schema validation, reported in plain words."""

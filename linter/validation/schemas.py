@@ -1,0 +1,89 @@
+"""Loading and transforming schemas."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import qlint.schemas
+from qlint.errors import UsageError, reason
+from qlint.pointers import to_pointer
+from qlint.reading.decoding import decode
+from qlint.reading.files import read_regular
+from qlint.reading.parsing import parse
+from qlint.wording import shorten
+
+# Keywords whose subschemas must all hold. Closing an object under `if` or `anyOf` would
+# change which branch applies.
+_SUBSCHEMA = ("items", "additionalProperties", "then", "else")
+_SUBSCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
+_SUBSCHEMA_LISTS = ("allOf", "prefixItems")
+
+
+def bundled_schema(name: str) -> dict[str, Any]:
+    path = os.path.join(os.path.dirname(qlint.schemas.__file__), f"{name}.schema.json")
+    schema: dict[str, Any] = json.loads(read_regular(path))
+    return schema
+
+
+def read_schema(path: str) -> Any:
+    """A user's schema, from a JSON or YAML file."""
+    try:
+        document = parse(decode(read_regular(path)), path)[0]
+    except OSError as error:
+        raise UsageError(f"cannot read the schema {path}: {reason(error)}") from None
+    if not document.parsed:
+        raise UsageError(f"cannot read the schema {path}: {document.faults[0].problem.message}")
+    return document.data
+
+
+def require_valid_schema(schema: Any) -> None:
+    import jsonschema
+
+    if not isinstance(schema, Mapping) or not isinstance(schema.get("$schema", ""), str):
+        raise UsageError('the schema must be an object, and its "$schema" a string')
+    reference = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    try:
+        reference.check_schema(dict(schema))
+    except jsonschema.SchemaError as error:
+        where = to_pointer(tuple(error.absolute_path)) or "its root"
+        message = shorten(error.message, 200)
+        raise UsageError(f"the schema is invalid at {where}: {message}") from None
+
+
+def load_local_reference(uri: str) -> Any:
+    """Follow a `$ref` to a file. qlint never uses the network."""
+    from urllib.parse import urlsplit
+    from urllib.request import url2pathname
+
+    parts = urlsplit(uri)
+    if parts.scheme != "file" or parts.netloc or parts.path.startswith("//"):
+        raise UsageError("only local files can be referenced")
+    return read_schema(url2pathname(parts.path))
+
+
+def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
+    """`schema` and each schema in it that applies unconditionally or under `then` or `else`."""
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    children = [schema.get(keyword) for keyword in _SUBSCHEMA]
+    for keyword in _SUBSCHEMA_MAPS:
+        children += schema.get(keyword, {}).values()
+    for keyword in _SUBSCHEMA_LISTS:
+        children += schema.get(keyword, ())
+    for child in children:
+        yield from subschemas(child)
+
+
+def known_keys(schema: dict[str, Any]) -> set[str]:
+    return {key for part in subschemas(schema) for key in part.get("properties", ())}
+
+
+def closed_copy(schema: dict[str, Any]) -> dict[str, Any]:
+    """A copy in which objects with listed properties allow no others."""
+    copy: dict[str, Any] = json.loads(json.dumps(schema))
+    for part in subschemas(copy):
+        if part.get("properties") and part.get("additionalProperties", True) is True:
+            part["additionalProperties"] = False
+    return copy

@@ -1,0 +1,50 @@
+"""Unknown keys that look like a slip for a known one."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from qlint.pointers import value_at
+from qlint.problem import Problem, Raised
+from qlint.validation.error_paths import failing_subschema, instance_path
+from qlint.validation.schemas import known_keys
+from qlint.wording import closest, quote
+
+
+@lru_cache(maxsize=4096)
+def is_slip(written: str, meant: str) -> bool:
+    """True for a wrong case, separator or letter, but not for another word."""
+    first, second = (key.lower().replace("_", "").replace("-", "") for key in (written, meant))
+    if abs(len(first) - len(second)) > 2 or min(len(first), len(second)) < 3:
+        return first == second
+    if sorted(first) == sorted(second) and first[0] == second[0]:
+        return True
+    if len(first) == len(second) >= 6 and sum(map(str.__ne__, first, second)) == 1:
+        return True
+    return closest(first, [second], cutoff=0.88) is not None
+
+
+def misspelled_keys(errors: Iterable[Any], schema: dict[str, Any], data: Any) -> Iterator[Raised]:
+    """Read the errors of the schema's closed copy."""
+    known = known_keys(schema)
+    seen = set()
+    for error in errors:
+        if error.kind.name != "additionalProperties":
+            continue
+        unknown = [key for key in error.kind.unexpected if key not in known]
+        subschema = failing_subschema(error, schema) if unknown else {}
+        if subschema.get("additionalProperties") is False:
+            continue  # the schema itself refuses the key
+        optional = subschema.get("properties", {}).keys() - subschema.get("required", ())
+        for key, meant in ((k, m) for k in unknown for m in sorted(optional) if is_slip(k, m)):
+            at = instance_path(error, data)
+            if meant not in value_at(data, at) and (at, key) not in seen:
+                seen.add((at, key))
+                problem = Problem(
+                    (*at, key),
+                    f"unknown key {quote(key)} looks like {quote(meant)}, which is absent",
+                    help=f"rename it to {quote(meant)}",
+                    on_key=True,
+                    covers=((*at, meant),),
+                )
+                yield Raised("misspelled-key", problem)

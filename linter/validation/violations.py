@@ -1,0 +1,120 @@
+"""Validation errors as problems: one for each faulty value, in plain words.
+
+A subschema may carry `x-severity` or `x-rule`, to regrade or rename its own failures.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from qlint.pointers import Path, value_at
+from qlint.problem import SEVERITIES, Problem, Raised
+from qlint.validation.error_paths import failing_subschema, instance_path
+from qlint.validation.schemas import known_keys
+from qlint.validation.spelling import is_slip
+from qlint.wording import did_you_mean, listing, plural, quote, show
+
+_TYPES = {"array": "an array", "integer": "an integer", "object": "an object", "null": "null"}
+_BOUNDS = {
+    "minimum": "at least",
+    "maximum": "at most",
+    "exclusiveMinimum": "above",
+    "exclusiveMaximum": "below",
+}
+_COUNTED = {"Items": "item", "Properties": "key", "Length": "character"}
+
+
+def violations(
+    errors: Iterable[Any], schema: dict[str, Any], data: Any, instance: Any
+) -> Iterator[Raised]:
+    """`instance` is what was validated, and `data` holds the values as they were written."""
+    by_path: dict[Path, list[Any]] = {}
+    for error in errors:
+        by_path.setdefault(instance_path(error, instance), []).append(error)
+    known = known_keys(schema)
+    for at, found in by_path.items():
+        error = min(
+            found, key=lambda each: (each.kind.name != "type", each.kind.name != "required")
+        )
+        subschema = failing_subschema(error, schema)
+        value, subject = value_at(data, at), _describe_place(data, at, known)
+        if error.kind.name == "required":
+            absent = [each.kind.property for each in found if each.kind.name == "required"]
+            problems = [_missing(at, subject, list(dict.fromkeys(absent)), value, known)]
+        elif error.kind.name in ("additionalProperties", "unevaluatedProperties"):
+            allowed = subschema.get("properties", ())
+            problems = [_unexpected(at, subject, key, allowed) for key in error.kind.unexpected]
+        else:
+            complaint, advice = _complaint(error, subschema, value)
+            problems = [Problem(at, f"{subject} {complaint}", help=advice)]
+        severity = subschema.get("x-severity") if error.kind.name != "type" else None
+        is_limit = error.kind.name == "maxItems" and subschema.get("x-rule") == "input-too-large"
+        for problem in problems:
+            yield Raised(
+                "input-too-large" if is_limit else "schema-violation",
+                problem._replace(severity=severity if severity in SEVERITIES else None),
+            )
+
+
+def _describe_place(data: Any, at: Path, known: set[str]) -> str:
+    """Such as `shape[1] of "embed.weight"`: the path from the nearest thing with a name."""
+    owner, rest = None, at
+    for length, step in enumerate(at, start=1):
+        data = data[step]
+        if isinstance(step, str) and step not in known:
+            owner, rest = step, at[length:]
+        elif isinstance(step, int) and isinstance(data, dict) and type(data.get("name")) is str:
+            owner, rest = data["name"], at[length:]
+    steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in rest[-6:])
+    words = [steps.removeprefix("."), "" if owner is None else quote(owner)]
+    return " of ".join(filter(None, words)) or "the document"
+
+
+def _missing(at: Path, subject: str, keys: list[str], value: Any, known: set[str]) -> Problem:
+    noun = "key" if len(keys) == 1 else "keys"
+    message = f"{subject} lacks the required {noun} {listing([quote(key) for key in keys], 6)}"
+    for written, meant in ((w, m) for m in keys for w in value if w not in known):
+        if is_slip(written, meant):
+            advice = f"rename {quote(written)} to {quote(meant)}"
+            return Problem((*at, written), message, help=advice, on_key=True)
+    return Problem(at, message, on_key=True)
+
+
+def _unexpected(at: Path, subject: str, key: str, allowed: Iterable[str]) -> Problem:
+    message = f"{subject} has the unknown key {quote(key)}"
+    return Problem((*at, key), message, help=did_you_mean(key, allowed), on_key=True)
+
+
+def _complaint(error: Any, subschema: dict[str, Any], value: Any) -> tuple[str, str | None]:
+    keyword, details = error.kind.name, error.kind.as_dict()
+    actual = f"but is {show(value)}"
+    if keyword == "type":
+        wanted = " or ".join(_TYPES.get(name, f"a {name}") for name in details["types"])
+        if isinstance(value, float) and value.is_integer() and "integer" in details["types"]:
+            return f"must be {wanted}, {actual}", "the loader refuses a decimal point here"
+        if isinstance(value, str):
+            actual = f"but is the string {show(value)}"
+        return f"must be {wanted}, {actual}", None
+    if keyword in _BOUNDS:
+        return f"must be {_BOUNDS[keyword]} {show(details['limit'])}, {actual}", None
+    if keyword[:3] in ("min", "max") and keyword[3:] in _COUNTED:
+        bound = "at least" if keyword[:3] == "min" else "at most"
+        amount = plural(details["limit"], _COUNTED[keyword[3:]])
+        return f"must have {bound} {amount}, but has {len(value)}", None
+    if keyword in ("enum", "const"):
+        options = details["options"] if keyword == "enum" else [details["expected_value"]]
+        words = [option for option in options if isinstance(option, str)]
+        wanted = ", ".join(map(show, options[:12])) + (", ..." if len(options) > 12 else "")
+        advice = did_you_mean(value, words) if isinstance(value, str) and len(words) > 1 else None
+        return f"must be {'one of ' if len(options) > 1 else ''}{wanted}, {actual}", advice
+    if keyword == "multipleOf":
+        return f"must be a multiple of {show(details['multiple_of'])}, {actual}", None
+    if keyword == "uniqueItems":
+        return "must not repeat an item", None
+    if keyword == "falseSchema":
+        return "is not allowed here", None
+    # For a pattern or a combination of schemas, the author's title says it best.
+    if isinstance(title := subschema.get("title"), str):
+        return f"must be {title}" + ("" if isinstance(value, dict | list) else f", {actual}"), None
+    if keyword == "pattern":
+        return f"must match {details['pattern']}, {actual}", None
+    return f'does not satisfy the "{keyword}" condition of its schema', None

@@ -1,0 +1,36 @@
+"""Replacing a file so that it is either whole and old, or whole and new."""
+
+import contextlib
+import errno
+import os
+import stat
+
+
+def write_atomically(path: str, content: bytes) -> None:
+    """Keeps the file's mode, its owner where allowed, and a symlink that points at it."""
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        status = None
+    if status and not stat.S_ISREG(status.st_mode):
+        with open(path, "wb") as device:  # such as /dev/stdout, which must not be replaced
+            device.write(content)
+        return
+    if status and not os.access(path, os.W_OK):
+        raise OSError(errno.EACCES, "the file is read-only", path)
+    target = os.path.realpath(path)
+    temporary = os.path.join(os.path.dirname(target), f".qlint-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if status:
+            if hasattr(os, "chown"):
+                with contextlib.suppress(OSError):
+                    os.chown(temporary, status.st_uid, status.st_gid)
+            os.chmod(temporary, stat.S_IMODE(status.st_mode))
+        os.replace(temporary, target)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)

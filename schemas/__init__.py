@@ -1,0 +1,1 @@
+"""A JSON Schema for each dialect, and for what qlint itself stores."""
