@@ -1,0 +1,1 @@
+"""The built-in rules: `common`, and one package for each dialect."""

@@ -1,0 +1,38 @@
+"""Export metadata of Qualcomm AI Hub Models."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from qlint.api import Dialect, value_at
+
+#: Each key that holds the graphs, and what its tensors call the zero of their grid.
+CONTAINERS = {"components": "offset", "model_files": "zero_point"}
+
+
+def _values(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else ()
+
+
+def _detect(data: Any) -> bool:
+    return any(
+        isinstance(tensor, dict) and ("shape" in tensor or "dtype" in tensor)
+        for container in CONTAINERS
+        for graph in _values(value_at(data, (container,)))
+        for side in ("inputs", "outputs")
+        for tensor in _values(value_at(graph, (side,)))
+    )
+
+
+dialect = Dialect(
+    name="ai-hub",
+    description="Qualcomm AI Hub export metadata (metadata.yaml, metadata.json)",
+    build="qlint.rules.ai_hub.model:AiHub",
+    detect=_detect,
+    markers=(
+        ("model_files", "shape"),
+        ("model_files", "dtype"),
+        ("components", "shape", "dtype"),
+        ("components", "shape", "inputs"),
+    ),
+    companions=r"genie_config\.json",
+)

@@ -1,0 +1,1 @@
+"""Rules written once over the shared views, and helpers that several dialects use."""

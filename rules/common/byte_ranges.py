@@ -1,0 +1,146 @@
+"""Rules about where tensors lie in a shard."""
+
+from collections.abc import Iterator
+
+from qlint.api import Context, Model, Problem, Related, Tensor, plural, quote, rule, show
+from qlint.rules.common.layout import Break, ShardLayout, analyse_layout, needed_bytes
+from qlint.rules.common.presence import locate_payloads
+from qlint.rules.common.size_blame import blame_shape_or_dtype
+
+
+@rule("nbytes-mismatch", "error")
+def nbytes_mismatch(model: Model, context: Context) -> Iterator[Problem]:
+    """A tensor's byte count is not its element count times the size of its dtype.
+
+    The loader refuses the tensor or reads the wrong bytes. Sub-byte types round up to a whole
+    byte, lanes multiply, and `f32-to-bf16` halves float32 only. The finding points at the value
+    that the neighbouring tensors contradict. `--fix` corrects nbytes when they confirm the shape.
+
+    Example ndarray-cache.json:
+        {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 12, "records": [
+          {"name": "w", "shape": [2, 3], "dtype": "float16", "format": "raw",
+      -    "nbytes": 10, "byteOffset": 0}]}]}
+      +    "nbytes": 12, "byteOffset": 0}]}]}
+    """
+    layout = context.derive(analyse_layout, model)
+    for tensor in model.tensors:
+        if tensor.nbytes is None or tensor.at in layout.misplaced:
+            continue
+        needed = needed_bytes(tensor, model)
+        if needed is not None and needed != tensor.nbytes:
+            yield _wrong_size(tensor, needed, layout.confirmed.get(tensor.at), model, context)
+
+
+def _wrong_size(
+    tensor: Tensor, needed: int, confirmed: int | None, model: Model, context: Context
+) -> Problem:
+    extent = " x ".join(map(str, tensor.shape or ())) or "a scalar"
+    stored = f" stored as {tensor.stored_as}" if tensor.stored_as else ""
+    problem = Problem(
+        tensor.at + tensor.fields.nbytes,
+        f"{quote(tensor.name)} declares {plural(tensor.nbytes or 0, 'byte')}, "
+        f"but {extent[:200]} {tensor.dtype}{stored} takes {show(needed)}",
+    )
+    if confirmed == needed:
+        advice = f"the shard leaves it exactly {needed} bytes, so the byte count is the wrong value"
+        return problem._replace(help=advice, fix=needed)
+    problem = problem._replace(covers=(tensor.shape_at, tensor.dtype_at, "sizes"))
+    if confirmed is None:
+        return problem._replace(help="check the shape, the dtype and the byte count")
+    advice = f"the shard leaves it exactly {confirmed} bytes"
+    blame = blame_shape_or_dtype(tensor, model, context)
+    if blame is None:
+        return problem._replace(help=f"{advice}, so check the shape and the dtype too")
+    related = (Related(problem.at, "the declared size"),)
+    return problem._replace(at=blame.at, help=f"{advice}, and {blame.why}", related=related)
+
+
+@rule("offset-not-contiguous", "error")
+def offset_not_contiguous(model: Model, context: Context) -> Iterator[Problem]:
+    """In offset order, a shard's tensors do not start at 0, leave a gap, or overlap.
+
+    The writers pack tensors back to back, so a break means a wrong offset or a lost tensor, and
+    the model loads with the wrong weights. `--fix` moves a tensor that exactly fits a hole.
+    Some loaders tolerate gaps: if your writer aligns or drops tensors on purpose, set
+    `offset-not-contiguous = "warning"` under `[rules]`.
+
+    Example ndarray-cache.json:
+        {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 8, "records": [
+          {"name": "w", "shape": [4], "dtype": "int8", "format": "raw",
+           "nbytes": 4, "byteOffset": 0},
+      -   {"name": "b", "shape": [4], "dtype": "int8", "format": "raw",
+      -    "nbytes": 4, "byteOffset": 2}
+      +   {"name": "b", "shape": [4], "dtype": "int8", "format": "raw",
+      +    "nbytes": 4, "byteOffset": 4}
+        ]}]}
+    """
+    for layout in context.derive(analyse_layout, model).shards:
+        yield from map(_wrong_offset, layout.breaks)
+
+
+def _wrong_offset(fault: Break) -> Problem:
+    tensor, previous, expected = fault.tensor, fault.previous, fault.expected
+    start = tensor.offset or 0
+    message = f"{quote(tensor.name)} starts at byte {start}, but "
+    if previous:
+        effect = "a gap" if start > expected else "an overlap"
+        message += f"{quote(previous.name)} ends at {show(expected)}: "
+        message += f"{effect} of {plural(abs(start - expected), 'byte')}"
+    else:
+        message += f"the room for it starts at {expected}" if expected else "the data starts at 0"
+    if fault.is_stray:
+        advice = f"it fits exactly at {expected}, so the offset is the wrong value"
+    elif start > expected:
+        advice = "a tensor may be missing here, or the writer pads"
+    else:
+        advice = "the two tensors would share bytes"
+    return Problem(
+        tensor.at + tensor.fields.offset,
+        message,
+        help=advice,
+        related=(Related(previous.name_at, "the tensor before it"),) if previous else (),
+        fix=expected if fault.is_stray else None,
+    )
+
+
+@rule("shard-total-mismatch", "error")
+def shard_total_mismatch(model: Model, context: Context) -> Iterator[Problem]:
+    """A shard's tensors do not end at its declared size.
+
+    Loaders compare that size with the file, and then trust every range inside it. `--fix`
+    corrects the size, unless the file on disk or the manifest's totals say that a tensor is lost.
+
+    Example ndarray-cache.json:
+      - {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 3, "records": [
+      + {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 4, "records": [
+          {"name": "w", "shape": [4], "dtype": "int8", "format": "raw",
+           "nbytes": 4, "byteOffset": 0}
+        ]}]}
+    """
+    for layout in context.derive(analyse_layout, model).shards:
+        shard, last, end = layout.shard, layout.last, layout.end
+        if shard.size is None or shard.size_at is None or end in (None, shard.size):
+            continue
+        doubt = _doubt_about_total(layout, model, context)
+        yield Problem(
+            shard.size_at,
+            f"{quote(shard.name)} declares {plural(shard.size, 'byte')}, "
+            f"but its tensors end at {show(end)}",
+            help=doubt or "the tensors are back to back, so the total is the wrong value",
+            related=(Related(last.name_at, "the last tensor"),) if last else (),
+            fix=None if doubt else end,
+        )
+
+
+def _doubt_about_total(layout: ShardLayout, model: Model, context: Context) -> str | None:
+    shard = layout.shard
+    found = context.derive(locate_payloads, model).found.get(shard.name)
+    if found and found.state.size == shard.size:
+        return "the file has the declared size, so a tensor is missing or has the wrong size"
+    if any(not each.is_stray for each in layout.breaks):
+        return "mend the shard's offsets first"
+    if found and found.state.size == layout.end:
+        return None
+    if (layout.end or 0) < (shard.size or 0) and (model.totals_exceed_entries or not layout.last):
+        return "a tensor seems to be missing from the end of this shard"
+    return None

@@ -1,0 +1,99 @@
+"""Holding a manifest against the model configuration that ships beside it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from qlint.api import Path, Problem, Related, Stage, Tensor, declare_rule, plural, value_at
+
+config_mismatch = declare_rule(
+    "config-mismatch",
+    "warning",
+    """The configuration beside a manifest describes another model.
+
+    One of the two was copied from elsewhere. `mlc-chat-config.json` and `config.json` are compared
+    on quantization, layer count and hidden size, and `genie_config.json` on context size,
+    vocabulary, head size, rope size and the number of parts. Reported once for a manifest.
+
+    Example ndarray-cache.json:
+        {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 64, "records": [
+          {"name": "model.embed_tokens.weight", "shape": [4, 8], "dtype": "float16",
+           "format": "raw", "nbytes": 64, "byteOffset": 0}]}]}
+    Example mlc-chat-config.json:
+      - {"quantization": "q0f16", "model_config": {"hidden_size": 16}}
+      + {"quantization": "q0f16", "model_config": {"hidden_size": 8}}
+    """,
+    stage=Stage.HINTS,
+)
+
+# Vision towers and encoders number layers of their own, so only known text models count.
+_TEXT_MODEL = r"(?:language_model\.)?(?:model\.|transformer\.|gpt_neox\.)?(?:language_model\.)?"
+_DECODER_LAYER = _TEXT_MODEL + r"(?:layers|h)\.(\d{1,6})\."
+_EMBEDDING = _TEXT_MODEL + r"(?:embed_tokens|tok_embeddings|embed_in|embd|wte)\.(?:q_)?weight"
+
+
+class Difference(NamedTuple):
+    config_says: str
+    manifest_has: str
+    at: Path
+    config_at: Path
+
+
+class Setting(NamedTuple):
+    at: Path
+    value: int
+
+
+def disagreement(config_name: str, found: Iterable[Difference | None]) -> Iterator[Problem]:
+    """One problem for all the differences, since they have one cause."""
+    differences = [each for each in found if each]
+    if differences:
+        says = " and ".join(each.config_says for each in differences)
+        has = " and ".join(each.manifest_has for each in differences)
+        yield Problem(
+            differences[0].at,
+            f"{config_name} says {says}, but the manifest has {has}",
+            help="one of the two files probably belongs to another model or export",
+            related=tuple(
+                Related(each.config_at, each.config_says, config_name) for each in differences
+            ),
+            subject=config_name,
+        )
+
+
+def setting(config: Any, *paths: Path) -> Setting | None:
+    """The first of these places that holds a positive integer."""
+    values = ((at, value_at(config, at)) for at in paths)
+    return next((Setting(at, n) for at, n in values if type(n) is int and 0 < n < 2**63), None)
+
+
+def _text_setting(config: Any, root: Path, *keys: str) -> Setting | None:
+    return setting(
+        config, *((*root, *part, key) for part in (("text_config",), ()) for key in keys)
+    )
+
+
+def hidden_size(config: Any, root: Path = ()) -> Setting | None:
+    return _text_setting(config, root, "hidden_size", "n_embd")
+
+
+def find_embedding(tensors: Sequence[Tensor]) -> Tensor | None:
+    is_embedding = re.compile(_EMBEDDING).fullmatch
+    return next((each for each in tensors if is_embedding(each.name)), None)
+
+
+def layer_count_difference(
+    tensors: Sequence[Tensor], config: Any, root: Path = ()
+) -> Difference | None:
+    declared = _text_setting(config, root, "num_hidden_layers", "n_layer")
+    in_layer = re.compile(_DECODER_LAYER).match
+    layers = {int(found[1]): each for each in reversed(tensors) if (found := in_layer(each.name))}
+    if not declared or not layers:
+        return None
+    count = max(layers) + 1
+    # Layers for multi-token prediction follow the counted ones.
+    extra = _text_setting(config, root, "num_nextn_predict_layers", "num_mtp_modules")
+    if count in (declared.value, declared.value + (extra.value if extra else 0)):
+        return None
+    at = layers.get(declared.value, layers[count - 1]).name_at
+    return Difference(plural(declared.value, "layer"), plural(count, "layer"), at, declared.at)

@@ -1,0 +1,167 @@
+"""Rules about scales and zero points."""
+
+from collections.abc import Callable, Iterator
+from math import inf, isfinite
+from typing import Any
+
+from qlint.api import Context, Encoding, Model, Path, Problem, Related, Stage, quote, rule, show
+
+_ASPECTS = ("dtype", "scale", "zero_point")
+
+
+def failing_numbers(
+    value: Any, passes: Callable[[float], bool], at: Path = ()
+) -> Iterator[tuple[Path, float]]:
+    """The numbers in a number or a nested list that fail a test, with their relative paths."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            if isinstance(item, list) or not passes(item):
+                yield from failing_numbers(item, passes, (*at, index))
+    elif value is not None and not passes(value):
+        yield at, value
+
+
+def is_positive(number: float) -> bool:
+    return 0 < number < inf
+
+
+def signature(encoding: Encoding) -> tuple[object, ...]:
+    return encoding.dtype, _frozen(encoding.scale), _frozen(encoding.zero_point)
+
+
+def _frozen(value: Any) -> object:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def aspect_at(encoding: Encoding, aspect: str) -> Path:
+    """The place of "dtype", "scale" or "zero_point", or of the entry if it has no such value."""
+    field: Path = getattr(encoding.fields, aspect)
+    return encoding.at if getattr(encoding, aspect) is None else encoding.at + field
+
+
+def is_reported(encoding: Encoding, context: Context) -> bool:
+    """Whether some part of the encoding, or the key that should hold it, has a fault already."""
+    fields = encoding.fields
+    return context.reported(*(encoding.at + getattr(fields, each)[:1] for each in _ASPECTS))
+
+
+def contrast(odd: Encoding, usual: Encoding) -> tuple[str, str, str]:
+    """The first aspect in which two encodings differ, and a description of each."""
+    differing = [each for each in _ASPECTS if getattr(odd, each) != getattr(usual, each)]
+
+    def describe(encoding: Encoding) -> str:
+        parts = [
+            f"{_label(encoding, each)} {show(value)}"
+            for each in differing
+            if (value := getattr(encoding, each)) is not None
+        ]
+        return " and ".join(parts) or "no quantization parameters"
+
+    return differing[0], describe(odd), describe(usual)
+
+
+def _label(encoding: Encoding, aspect: str) -> str:
+    return str([aspect, *getattr(encoding.fields, aspect)][-1])
+
+
+@rule("scale-invalid", "error")
+def scale_invalid(model: Model, context: Context) -> Iterator[Problem]:
+    """A scale is not a finite, positive number.
+
+    Quantizing divides by it, so values become infinite, NaN or all alike. This is a warning for
+    the per-expert slots of `inc-fp8`, and for a finite scale in `tfjs`, which load all the same.
+
+    Example metadata.yaml:
+        model_files:
+          net.onnx:
+            inputs: {}
+            outputs:
+      -       y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.0, zero_point: 0}}
+      +       y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 0}}
+    """
+    for encoding in model.encodings():
+        if type(encoding.scale) is float and is_positive(encoding.scale):
+            continue
+        for place, scale in failing_numbers(encoding.scale, is_positive):
+            yield Problem(
+                encoding.at + encoding.fields.scale + place,
+                f"{quote(encoding.name)} has the scale {show(scale)}, "
+                "but a scale must be finite and above 0",
+                help="calibrate again, with data that reaches this tensor",
+                severity=encoding.severity,
+                subject=encoding.name,
+                group=encoding.at if place else None,
+            )
+
+
+@rule("zero-point-out-of-range", "error")
+def zero_point_out_of_range(model: Model, context: Context) -> Iterator[Problem]:
+    """An offset or zero point lies outside the range of its dtype.
+
+    Zero cannot be represented, and the runtime wraps or clamps the value. The usual cause is the
+    sign: an `offset` is added to the integer, and a `zero_point` is subtracted from it.
+
+    Example metadata.yaml:
+        model_files:
+          net.onnx:
+            inputs: {}
+            outputs:
+      -       y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: -9}}
+      +       y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 9}}
+    """
+    low = high = 0
+
+    def fits(zero: float) -> bool:
+        return low <= zero <= high
+
+    for encoding in model.encodings():
+        if encoding.zero_range is None:
+            continue
+        low, high = encoding.zero_range
+        label = _label(encoding, "zero_point")
+        for place, zero in failing_numbers(encoding.zero_point, fits):
+            flipped = isfinite(zero) and fits(-zero)
+            yield Problem(
+                encoding.at + encoding.fields.zero_point + place,
+                f"{quote(encoding.name)} has {label} {show(zero)}, "
+                f"but {encoding.dtype} allows {low} to {high}",
+                help=f"{show(-zero)} would fit: the sign is probably flipped" if flipped else None,
+                subject=encoding.name,
+                group=encoding.at if place else None,
+            )
+
+
+@rule("io-pair-mismatch", "error", stage=Stage.RELATIONS)
+def io_pair_mismatch(model: Model, context: Context) -> Iterator[Problem]:
+    """`X_in` and `X_out` differ in dtype, scale or offset.
+
+    The runtime copies the output's bytes back into the input, so the cache is read on another
+    grid than it was written on, and the model talks nonsense. This is a warning outside the parts
+    of an LLM, and in `aimet`, because only some runtimes tie the two.
+
+    Example metadata.yaml:
+        model_files:
+          part1_of_1.bin:
+            inputs:
+              state_in:
+                {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 128}}
+            outputs:
+              state_out:
+      -         {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.25, zero_point: 128}}
+      +         {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 128}}
+    """
+    for usual, odd, witnesses, severity in model.pairs:
+        if signature(usual) == signature(odd) or any(is_reported(e, context) for e in (usual, odd)):
+            continue
+        votes = list(map(signature, witnesses))
+        if votes.count(signature(odd)) > votes.count(signature(usual)):
+            usual, odd = odd, usual
+        aspect, odd_text, usual_text = contrast(odd, usual)
+        yield Problem(
+            aspect_at(odd, aspect),
+            f"{quote(odd.name)} has {odd_text}, but {quote(usual.name)} has {usual_text}",
+            help="the output is fed back as the input, so both need one encoding",
+            related=(Related(aspect_at(usual, aspect), "the other half of the pair"),),
+            severity=severity,
+            covers=(odd.at + odd.fields.scale,),
+        )

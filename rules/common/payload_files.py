@@ -1,0 +1,185 @@
+"""Rules that hold payload files against the manifest. They read sizes and headers only."""
+
+import io
+import posixpath
+import warnings
+from collections.abc import Iterator
+from math import prod
+
+from qlint.api import Context, Model, Payload, Problem, Stage, listing, plural, quote, rule, show
+from qlint.rules.common.layout import analyse_layout
+from qlint.rules.common.presence import Found, Presence, locate_payloads
+
+_NPY_HEAD_BYTES = 1 << 14
+
+
+def _present(model: Model, context: Context) -> Iterator[tuple[Payload, Found]]:
+    found = context.derive(locate_payloads, model).found
+    return ((each, found[each.path]) for each in model.payloads if each.path in found)
+
+
+def size_advice(actual: int, declared: int) -> str:
+    if actual < declared:
+        return "the file is truncated, or comes from another export"
+    return "the file was re-saved as text, or comes from another export"
+
+
+@rule("payload-missing", "error", stage=Stage.CONSEQUENCES)
+def payload_missing(model: Model, context: Context) -> Iterator[Problem]:
+    """Some of a manifest's payload files are there, and others are not.
+
+    The model cannot load. A folder with none of them is taken for a manifest-only repository and
+    passes, unless a file is plainly one of them under another name, or `--payloads require` is
+    set. A Git LFS pointer counts as present. Reported once for a manifest.
+
+    Example ndarray-cache.json:
+        {"records": [
+          {"dataPath": "a.bin", "format": "raw-shard", "nbytes": 0, "records": []},
+          {"dataPath": "b.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
+    Example a.bin:
+        <0 bytes>
+    Example b.bin:
+      + <0 bytes>
+    """
+    presence = context.derive(locate_payloads, model)
+    missing = presence.missing
+    if missing and not context.reported("payloads"):
+        total = len(missing) + len(presence.found)
+        names = listing([quote(each.path) for each in missing[:3]], total=len(missing))
+        count = f"{len(missing)} of {plural(total, 'payload')}"
+        yield Problem(
+            missing[0].at,
+            f"{count} {'is' if len(missing) == 1 else 'are'} missing: {names}",
+            help=_rename_advice(presence, context) or "add the files, or export the model again",
+            file=missing[0].file,
+            subject=count,
+        )
+
+
+def _rename_advice(presence: Presence, context: Context) -> str | None:
+    for payload in presence.missing:
+        if found := presence.renamed.get(payload.path):
+            if payload.size in (None, found.state.size):
+                sized = "" if payload.size is None else " and has the right size"
+                return f"{quote(found.name)} is here{sized}: rename it to {quote(payload.path)}"
+            return (
+                f"{quote(found.name)} is here, but has {found.state.size} bytes, not {payload.size}"
+            )
+    payload = presence.missing[0]
+    folder, wanted = posixpath.split(payload.path)
+    for name in sorted(context.neighbours.names(folder)) if payload.size else ():
+        path = posixpath.join(folder, name)
+        is_spare = name[:4] == wanted[:4] and path not in presence.found
+        if is_spare and context.neighbours.state(path).size == payload.size:
+            return f"{quote(path)} has the right size for {quote(payload.path)}: was it renamed?"
+    return None
+
+
+@rule("payload-size-mismatch", "error", stage=Stage.CONSEQUENCES)
+def payload_size_mismatch(model: Model, context: Context) -> Iterator[Problem]:
+    """A payload file is shorter or longer than the manifest says.
+
+    It was cut short, re-saved as text, or taken from another export. Some loaders accept surplus
+    bytes and then compute nonsense. For a Git LFS pointer, its `size` line is checked.
+
+    Example ndarray-cache.json:
+        {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 4, "records": [
+          {"name": "w", "shape": [4], "dtype": "int8", "format": "raw",
+           "nbytes": 4, "byteOffset": 0}
+        ]}]}
+    Example a.bin:
+      - <3 bytes>
+      + <4 bytes>
+    """
+    ends = {each.shard.size_at: each.end for each in context.derive(analyse_layout, model).shards}
+    for payload, (_, state) in _present(model, context):
+        if payload.size in (None, state.size) or state.kind == "unreadable":
+            continue
+        at = payload.size_at or payload.at
+        total_is_to_blame = context.reported(at) and ends.get(at) == state.size
+        if not total_is_to_blame and not context.reported(f"shared {payload.path}"):
+            holds = "is a Git LFS pointer to" if state.kind == "pointer" else "has"
+            yield Problem(
+                at,
+                f"{quote(payload.path)} {holds} {plural(state.size, 'byte')}, "
+                f"but the manifest needs {show(payload.size)}",
+                help=size_advice(state.size, payload.size or 0),
+                file=payload.file,
+                subject=payload.path,
+            )
+
+
+@rule("payload-not-downloaded", "error", stage=Stage.CONSEQUENCES)
+def payload_not_downloaded(model: Model, context: Context) -> Iterator[Problem]:
+    """Under `--payloads require`, a payload is only a Git LFS pointer.
+
+    A folder that is about to ship needs the data itself. Reported once for a manifest.
+
+    Options: --payloads require
+
+    Example ndarray-cache.json:
+        {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 4, "records": [
+          {"name": "w", "shape": [4], "dtype": "int8", "format": "raw",
+           "nbytes": 4, "byteOffset": 0}
+        ]}]}
+    Example a.bin:
+      - <Git LFS pointer to 4 bytes>
+      + <4 bytes>
+    """
+    pointers = [each for each, found in _present(model, context) if found.state.kind == "pointer"]
+    if pointers and context.payloads == "require":
+        names = listing([quote(each.path) for each in pointers[:3]], total=len(pointers))
+        verb = "is a Git LFS pointer" if len(pointers) == 1 else "are Git LFS pointers"
+        yield Problem(
+            pointers[0].at,
+            f"{plural(len(pointers), 'payload')} {verb}: {names}",
+            help="run `git lfs pull`",
+            file=pointers[0].file,
+            subject="payloads",
+        )
+
+
+@rule("payload-unreadable", "error", stage=Stage.CONSEQUENCES)
+def payload_unreadable(model: Model, context: Context) -> Iterator[Problem]:
+    """A payload cannot be opened, or is a damaged `.npy` file.
+
+    A folder, a FIFO or a loop of links holds no data. A `.npy` file must have a valid header and
+    as much data as that header declares. Nothing is ever unpickled.
+
+    Example tensors.json:
+        {"ids": {"int": "ids.npy",
+                 "tensor_meta": {"is_emulated": false, "dtype": "torch.int64", "shape": [2]}}}
+    Example ids.npy:
+      - <16 bytes>
+      + <npy array of 16 bytes>
+    """
+    for payload, found in _present(model, context):
+        why = None
+        if found.state.kind == "unreadable":
+            why = f"cannot be read: {found.state.reason}"
+        elif found.state.kind == "file" and payload.path.endswith(".npy"):
+            why = _npy_damage(context.neighbours.read(found.name, 0, _NPY_HEAD_BYTES), found)
+        if why:
+            message = f"{quote(payload.path)} {why}"
+            yield Problem(payload.at, message, file=payload.file, subject=payload.path)
+
+
+def _npy_damage(head: bytes, found: Found) -> str | None:
+    from numpy.lib import format as npy
+
+    stream = io.BytesIO(head)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            major, _ = npy.read_magic(stream)
+            readers = {1: npy.read_array_header_1_0, 2: npy.read_array_header_2_0}
+            shape, _, dtype = readers[2 if major == 3 else major](stream)
+    except Exception:  # numpy lets the errors of Python's own parser through
+        return "has no valid .npy header"
+    if min(shape, default=0) < 0:
+        return "has a .npy header with a negative dimension"
+    declared, held = prod(shape) * dtype.itemsize, found.state.size - stream.tell()
+    if held < declared and not dtype.hasobject:  # objects are pickled, to no known size
+        amount = declared if declared < 2**64 else "more than any file holds"
+        return f"holds {plural(held, 'byte')} of data, but its own header declares {amount}"
+    return None

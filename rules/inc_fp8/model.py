@@ -1,0 +1,93 @@
+"""A measurement file, with the greatest value seen in each slot, or the scales made from one."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from math import inf
+
+from qlint.api import Context, Encoding, Fields, Model, Payload, Tensor
+from qlint.rules.inc_fp8.file_names import FileName, parse_file_name, rank_sets
+from qlint.rules.inc_fp8.nodes import EXPERT, MOE_KINDS, Node, Slot
+
+NODES = ("Nodes",)
+_BARE_SCALE = Fields(scale=())
+
+
+class Calibration(Model):
+    def __init__(self, context: Context) -> None:
+        self.file_name = parse_file_name(context.name)
+        self.mode: str | None = context.get(("Mode",))
+        self.is_scale = self.mode == "Scale"
+        # The shape observer's files can be labelled DynamicRange, but hold dimensions.
+        holds_shapes = self.file_name is not None and self.file_name.observer == "shape"
+        self.is_measurement = self.mode == "DynamicRange" and not holds_shapes
+        #: Those that failed the schema too.
+        self.names = context.members(NODES).keys()
+        self.complete = context.get(NODES) is not None
+        self.nodes = {
+            name: Node(name, raw)
+            for name, raw in context.members(NODES).items()
+            if self.complete or context.valid((*NODES, name))
+        }
+        self.by_kind: dict[str, list[Node]] = defaultdict(list)
+        for node in self.nodes.values():
+            self.by_kind[node.kind].append(node)
+        self.ranks = self._rank_set(context)
+        if self.is_measurement and not (self.file_name and self.file_name.method):
+            self.payloads = [self._npz_twin(rank) for rank in self.ranks]
+
+    def _rank_set(self, context: Context) -> list[FileName]:
+        """The files of this run that are in the folder, lowest rank first."""
+        own = self.file_name
+        if own is None or not own.has_valid_rank:
+            return [own] if own else []
+        sets = context.neighbours.remember(rank_sets, lambda: rank_sets(context.neighbours.names()))
+        ranks = sets.get(own.set_key, [])
+        return ranks if own in ranks else [own]
+
+    def _npz_twin(self, rank: FileName) -> Payload:
+        """All are reported at the first rank, so that the set gets one finding."""
+        return Payload(f"{rank.stem}.npz", ("Mode",), file=self.ranks[0].text)
+
+    @cached_property
+    def layered(self) -> list[Tensor]:  # type: ignore[override]
+        # A single expert is only recorded if a token reached it.
+        return [
+            Tensor(name, (*NODES, name))
+            for name, node in self.nodes.items()
+            if node.kind != EXPERT and (".experts." not in name or node.kind in MOE_KINDS)
+        ]
+
+    def of_kind(self, *kinds: str) -> list[Node]:
+        return [node for kind in kinds for node in self.by_kind.get(kind, ())]
+
+    def live_slots(self) -> Iterator[Slot]:
+        for node in self.nodes.values():
+            yield from node.live_slots(self.is_scale)
+
+    @cached_property
+    def unusual_slots(self) -> list[Slot]:
+        """The live slots that are not plainly one positive number. Most files have none."""
+        return [
+            slot
+            for slot in self.live_slots()
+            if type(slot.value) is not float or not 0 < slot.value < inf
+        ]
+
+    def is_per_expert(self, slot: Slot) -> bool:
+        """A fused MoE has a slot for each expert after its own."""
+        side = "input" if self.is_scale else "output"
+        at = slot.at
+        is_moe = self.nodes[slot.node].kind in MOE_KINDS
+        return is_moe and str(at[2]).startswith(side) and at[3:4] not in ((), (0,))
+
+    def encodings(self) -> Iterator[Encoding]:
+        for slot in self.unusual_slots if self.is_scale else ():
+            per_expert = self.is_per_expert(slot)
+            yield Encoding(
+                slot.node,
+                slot.at,
+                _BARE_SCALE,
+                slot.value,
+                severity="warning" if per_expert else None,
+            )

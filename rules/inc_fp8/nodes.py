@@ -1,0 +1,89 @@
+"""One module's record, and which of its slots affect inference."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from qlint.api import Path
+
+EXPERT_LISTS = ("w13_list", "w2_list")
+MOE_KINDS = ("moe_op", "MoeOp", "hpu_fused_moe")
+BLOCK_MAPPINGS = ("batch2block_matmul", "block2batch_matmul")
+ATTENTION = "fused_scaled_dot_product_attention"
+EXPERT = "expert"
+
+
+class Slot(NamedTuple):
+    node: str
+    at: Path
+    #: A number, or a list for a value per channel.
+    value: Any
+
+    @property
+    def label(self) -> str:
+        return "the weight" if self.at[2] == "params" else f"{self.at[2]}[{[*self.at[3:], 0][0]}]"
+
+
+class Node:
+    """The file does not record a module's type, so the last part of its name stands for it."""
+
+    __slots__ = ("inputs", "kind", "name", "outputs", "params", "parent", "raw")
+
+    def __init__(self, name: str, raw: dict[str, Any]) -> None:
+        self.name = name
+        self.raw = raw
+        self.parent, _, self.kind = name.rpartition(".")
+        if self.parent.endswith(EXPERT_LISTS) and self.kind.isdecimal():
+            self.kind = EXPERT
+        self.inputs: list[Any] = raw["inputs"] if "inputs" in raw else raw["input"]
+        self.outputs: Any = raw["outputs"] if "outputs" in raw else raw.get("output")
+        self.params: dict[str, Any] = raw.get("params") or {}
+
+    @property
+    def at(self) -> Path:
+        return "Nodes", self.name
+
+    def key(self, plural: str) -> str:
+        """Old files say `input` and `output`."""
+        return plural if plural in self.raw else plural[:-1]
+
+    def input(self, index: int) -> Slot | None:
+        if index >= len(self.inputs):
+            return None
+        return self._slot(self.inputs[index], (self.key("inputs"), index))
+
+    def output_slots(self, is_scale: bool) -> list[Slot]:
+        outputs, key = self.outputs, self.key("outputs")
+        if outputs is None:
+            return []
+        if not isinstance(outputs, list) or (not is_scale and _is_one_tensor(outputs)):
+            return [self._slot(outputs, (key,))]
+        return [self._slot(value, (key, index)) for index, value in enumerate(outputs)]
+
+    def live_slots(self, is_scale: bool) -> Iterator[Slot]:
+        """All but the dead slots: placeholders, uninitialised memory, and what no reader uses."""
+        kind = self.kind
+        if kind != EXPERT:  # the fused kernel takes only an expert's weight
+            outputs = self.output_slots(is_scale)
+            dead_input = 0 if kind == "softmax" else None
+            if kind in BLOCK_MAPPINGS and outputs and not is_scale:
+                dead_input = 1
+            key = self.key("inputs")
+            for index, value in enumerate(self.inputs):
+                if index != dead_input:
+                    yield self._slot(value, (key, index))
+            yield from outputs[:1] if "weight" in self.params and not is_scale else outputs
+        for name, value in self.params.items():
+            for step, part in value.items() if isinstance(value, dict) else [(None, value)]:
+                yield self._slot(part, ("params", name) if step is None else ("params", name, step))
+
+    def _slot(self, value: Any, steps: Path) -> Slot:
+        while type(value) is list and len(value) == 1:
+            value = value[0]
+            steps += (0,)
+        return Slot(self.name, ("Nodes", self.name, *steps), value)
+
+
+def _is_one_tensor(outputs: list[Any]) -> bool:
+    """2024 files have a bare `[[x]]` where later ones have a list of them."""
+    first = outputs[0] if outputs else [[]]
+    return not isinstance(first, list) or (bool(first) and not isinstance(first[0], list))

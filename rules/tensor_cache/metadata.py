@@ -1,0 +1,149 @@
+"""Rules about the totals that MLC writes into `metadata`."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from qlint.api import Context, Problem, Stage, Tensor, plural, quote, rule, show
+from qlint.rules.common.layout import analyse_layout
+from qlint.rules.tensor_cache.model import TensorCache
+
+_LOST = "both totals count more than is listed, so tensors were probably lost"
+_STALE = "TVM's update mode keeps old totals; the records are what loaders read"
+
+
+def _is_countable(cache: TensorCache, context: Context) -> bool:
+    """A hole that the totals also see is one lost tensor, which is reported as the hole."""
+    lost = _seems_to_lack_tensors(cache) and context.derive(analyse_layout, cache).has_holes
+    return cache.complete and not lost
+
+
+def _seems_to_lack_tensors(cache: TensorCache) -> bool:
+    declared_bytes = cache.metadata.get("ParamBytes", 0)
+    more_tensors = cache.metadata.get("ParamSize", 0) > len(cache.tensors)
+    return bool(more_tensors and declared_bytes > (cache.decoded_bytes or declared_bytes))
+
+
+def _can_fix_total(cache: TensorCache, context: Context) -> bool:
+    """Whether the list of tensors looks whole, so that it outweighs a total."""
+    files = {name for name in context.neighbours.names() if name.startswith("params_shard_")}
+    listed = {shard.name for shard in cache.shards}
+    numbered = {f"params_shard_{index}.bin" for index in range(len(listed))}
+    skips_a_number = listed != numbered and all("params_shard_" in name for name in listed)
+    lost_shard = f"params_shard_{len(listed)}.bin" in files - listed or skips_a_number
+    has_holes = context.derive(analyse_layout, cache).has_holes
+    suspicious = cache.totals_exceed_entries and (lost_shard or has_holes)
+    return not _seems_to_lack_tensors(cache) and not suspicious
+
+
+@rule("param-count-mismatch", "warning", on=TensorCache, stage=Stage.CONSEQUENCES)
+def param_count_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
+    """ParamSize is not the number of tensors, or positional names have a gap.
+
+    Loaders fetch `param_0` up to ParamSize, so this is an error when a declared name is absent.
+    `--fix` corrects ParamSize, unless tensors seem to be lost.
+
+    Example ndarray-cache.json:
+      - {"metadata": {"ParamSize": 2},
+      + {"metadata": {"ParamSize": 1},
+         "records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 4, "records": [
+          {"name": "w", "shape": [4], "dtype": "int8", "format": "raw",
+           "nbytes": 4, "byteOffset": 0}
+        ]}]}
+    """
+    if not _is_countable(cache, context) or context.reported("names"):
+        return
+    gaps = [
+        problem
+        for prefix, tensors in cache.positional.items()
+        if (problem := _positional_problem(cache, prefix, tensors))
+    ]
+    yield from gaps
+    declared, actual = cache.metadata.get("ParamSize"), len(cache.tensors)
+    if not gaps and declared not in (None, actual):
+        yield Problem(
+            ("metadata", "ParamSize"),
+            f"ParamSize is {declared}, but the manifest lists {plural(actual, 'tensor')}",
+            help=_LOST if _seems_to_lack_tensors(cache) else _STALE,
+            fix=actual if _can_fix_total(cache, context) else None,
+        )
+
+
+def _positional_problem(
+    cache: TensorCache, prefix: str, tensors: dict[int, Tensor]
+) -> Problem | None:
+    key = f"{prefix}ParamSize"
+    if key not in cache.metadata and prefix == "param":
+        key = "ParamSize"
+    declared = cache.metadata.get(key)
+    first_absent = next(index for index in count() if index not in tensors)
+    absent = quote(f"{prefix}_{first_absent}")
+    if declared is not None and first_absent < declared:
+        message = f"{key} is {declared}, but there is no {absent}"
+        return Problem(("metadata", key), message, help="loading fails there", severity="error")
+    if first_absent < len(tensors) and (declared is not None or prefix == "param" or first_absent):
+        after = tensors[min(index for index in tensors if index > first_absent)]
+        message = f"there is a {quote(after.name)}, but no {absent}"
+        return Problem(after.name_at, message, help="loaders stop at the first gap")
+    if declared not in (None, len(tensors)) and key != "ParamSize":
+        message = f"{key} is {declared}, but {len(tensors)} tensors are named {prefix}_<k>"
+        return Problem(("metadata", key), message, help=_STALE, fix=len(tensors))
+    return None
+
+
+@rule("param-bytes-mismatch", "warning", on=TensorCache, stage=Stage.CONSEQUENCES)
+def param_bytes_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
+    """ParamBytes is not the sum of the tensors' decoded sizes.
+
+    No loader reads it, but it shows that the records changed after they were written. A float32
+    tensor counts in full even when it is stored as bfloat16. `--fix` corrects the total, unless
+    tensors seem to be lost.
+
+    Example ndarray-cache.json:
+      - {"metadata": {"ParamBytes": 8.0},
+      + {"metadata": {"ParamBytes": 16.0},
+         "records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 8, "records": [
+          {"name": "w", "shape": [4], "dtype": "float32", "format": "f32-to-bf16",
+           "nbytes": 8, "byteOffset": 0}]}]}
+    """
+    declared, actual = cache.metadata.get("ParamBytes"), cache.decoded_bytes
+    if actual is None or declared in (None, actual) or context.reported("sizes"):
+        return
+    if "-b16" in context.name:
+        return  # the twin keeps the float32 total, and no longer says which tensors were float32
+    stored = sum(tensor.nbytes or 0 for tensor in cache.tensors)
+    if _is_countable(cache, context):
+        # A dtype changed between float16 and halved float32 keeps nbytes, and only shows here.
+        odd_dtype = declared == stored and sum(bool(t.stored_as) for t in cache.tensors) == 1
+        provable = _can_fix_total(cache, context) and not (odd_dtype and len(cache.tensors) > 1)
+        yield Problem(
+            ("metadata", "ParamBytes"),
+            f"ParamBytes is {show(declared)}, but the tensors decode to {show(actual)} bytes",
+            help=_LOST if _seems_to_lack_tensors(cache) else _STALE,
+            fix=actual if provable else None,
+        )
+
+
+@rule("bits-per-param-mismatch", "note", on=TensorCache, stage=Stage.CONSEQUENCES)
+def bits_per_param_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
+    """All tensors have one float dtype, and BitsPerParam is more than 1% from its width.
+
+    The metadata may come from a quantized export. Tied weights can also explain it, since the
+    figure is based on the source checkpoint.
+
+    Example ndarray-cache.json:
+      - {"metadata": {"BitsPerParam": 4.5},
+      + {"metadata": {"BitsPerParam": 16.0},
+         "records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 8, "records": [
+          {"name": "w", "shape": [4], "dtype": "float16", "format": "raw",
+           "nbytes": 8, "byteOffset": 0}]}]}
+    """
+    declared = cache.metadata.get("BitsPerParam")
+    spellings = {tensor.dtype or "" for tensor in cache.tensors}
+    # The -b16 twin keeps the metadata of the float32 manifest.
+    if declared is None or len(spellings) != 1 or not cache.complete or "-b16" in context.name:
+        return
+    dtype = cache.dtypes.spellings.get(spellings.pop())
+    fits = dtype is None or dtype.kind != "float" or abs(declared - dtype.bits) <= dtype.bits / 100
+    if dtype and not fits and not context.reported("sizes"):
+        message = f"BitsPerParam is {show(declared)}, but every tensor is {dtype.name}"
+        yield Problem(("metadata", "BitsPerParam"), message)
