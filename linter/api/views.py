@@ -90,7 +90,7 @@ class Encoding(NamedTuple):
     dtype: str | None = None
     #: The least and greatest zero point, in the format's sign convention.
     zero_range: tuple[int, int] | None = None
-    #: Replaces the default severity for a bad scale.
+    #: Replaces the default severity for a bad scale or zero point.
     severity: Severity | None = None
 
 

@@ -11,7 +11,7 @@ from qlint.discovery.job import Job
 from qlint.problem import Raised, Skip, Skipped
 from qlint.reading.decoding import as_utf8, decode
 from qlint.reading.document import Document
-from qlint.reading.files import display_path, open_regular, read_regular, relative_within
+from qlint.reading.files import display_path, lfs_size, open_regular, read_regular, relative_within
 from qlint.reading.parsing import parse
 
 T = TypeVar("T")
@@ -60,13 +60,24 @@ class DiskNeighbours:
         inside = relative_within(self._folder, self._job.tree or self._folder)
         return ["../" * level for level in range(1, inside.count("/") + 2)] if inside else []
 
+    def _given(self, name: str) -> bytes | None:
+        """The manifest's own bytes, when they do not come from the disk."""
+        return self._job.content if name == os.path.basename(self._job.path) else None
+
     def state(self, name: str) -> FileState:
+        if (content := self._given(name)) is not None:
+            target_size = lfs_size(content)
+            return (
+                FileState("file", len(content))
+                if target_size is None
+                else FileState("pointer", target_size)
+            )
         path = self._resolve(name)
         return FileState("missing") if path is None else self._cache.state(path)
 
     def read(self, name: str, start: int, length: int) -> bytes:
-        if self._job.content is not None and name == os.path.basename(self._job.path):
-            return self._job.content[start : start + length]
+        if (content := self._given(name)) is not None:
+            return content[start : start + length]
         with open_regular(self._existing(name)) as file:
             available = os.fstat(file.fileno()).st_size - start
             if available <= 0:

@@ -88,7 +88,7 @@ def _candidates(session: Session, folder: str, tree: str | None) -> list[_Candid
 
 def _read_candidates(session: Session, folder: str, tree: str | None) -> Iterator[_Candidate]:
     for name in sorted(session.files.listing(os.path.abspath(folder))):
-        if name.lower().endswith(session.detector.suffixes):
+        if name.lower().endswith(session.detector.suffixes) or session.detector.by_name(name):
             path = display_path(os.path.join(folder, name))
             try:
                 manifest = load(session, Job(path, tree))[0]
@@ -98,7 +98,6 @@ def _read_candidates(session: Session, folder: str, tree: str | None) -> Iterato
                 if dialect := session.detector.by_name(name):
                     yield _Candidate(path, dialect, frozenset())
                 continue
-            if manifest.document.header_bytes is None:
-                payloads = manifest.model.payloads if manifest.model else ()
-                paths = frozenset(os.path.normpath(p.path).replace(os.sep, "/") for p in payloads)
-                yield _Candidate(path, manifest.dialect, paths)
+            payloads = manifest.model.payloads if manifest.model else ()
+            paths = frozenset(os.path.normpath(each.path).replace(os.sep, "/") for each in payloads)
+            yield _Candidate(path, manifest.dialect, paths)

@@ -126,6 +126,7 @@ def zero_point_out_of_range(model: Model, context: Context) -> Iterator[Problem]
                 f"{quote(encoding.name)} has {label} {show(zero)}, "
                 f"but {encoding.dtype} allows {low} to {high}",
                 help=f"{show(-zero)} would fit: the sign is probably flipped" if flipped else None,
+                severity=encoding.severity,
                 subject=encoding.name,
                 group=encoding.at if place else None,
             )

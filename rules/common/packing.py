@@ -42,6 +42,10 @@ class PackedModel(Model):
     def packed_weights(self, context: Context) -> Iterable[PackedWeight]:
         return ()
 
+    def file_of(self, tensor: Tensor, context: Context) -> str | None:
+        """The neighbour that a part's paths lie in, when it is not the manifest itself."""
+        return None
+
 
 def _packed_weights(model: PackedModel, context: Context) -> list[PackedWeight]:
     return list(model.packed_weights(context))
@@ -71,6 +75,8 @@ def quant_companion_missing(model: PackedModel, context: Context) -> Iterator[Pr
                 weight.main.name_at,
                 f"{quote(weight.main.name)} has no {names}, which {weight.scheme} needs",
                 on_key=not weight.main.fields.name,
+                file=model.file_of(weight.main, context),
+                subject=weight.main.name,
                 severity=weight.severity,
                 covers=tuple(f"absent {name}" for name in weight.absent),
             )
@@ -94,12 +100,20 @@ def quant_shape_mismatch(model: PackedModel, context: Context) -> Iterator[Probl
     """
     for weight in context.derive(_packed_weights, model):
         parts = [weight.main, *(each.tensor for each in weight.expected)]
-        if not any(context.reported(part.shape_at, part.dtype_at) for part in parts):
-            problems = (_misfit(weight, each) for each in weight.expected)
-            if problem := next(filter(None, problems), None):
+        own = [part for part in parts if model.file_of(part, context) is None]
+        if any(context.reported(part.shape_at, part.dtype_at) for part in own):
+            continue
+        main_file = model.file_of(weight.main, context)
+        for expected in weight.expected:
+            if problem := _misfit(weight, expected):
                 yield problem._replace(
-                    severity=weight.severity, covers=tuple(part.shape_at for part in parts)
+                    severity=weight.severity,
+                    file=model.file_of(expected.tensor, context),
+                    related=tuple(each._replace(file=main_file) for each in problem.related),
+                    subject=weight.main.name,
+                    covers=tuple(part.shape_at for part in own),
                 )
+                break
 
 
 def _misfit(weight: PackedWeight, expected: Expected) -> Problem | None:

@@ -47,9 +47,10 @@ def payload_missing(model: Model, context: Context) -> Iterator[Problem]:
         total = len(missing) + len(presence.found)
         names = listing([quote(each.path) for each in missing[:3]], total=len(missing))
         count = f"{len(missing)} of {plural(total, 'payload')}"
+        verb = "is" if len(missing) == 1 else "are"
         yield Problem(
             missing[0].at,
-            f"{count} {'is' if len(missing) == 1 else 'are'} missing: {names}",
+            f"{count} {verb} missing: {names}" if total > 1 else f"the payload {names} is missing",
             help=_rename_advice(presence, context) or "add the files, or export the model again",
             file=missing[0].file,
             subject=count,

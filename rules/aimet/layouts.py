@@ -1,0 +1,131 @@
+"""Whether the parts of an encoding fit each other, and the file its version."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+from qlint.api import Context, Problem, dims, plural, quote, rule, show
+from qlint.rules.aimet import SECTIONS
+from qlint.rules.aimet.entries import Entry, read_entries
+from qlint.rules.aimet.model import Encodings
+from qlint.rules.common.encodings import failing_numbers, zero_point_out_of_range
+from qlint.rules.common.shapes import Shape, broadcast_conflict
+
+_BLOCK_SCALES = "per_block_int_scale"
+
+
+@rule("encoding-layout-mismatch", "error", on=Encodings)
+def encoding_layout_mismatch(model: Encodings, context: Context) -> Iterator[Problem]:
+    """The layout does not fit the version, or the parts of an encoding do not fit each other.
+
+    Readers pick their parser by `version`, and pair scales with offsets by position. Several scales
+    need an `axis`, and scales per block need a `block_size`.
+
+    Example model.encodings:
+        {"version": "1.0.0", "param_encodings": [
+          {"name": "w", "enc_type": "PER_CHANNEL", "dtype": "INT", "bw": 8, "is_sym": true,
+      -    "scale": [0.5, 0.25], "offset": [-128]}]}
+      +    "scale": [0.5, 0.25], "offset": [-128, -128]}]}
+    """
+    yield from _version_problems(model.version, context)
+    for entry in read_entries(context, "list", "onnx"):
+        found = _onnx_problems(entry) if entry.layout == "onnx" else _list_problems(entry)
+        if problem := next(found, None):
+            yield problem._replace(covers=((*entry.at, "scale"), (*entry.at, "y_scale")))
+
+
+def _version_problems(version: str | None, context: Context) -> Iterator[Problem]:
+    sections = [context.members((key,)) for key in SECTIONS]
+    # aimet-torch stamps its companion file with the version of the main one.
+    is_companion = "_torch." in context.name or any(
+        isinstance(items, dict) for items in sections[0].values()
+    )
+    found = {
+        "0": "dictionaries" if any(sections) and not is_companion else None,
+        "1": "lists of named entries" if any(context.elements((k,)) for k in SECTIONS) else None,
+        "2": "one `encodings` list" if context.elements(("encodings",)) else None,
+    }
+    major = (version or "").partition(".")[0]
+    for expected, layout in found.items() if major in found else ():
+        if layout and expected != major:
+            message = f"the version is {version}, but the file has {layout}, as in {expected}.x"
+            yield Problem(("version",), message, help="readers pick their parser by the version")
+            return
+
+
+def _fault(entry: Entry, key: str, complaint: str) -> Problem:
+    at = (*entry.at, key) if key in entry.raw else entry.at
+    return Problem(at, f"{quote(entry.name)} {complaint}")
+
+
+def _list_problems(entry: Entry) -> Iterator[Problem]:
+    raw, kind = entry.raw, entry.raw["enc_type"]
+    if entry.is_float or kind == "VECTOR":
+        return
+    scales, offsets = len(raw["scale"]), len(raw["offset"])
+    if kind == "PER_TENSOR" and scales != 1:
+        yield _fault(entry, "scale", f"is PER_TENSOR, but has {plural(scales, 'scale')}")
+    if scales != offsets:
+        counts = f"{plural(scales, 'scale')}, but {plural(offsets, 'offset')}"
+        yield _fault(entry, "offset", f"has {counts}")
+    needed = {"PER_BLOCK": ["block_size"], "LPBQ": ["block_size", "compressed_bw", _BLOCK_SCALES]}
+    for key in needed.get(kind, ()):
+        if not raw.get(key):
+            yield _fault(entry, key, f"is {kind}, but has no {key}")
+            return
+    if kind == "LPBQ":
+        if len(raw[_BLOCK_SCALES]) % scales:
+            counts = f"{plural(len(raw[_BLOCK_SCALES]), 'block scale')} for {scales} channels"
+            yield _fault(entry, _BLOCK_SCALES, f"has {counts}, which is no whole number each")
+        most = 2 ** max(entry.bits - int(raw["compressed_bw"]), 0)
+        for at, scale in failing_numbers(raw[_BLOCK_SCALES], lambda number: 1 <= number <= most):
+            message = f"{quote(entry.name)} has the block scale {show(scale)}, outside 1 to {most}"
+            yield Problem((*entry.at, _BLOCK_SCALES, *at), message, severity="warning")
+
+
+def _array_shape(value: Any) -> Shape | None:
+    """None if the nested lists are ragged."""
+    if not isinstance(value, list):
+        return ()
+    if not any(isinstance(item, list) for item in value):
+        return (len(value),)
+    inner, *others = set(map(_array_shape, value))
+    return None if others or inner is None else (len(value), *inner)
+
+
+def _onnx_problems(entry: Entry) -> Iterator[Problem]:
+    raw = entry.raw
+    key = "y_scale" if "y_scale" in raw else _BLOCK_SCALES
+    if isinstance(raw[key], dict):
+        return
+    shape = _array_shape(raw[key])
+    if shape is None or 0 in shape:
+        yield _fault(entry, key, f"has a {key} that is {'ragged' if shape is None else 'empty'}")
+        return
+    if prod(shape) > 1 and raw.get("axis") is None:
+        yield _fault(entry, "axis", f"has {plural(prod(shape), 'scale')}, but no axis")
+    if prod(shape) > 1 and len(shape) > 1 and not raw.get("block_size"):
+        yield _fault(entry, "block_size", f"has scales of shape {dims(shape)}, but no block_size")
+    if key == _BLOCK_SCALES:
+        channels = _array_shape(raw["per_channel_float_scale"])
+        if channels is None or broadcast_conflict([shape, channels], shape) is not None:
+            complaint = f"has channel scales that do not broadcast to its blocks, {dims(shape)}"
+            yield _fault(entry, "per_channel_float_scale", complaint)
+    elif raw.get("y_zero_point") is not None:
+        zeros = _array_shape(raw["y_zero_point"])
+        if zeros != shape and not (zeros is not None and prod(zeros) == prod(shape) == 1):
+            has = "ragged zero points" if zeros is None else f"zero points of shape {dims(zeros)}"
+            yield _fault(entry, "y_zero_point", f"has scales of shape {dims(shape)}, but {has}")
+
+
+@zero_point_out_of_range.also(on=Encodings)
+def fractional_zero_points(model: Encodings, context: Context) -> Iterator[Problem]:
+    """Only a 2-bit grid may be shifted by half a step."""
+    for name, at, raw, _ in read_entries(context, "onnx"):
+        dtype = model.dtypes.get(raw["output_dtype"])
+        if dtype and dtype.limits and dtype.bits > 2:
+            low, high = dtype.limits
+            for place, zero in failing_numbers(raw.get("y_zero_point"), lambda n: not n % 1 > 0):
+                if low <= zero <= high:
+                    message = f"{quote(name)} has y_zero_point {zero}, which is not an integer"
+                    yield Problem((*at, "y_zero_point", *place), message, group=at)

@@ -1,0 +1,35 @@
+"""Shard files that carry their place in a set in their names."""
+
+import re
+from typing import NamedTuple
+
+from qlint.api import declare_rule
+
+shard_sequence_gap = declare_rule(
+    "shard-sequence-gap",
+    "warning",
+    """Shard names of the form K-of-M do not cover their set.
+
+    A shard was dropped from the manifest, or two exports are mixed. A `safetensors` index may
+    count from 0 or from 1. In `tfjs` the order matters too, because the files are joined.
+
+    Example model.safetensors.index.json:
+        {"metadata": {}, "weight_map": {
+          "a": "model-00001-of-00003.safetensors",
+      +   "b": "model-00002-of-00003.safetensors",
+          "c": "model-00003-of-00003.safetensors"}}
+    """,
+)
+
+
+class Numbered(NamedTuple):
+    series: str
+    number: int
+    of: int
+
+
+def parse_numbered(path: str) -> Numbered | None:
+    match = re.search(r"(?<!\d)(\d{1,9})-?of-?(\d{1,9})(?!\d)", path)
+    if match is None:
+        return None
+    return Numbered(path[: match.start()] + path[match.end() :], int(match[1]), int(match[2]))

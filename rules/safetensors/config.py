@@ -1,0 +1,100 @@
+"""A checkpoint against `config.json`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from qlint.api import Context, Problem, Related, Tensor, quote, show, value_at
+from qlint.rules.common.configs import (
+    Difference,
+    config_mismatch,
+    disagreement,
+    find_embedding,
+    hidden_size,
+    layer_count_difference,
+)
+from qlint.rules.safetensors.model import Checkpoint, describe
+from qlint.rules.safetensors.quantization import CONFIG_NAME, GPTQ_CONFIG_NAME, read_quantization
+
+# Names that only a quantized checkpoint has, and that every such checkpoint has.
+_PACKED_NAMES = {
+    "gptq": (".qweight", ".B"),
+    "awq": (".qweight",),
+    "mlx": (".scales",),
+    "mxfp4": ("_blocks", ".blocks"),
+    "bitsandbytes": (".SCB", ".absmax"),
+}
+_SURELY_PACKED = (".qweight", ".SCB", ".weight.absmax", ".weight_packed", ".weight_scale_inv")
+_SHARED_SETTINGS = ("bits", "group_size", "desc_act", "sym", "mode")
+
+
+@config_mismatch.also(on=Checkpoint)
+def model_config_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    if not (checkpoint.is_whole_model and checkpoint.complete and checkpoint.tensors):
+        return
+    config = context.neighbours.data(CONFIG_NAME, "config")
+    if isinstance(config, dict):
+        differences = [
+            layer_count_difference(checkpoint.tensors, config),
+            _hidden_size_difference(checkpoint, config, context),
+            _quantization_difference(checkpoint.tensors[0], checkpoint, context),
+        ]
+        yield from disagreement(CONFIG_NAME, differences)
+        yield from _copies_disagree(config, context)
+    elif config is not None:
+        context.skip("config", f"{CONFIG_NAME} is not an object", "config checks")
+
+
+def _hidden_size_difference(
+    checkpoint: Checkpoint, config: Any, context: Context
+) -> Difference | None:
+    declared, entry = hidden_size(config), find_embedding(checkpoint.tensors)
+    if not declared or not entry or context.reported(entry.at):
+        return None
+    embedding = context.derive(describe, checkpoint).tensors[entry.name]
+    shape = embedding.shape or ()
+    if (
+        len(shape) != 2
+        or embedding.dtype not in ("F16", "BF16", "F32")
+        or shape[1] == declared.value
+    ):
+        return None
+    says, has = f"hidden size {declared.value}", f"hidden size {shape[1]}"
+    return Difference(says, has, entry.dimension_at(1) if entry.shape else entry.at, declared.at)
+
+
+def _quantization_difference(
+    first: Tensor, checkpoint: Checkpoint, context: Context
+) -> Difference | None:
+    declared = read_quantization(context)
+    if declared is None:
+        names = {each.name for each in checkpoint.tensors}
+        for each in checkpoint.tensors:
+            is_mlx = each.name.endswith(".biases") and f"{each.name[:-7]}.scales" in names
+            if is_mlx or each.name.endswith(_SURELY_PACKED):
+                has = f"packed tensors such as {quote(each.name)}"
+                return Difference("nothing of quantization", has, each.at, ())
+        return None
+    suffixes = _PACKED_NAMES.get(declared.method) if declared.at else None
+    if not suffixes or any(each.name.endswith(suffixes) for each in checkpoint.tensors):
+        return None
+    says = f"{declared.method} quantization"
+    return Difference(says, "no tensors packed that way", first.at, declared.at)
+
+
+def _copies_disagree(config: dict[str, Any], context: Context) -> Iterator[Problem]:
+    """GPTQ and MLX each write their settings twice, and loaders differ in which they read."""
+    main = ("quantization_config",)
+    copies = [
+        (GPTQ_CONFIG_NAME, (), context.neighbours.data(GPTQ_CONFIG_NAME, "config")),
+        (CONFIG_NAME, ("quantization",), config.get("quantization")),
+    ]
+    for file, at, copy in copies:
+        for key in _SHARED_SETTINGS:
+            ours, theirs = value_at(config, (*main, key)), value_at(copy, (key,))
+            if None not in (ours, theirs) and ours != theirs:
+                yield Problem(
+                    (*main, key),
+                    f"{key} is {show(ours)} here, but {show(theirs)} in {at[0] if at else file}",
+                    related=(Related((*at, key), "the other copy", file),),
+                    file=CONFIG_NAME,
+                )

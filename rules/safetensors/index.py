@@ -1,0 +1,90 @@
+"""An index against the headers of its shards."""
+
+from collections.abc import Iterator
+
+from qlint.api import Context, Problem, Stage, quote, rule
+from qlint.rules.common.layout import needed_bytes
+from qlint.rules.common.presence import locate_payloads
+from qlint.rules.safetensors.model import WEIGHT_MAP, Index, read_headers
+
+# What a file may hold besides tensor data. Real headers take 110 to 392 bytes for a tensor.
+_OVERHEAD_PER_TENSOR, _OVERHEAD_PER_SHARD = 1 << 10, 1 << 16
+
+
+@rule("index-header-mismatch", "error", on=Index, stage=Stage.VALUES + 1)
+def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
+    """The index maps a tensor to a shard that does not hold it.
+
+    Loading fails, or the tensor keeps its random initial values. It is a warning when a shard
+    holds a tensor that the index does not map to it.
+
+    Example model.safetensors.index.json:
+      - {"metadata": {}, "weight_map": {"w": "part.safetensors", "b": "part.safetensors"}}
+      + {"metadata": {}, "weight_map": {"w": "part.safetensors"}}
+    Example part.safetensors:
+        {"w": {"dtype": "F16", "shape": [4], "data_offsets": [0, 8]}}
+    """
+    headers = context.derive(read_headers, index)
+    holder = {name: shard for shard, header in headers.items() for name in header.names}
+    misplaced = set()
+    for name, shard in index.shard_of.items():
+        if shard in headers and name not in headers[shard].names:
+            misplaced.add(name)
+            yield Problem(
+                (*WEIGHT_MAP, name),
+                f"{quote(name)} is mapped to {quote(shard)}, which does not hold it",
+                help=f"it is in {quote(holder[name])}" if name in holder else "no shard holds it",
+                group=shard,
+                covers=("names",),
+            )
+    found = context.derive(locate_payloads, index).found
+    for shard, header in headers.items() if index.complete else ():
+        for name in sorted(header.names - misplaced):
+            mapped = index.shard_of.get(name)
+            # A tensor mapped to a file that is absent is reported as that missing file.
+            if mapped != shard and (mapped is None or mapped in found):
+                where = f"maps it to {quote(mapped)}" if mapped else "does not map it"
+                yield Problem(
+                    (*WEIGHT_MAP, name) if mapped else WEIGHT_MAP,
+                    f"{quote(shard)} holds {quote(name)}, but the index {where}",
+                    severity="warning",
+                    subject=name,
+                    group=shard,
+                    covers=("names",),
+                )
+
+
+@rule("total-size-mismatch", "warning", on=Index, stage=Stage.CONSEQUENCES)
+def total_size_mismatch(index: Index, context: Context) -> Iterator[Problem]:
+    """`total_size` fits neither the shards' headers, nor the sizes of their files or pointers.
+
+    No loader reads it, but it shows that the index was written for other files, or that a shard
+    is cut short. Without headers, the files may exceed it by 1 KiB a tensor and 64 KiB a shard.
+
+    Example model.safetensors.index.json:
+      - {"metadata": {"total_size": 4096}, "weight_map": {"w": "part.safetensors"}}
+      + {"metadata": {"total_size": 8}, "weight_map": {"w": "part.safetensors"}}
+    Example part.safetensors:
+        {"w": {"dtype": "F16", "shape": [4], "data_offsets": [0, 8]}}
+    """
+    at = ("metadata", "total_size")
+    declared = context.get(at)
+    found = context.derive(locate_payloads, index).found.values()
+    headers = context.derive(read_headers, index)
+    sizes = [each.state.size for each in found if each.state.kind != "unreadable"]
+    if not declared or not sizes or len(sizes) < len(index.payloads) or not index.complete:
+        return
+    tensors = [(tensor, header) for header in headers.values() for tensor in header.tensors]
+    is_sound = all(header.complete for header in headers.values()) and all(
+        tensor.nbytes == needed_bytes(tensor, header) for tensor, header in tensors
+    )
+    if len(headers) < len(index.members) or not is_sound or context.reported("names"):
+        return  # a shard has a sharper finding
+    if len(headers) == len(sizes):
+        actual = sum(tensor.nbytes or 0 for tensor, _ in tensors)
+        fits, has = declared in (actual, sum(sizes)), f"tensors take {actual}"
+    else:
+        overhead = _OVERHEAD_PER_TENSOR * len(index.tensors) + _OVERHEAD_PER_SHARD * len(sizes)
+        fits, has = declared <= sum(sizes) <= declared + overhead, f"files have {sum(sizes)}"
+    if not fits:
+        yield Problem(at, f"total_size is {declared}, but the shards' {has} bytes")

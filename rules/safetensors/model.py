@@ -1,0 +1,123 @@
+"""A checkpoint, as one file's header or as an index of several files."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from qlint.api import Context, DTypeNames, Fields, Payload, Shard, Tensor
+from qlint.rules.common.layout import needed_bytes
+from qlint.rules.common.packing import PackedModel, PackedWeight
+from qlint.rules.common.presence import is_local, locate_payloads
+from qlint.rules.safetensors import SUFFIX
+from qlint.rules.safetensors.container import LENGTH_BYTES, is_shard
+from qlint.rules.safetensors.quantization import packed_weights
+
+WEIGHT_MAP = ("weight_map",)
+_HEADER_FIELDS = Fields(nbytes=("data_offsets", 1), offset=("data_offsets", 0), nbytes_is_end=True)
+_INDEX_FIELDS = Fields(shape=(), dtype=())
+_DTYPES = {
+    "BOOL": "bool",
+    **{f"{kind[0].upper()}{n}": f"{kind}{n}" for kind in ("int", "uint") for n in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E8M0": "float8_e8m0fnu",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F6_E2M3": "float6_e2m3fn",
+    "F6_E3M2": "float6_e3m2fn",
+    "F4": "float4_e2m1fn",
+}
+
+
+class Described(NamedTuple):
+    """A whole model's tensors by name, with shapes wherever a header could be read."""
+
+    tensors: Mapping[str, Tensor]
+    #: The shard whose header a tensor's paths lie in. Absent for the manifest's own paths.
+    files: Mapping[str, str]
+
+
+class Checkpoint(PackedModel):
+    dtypes = DTypeNames((), _DTYPES)
+    #: Whether `config.json` describes these very tensors, and not a whole that they are part of.
+    is_whole_model = True
+
+    def describe(self, context: Context) -> Described:
+        return Described({tensor.name: tensor for tensor in self.tensors}, {})
+
+    def packed_weights(self, context: Context) -> Iterable[PackedWeight]:
+        if not self.is_whole_model:
+            return ()
+        return packed_weights(context.derive(describe, self).tensors, context)
+
+    def file_of(self, tensor: Tensor, context: Context) -> str | None:
+        return context.derive(describe, self).files.get(tensor.name)
+
+
+def describe(checkpoint: Checkpoint, context: Context) -> Described:
+    return checkpoint.describe(context)
+
+
+class Header(Checkpoint):
+    def __init__(self, context: Context) -> None:
+        entries = context.members(())
+        #: Those that failed the schema too.
+        self.names = entries.keys() - {"__metadata__"}
+        self.tensors: list[Tensor] = []
+        for name, entry in entries.items():
+            if name in self.names and context.valid((name,)):
+                (start, end), shape = entry["data_offsets"], tuple(entry["shape"])
+                self.tensors.append(
+                    Tensor(name, (name,), _HEADER_FIELDS, shape, entry["dtype"], end - start, start)
+                )
+        self.complete = isinstance(context.data, dict) and len(self.tensors) == len(self.names)
+        start = LENGTH_BYTES + (context.header_bytes or 0)
+        size = context.neighbours.state(context.name).size - start
+        files = [context.name]
+        self.shards = [Shard(files[0], (), self.tensors, size, None, self.complete, files, start)]
+        is_main = context.name in (f"model{SUFFIX}", f"diffusion_pytorch_model{SUFFIX}")
+        self.is_whole_model = is_main and not is_shard(context.name, context.neighbours)
+
+
+class Index(Checkpoint):
+    def __init__(self, context: Context) -> None:
+        self.shard_of: dict[str, str] = {
+            name: shard
+            for name, shard in context.members(WEIGHT_MAP).items()
+            if context.valid((*WEIGHT_MAP, name))
+        }
+        self.complete = context.get(WEIGHT_MAP) is not None
+        self.tensors = [Tensor(name, (*WEIGHT_MAP, name), _INDEX_FIELDS) for name in self.shard_of]
+        self.layered = self.tensors
+        first_tensors: dict[str, str] = {}
+        for name, shard in self.shard_of.items():
+            first_tensors.setdefault(shard, name)
+        self.payloads = [Payload(s, (*WEIGHT_MAP, first_tensors[s])) for s in sorted(first_tensors)]
+        self.members = [
+            shard
+            for shard in first_tensors
+            if context.payloads != "skip" and shard.endswith(SUFFIX) and is_local(shard)
+            if context.neighbours.state(shard).kind == "file"
+        ]
+
+    def describe(self, context: Context) -> Described:
+        tensors, files = {tensor.name: tensor for tensor in self.tensors}, {}
+        for shard, header in context.derive(read_headers, self).items():
+            for tensor in header.tensors:
+                # A tensor whose size does not add up is reported in its own shard.
+                is_sound = tensor.nbytes == needed_bytes(tensor, header)
+                if is_sound and self.shard_of.get(tensor.name) == shard:
+                    tensors[tensor.name], files[tensor.name] = tensor, shard
+        return Described(tensors, files)
+
+
+def read_headers(index: Index, context: Context) -> dict[str, Header]:
+    found = context.derive(locate_payloads, index).found.values()
+    if any(each.state.kind == "pointer" and each.name.endswith(SUFFIX) for each in found):
+        context.skip("headers", "Shards are Git LFS pointers", "header checks")
+    elif any(not each.name.endswith(SUFFIX) for each in found):
+        context.skip("headers", "Shards are pickles", "header checks")
+    models = {shard: context.neighbours.model(shard, "header") for shard in index.members}
+    return {shard: model for shard, model in models.items() if isinstance(model, Header)}

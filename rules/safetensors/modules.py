@@ -1,0 +1,91 @@
+"""Gathering the tensors that make up one quantized module."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from qlint.api import Severity, Tensor
+from qlint.rules.common.packing import Expected, PackedWeight
+from qlint.rules.common.shapes import Shape
+
+Settings = dict[str, Any]
+#: The severity for layouts known from their writers' source alone, and from no real file.
+UNCONFIRMED: Severity = "warning"
+
+
+class UnknownLayout(Exception):
+    """The settings describe a variant that qlint leaves alone."""
+
+
+def ceil_div(length: int, step: int) -> int:
+    return -(-length // step)
+
+
+def choice(
+    settings: Settings, key: str, allowed: Collection[int], default: int | None = None
+) -> int:
+    value = settings.get(key, default)
+    if type(value) is not int or value not in allowed:
+        raise UnknownLayout
+    return value
+
+
+def group_size(settings: Settings, default: int | None = None) -> int | None:
+    """None for -1, which makes one group of a whole row."""
+    if settings.get("group_size", default) == -1:
+        return None
+    return choice(settings, "group_size", range(1, 2**31), default)
+
+
+class Module:
+    """The tensors whose names are one prefix followed by a known suffix."""
+
+    def __init__(self, prefix: str, anchor: Tensor, tensors: Mapping[str, Tensor]) -> None:
+        self.prefix = prefix
+        self._anchor = anchor
+        self._tensors = tensors
+
+    def get(self, suffix: str) -> Tensor | None:
+        return self._tensors.get(self.prefix + suffix)
+
+    def shape(self, suffix: str) -> Shape:
+        """Empty if the tensor is absent, or its header could not be read."""
+        tensor = self.get(suffix)
+        return (tensor.shape or ()) if tensor else ()
+
+    def expect(
+        self,
+        suffix: str,
+        shape: Shape | None = None,
+        dtype: str | None = None,
+        objection: str | None = None,
+    ) -> Expected | None:
+        tensor = self.get(suffix)
+        known = tensor is not None and tensor.shape is not None
+        return Expected(tensor, shape, dtype, objection) if tensor and known else None
+
+    def packed(
+        self,
+        scheme: str,
+        required: Sequence[str],
+        expected: Sequence[Expected | None] = (),
+        severity: Severity | None = None,
+    ) -> PackedWeight:
+        """The first required suffix is that of the packed weight itself."""
+        absent = tuple(self.prefix + suffix for suffix in required if not self.get(suffix))
+        main = self.get(required[0]) or self._anchor
+        return PackedWeight(scheme, main, absent, tuple(filter(None, expected)), severity)
+
+
+class Tensors:
+    def __init__(self, by_name: Mapping[str, Tensor]) -> None:
+        self._by_name = by_name
+
+    def modules(self, *suffixes: str, or_weight_of: str | None = None) -> Iterator[Module]:
+        """Each module with one of these tensors, or with a `.weight` of the given dtype."""
+        anchors: dict[str, Tensor] = {}
+        for name, tensor in self._by_name.items():
+            if name.endswith(suffixes):
+                anchors.setdefault(name.removesuffix(next(filter(name.endswith, suffixes))), tensor)
+            elif or_weight_of and tensor.dtype == or_weight_of and name.endswith(".weight"):
+                anchors.setdefault(name.removesuffix(".weight"), tensor)
+        return (Module(prefix, anchor, self._by_name) for prefix, anchor in anchors.items())

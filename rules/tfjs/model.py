@@ -1,0 +1,108 @@
+"""Groups of weights, each lying back to back in the joined files of its group."""
+
+from collections.abc import Iterator
+from math import isfinite
+from typing import Any, NamedTuple
+
+from qlint.api import Context, DTypeNames, Encoding, Fields, Model, Path, Payload, Shard, Tensor
+from qlint.rules.common.layout import needed_bytes
+
+QUANTIZATION = "quantization"
+#: Each stored type, and what it can decode to.
+DECODES_TO = {
+    "uint8": ("float32", "int32"),
+    "uint16": ("float32", "int32"),
+    "float16": ("float32",),
+}
+_FIELDS = Fields(name=("name",), scale=(QUANTIZATION, "scale"))
+
+
+class _TfjsDTypes(DTypeNames):
+    def knows(self, spelling: str) -> bool:
+        return spelling == "string" or super().knows(spelling)
+
+
+class Group(NamedTuple):
+    at: Path
+    paths: list[str]
+    #: None if some weight's size is unknown.
+    size: int | None
+    #: False if the group has strings, whose lengths are in the data: `size` is then the least.
+    exact: bool
+
+
+class Tfjs(Model):
+    dtypes = _TfjsDTypes(["float32", "int32", "bool", "complex64"])
+
+    def __init__(self, context: Context) -> None:
+        self.severities = {"duplicate-payload-path": "warning"}
+        self.tensors: list[Tensor] = []
+        self.payloads: list[Payload] = []
+        self.shards: list[Shard] = []
+        self.groups: list[Group] = []
+        self.quantized: list[tuple[Tensor, dict[str, Any]]] = []
+        #: Weights whose stored type cannot decode to their dtype, with that stored type.
+        self.undecodable: dict[Path, tuple[Tensor, str]] = {}
+        self.optimizer_weights: set[str] = set()
+        root: Path = () if isinstance(context.data, list) else ("weightsManifest",)
+        self.complete = context.valid(root)
+        for index in range(len(context.elements(root))):
+            self._add_group((*root, index), context)
+
+    def _add_group(self, at: Path, context: Context) -> None:
+        weights_at = (*at, "weights")
+        tensors = [
+            self._add_weight((*weights_at, index), raw)
+            for index, raw in enumerate(context.elements(weights_at))
+            if context.valid((*weights_at, index))
+        ]
+        sizes = [self._least_bytes(tensor) for tensor in tensors]
+        is_known = context.get(weights_at) is not None and None not in sizes
+        size = sum(each or 0 for each in sizes) if is_known else None
+        exact = all(tensor.dtype != "string" for tensor in tensors)
+        paths = context.get((*at, "paths"))
+        if paths is None:
+            return
+        self.groups.append(Group(at, paths, size, exact))
+        file_size = size if exact and len(paths) == 1 else None
+        self.payloads += [Payload(p, (*at, "paths", i), file_size) for i, p in enumerate(paths)]
+        if context.deep and exact and size is not None:  # only a scan needs the offsets
+            offset, placed = 0, []
+            for tensor, length in zip(tensors, sizes, strict=True):
+                placed.append(tensor._replace(offset=offset))
+                offset += length or 0
+            self.shards.append(Shard(f"group {at[-1]}", at, placed, size, files=paths))
+
+    def _add_weight(self, at: Path, raw: dict[str, Any]) -> Tensor:
+        tensor = Tensor(raw["name"], at, _FIELDS, tuple(map(int, raw["shape"])), raw["dtype"])
+        if quantization := raw.get(QUANTIZATION):
+            stored = quantization["dtype"]
+            if stored in DECODES_TO and tensor.dtype in DECODES_TO[stored]:
+                tensor = tensor._replace(stored_as=stored)
+            else:
+                self.undecodable[at] = tensor, stored
+            self.quantized.append((tensor, quantization))
+        if raw.get("group") == "optimizer":
+            self.optimizer_weights.add(tensor.name)
+        self.tensors.append(tensor)
+        return tensor
+
+    def _least_bytes(self, tensor: Tensor) -> int | None:
+        if tensor.at in self.undecodable:
+            return None
+        # Each string starts with a 32-bit length.
+        return needed_bytes(
+            tensor._replace(stored_as="uint32") if tensor.dtype == "string" else tensor, self
+        )
+
+    def encodings(self) -> Iterator[Encoding]:
+        for tensor, quantization in self.quantized:
+            if tensor.stored_as in ("uint8", "uint16"):
+                scale = quantization["scale"]
+                yield Encoding(
+                    tensor.name,
+                    tensor.at,
+                    _FIELDS,
+                    scale,
+                    severity="warning" if isfinite(scale) else None,
+                )
