@@ -1,0 +1,21 @@
+# `verbose` lets warnings be seen when the hook passes. Files are selected by name alone,
+# because pre-commit has no type for `.shape`, and qlint leaves other JSON and YAML alone.
+- id: qlint
+  name: qlint
+  description: Check the tensor manifests that a commit touches, or whose neighbours it touches.
+  entry: qlint --allow-empty --force-exclude
+  language: python
+  files: (?i)(\.(json|ya?ml|txt|shape|net|weights|encodings|safetensors|bin|np[yz])|shard\d+(of\d+)?)$
+  types: []
+  types_or: [file, symlink]
+  require_serial: true
+  verbose: true
+
+- id: qlint-all
+  name: qlint (whole tree)
+  description: Check every tensor manifest on every commit, which also catches deleted files.
+  entry: qlint --allow-empty
+  language: python
+  always_run: true
+  pass_filenames: false
+  verbose: true
