@@ -9,7 +9,7 @@ from qlint.problem import Related
 #: Problems that differ only in names and numbers stay apart up to this many.
 FOLD_ABOVE = 25
 _RELATED_SHOWN = 2
-_PARTICULARS = r'"(?:[^"\\]|\\.)*"|\[[^\]]*\]|-?\d[\d.e+-]*(?: x \d+)*'
+_PARTICULARS = r'"(?:[^"\\]|\\.)*"|\[[^\]]*\]|-?\d[\d.e+-]*(?: x \d+)*|s\b'
 
 
 def fold(problems: list[Graded]) -> Iterator[tuple[Graded, list[Graded]]]:

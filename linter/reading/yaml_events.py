@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from qlint.problem import Unreadable
+from qlint.reading.limits import too_deep
 from qlint.reading.syntax_errors import merge_marker
 
 _Loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
@@ -34,6 +35,10 @@ def _explain(text: str, error: Any) -> Unreadable:
         message = f"the file holds binary data or a control character (U+{code:04X})"
         return Unreadable(message, span=(offset, offset + 1))
     offset = error.problem_mark.index
+    if (
+        "nesting depth" in error.problem
+    ):  # the scanner looks ahead, and may meet its own limit first
+        return too_deep(offset)
     end = len(text.rstrip())
     if offset >= end:
         message = "the file is truncated, or a quote or bracket is never closed"

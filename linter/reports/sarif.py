@@ -33,6 +33,8 @@ def render(report: Report, view: View) -> str:
         "name": "qlint",
         "version": __version__,
         "semanticVersion": __version__,
+        # Validators want one, and a package URL holds wherever the repository is hosted.
+        "informationUri": f"pkg:generic/qlint-manifests@{__version__}",
         "rules": [_rule(view.rule(rule_id)) for rule_id in rule_ids],
     }
     run = {

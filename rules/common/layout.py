@@ -158,13 +158,13 @@ def _return_strays(ranges: list[Range], total: int | None) -> list[Break]:
         if fits:
             balance.update([each.start, start + each.size])
             balance.subtract([start, each.end])
-            each.start = start
+            each.start, each.sure = start, True
             strays.append(Break(each.tensor, start, previous, is_stray=True))
         return fits
 
     boundaries = {0, *(each.end for each in ranges if each.size)}
     for previous, each in zip([None, *ranges], ranges, strict=False):
-        if each.sure:
+        if each.sure or each.size:
             try_move(each, previous.end if previous else 0, previous.tensor if previous else None)
     holes = [position for position, count in balance.items() if count > 0]
     if total is not None and len(holes) <= _MOST_HOLES_TRIED:

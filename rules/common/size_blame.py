@@ -1,6 +1,5 @@
 """Telling whether the dtype or a dimension is wrong, once nbytes is known to be right."""
 
-import re
 from collections import defaultdict
 from math import prod
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 from qlint.api import Context, Model, Path, Tensor, dims, quote
 from qlint.rules.common.layout import needed_bytes, stored_type
 from qlint.rules.common.shapes import Shape, differing_axes
+from qlint.rules.common.voting import name_pattern
 
 _MOST_LOOKALIKES = 50
 
@@ -27,21 +27,17 @@ class SoundTensors:
         self.dimensions: set[int] = set()
         for tensor in model.tensors:
             if tensor.nbytes == needed_bytes(tensor, model) and tensor.shape and tensor.dtype:
-                self.by_pattern.setdefault((_pattern(tensor), tensor.nbytes), tensor)
+                self.by_pattern.setdefault((name_pattern(tensor.name), tensor.nbytes), tensor)
                 if len(self.by_size[tensor.nbytes]) < _MOST_LOOKALIKES:
                     self.by_size[tensor.nbytes].setdefault((tensor.shape, tensor.dtype), tensor)
                 self.by_dtype.setdefault(tensor.dtype, tensor)
                 self.dimensions.update(tensor.shape)
 
 
-def _pattern(tensor: Tensor) -> str:
-    return re.sub(r"\d+", "", tensor.name)
-
-
 def blame_shape_or_dtype(tensor: Tensor, model: Model, context: Context) -> Blame | None:
     sound = context.derive(SoundTensors, model)
     shape = tensor.shape or ()
-    sibling = sound.by_pattern.get((_pattern(tensor), tensor.nbytes))
+    sibling = sound.by_pattern.get((name_pattern(tensor.name), tensor.nbytes))
     if sibling and (blame := _one_difference(tensor, sibling)):
         return blame
     if tensor.dtype not in sound.by_dtype:

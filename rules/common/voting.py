@@ -1,5 +1,6 @@
 """Telling which of several values that should agree is the wrong one."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TypeVar
@@ -11,3 +12,8 @@ def majority(values: Iterable[T], elsewhere: Mapping[T, int] | None = None) -> T
     """The commonest value. A tie goes to the one seen more `elsewhere`, and then to the first."""
     counts = Counter(values)
     return max(counts, key=lambda value: (counts[value], (elsewhere or {}).get(value, 0)))
+
+
+def name_pattern(name: str) -> str:
+    """What a name has in common with its counterparts in other layers."""
+    return re.sub(r"(?<![^._/:-])\d+(?![^._/:-])", "*", name)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from qlint.api import Context, Problem, Related, Stage, listing, quote, rule
-from qlint.rules.espresso.model import AXES, SHAPES, Espresso
+from qlint.rules.common.voting import name_pattern
+from qlint.rules.espresso.model import AXES, SHAPES, Blob, Espresso
 
 
 @rule("rank-hides-dimension", "error", on=Espresso)
@@ -17,16 +18,29 @@ def rank_hides_dimension(model: Espresso, context: Context) -> Iterator[Problem]
       - {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8, "_rank": 2}}}
       + {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8, "_rank": 3}}}
     """
-    for tensor, shape, rank in model.blobs.values():
-        hidden = [axis for axis in range(len(AXES) - (rank or len(AXES))) if shape[axis] > 1]
-        if hidden:
-            sizes = listing([f"{AXES[axis]} = {shape[axis]}" for axis in hidden], 4)
-            yield Problem(
-                (*tensor.at, "_rank"),
-                f"{quote(tensor.name)} has _rank {rank}, which hides {sizes}",
-                help=f"this shape needs a rank of {len(AXES) - hidden[0]} or more",
-                related=(Related(tensor.dimension_at(hidden[0]), "the hidden axis"),),
-            )
+    faulty = [(blob, hidden) for blob in model.blobs.values() if (hidden := _hidden_axes(blob))]
+    sound_ranks = {
+        (name_pattern(name), blob.rank)
+        for name, blob in (model.blobs.items() if faulty else ())
+        if not _hidden_axes(blob)
+    }
+    for (tensor, shape, rank), hidden in faulty:
+        sizes = listing([f"{AXES[axis]} = {shape[axis]}" for axis in hidden], 4)
+        axis = Related(tensor.dimension_at(hidden[0]), "the hidden axis")
+        declared = Related((*tensor.at, "_rank"), "the rank")
+        # If the same blob has this rank in another layer, it is the axis that is wrong.
+        is_usual_rank = (name_pattern(tensor.name), rank) in sound_ranks
+        blamed, other = (axis, declared) if is_usual_rank else (declared, axis)
+        yield Problem(
+            blamed.at,
+            f"{quote(tensor.name)} has _rank {rank}, which hides {sizes}",
+            help=f"this shape needs a rank of {len(AXES) - hidden[0]} or more",
+            related=(other,),
+        )
+
+
+def _hidden_axes(blob: Blob) -> list[int]:
+    return [axis for axis in range(len(AXES) - (blob.rank or len(AXES))) if blob.shape[axis] > 1]
 
 
 def _unused(model: Espresso) -> list[str]:

@@ -6,16 +6,13 @@ from math import frexp, inf
 
 from qlint.api import Context, Problem, Stage, listing, quote, rule, show
 from qlint.rules.common.encodings import failing_numbers
+from qlint.rules.common.voting import name_pattern
 from qlint.rules.inc_fp8.model import Calibration
 from qlint.rules.inc_fp8.nodes import ATTENTION, BLOCK_MAPPINGS, MOE_KINDS, Slot
 
 # bfloat16 rounding can lift a probability a little above 1.
 _MOST_PROBABLE = 1.01
 _HARDWARE_SCALES = (2.0**-55, 2.0**7)
-
-
-def name_pattern(name: str) -> str:
-    return re.sub(r"(?<![^.])\d+(?![^.])", "*", name)
 
 
 def _first_failing(slot: Slot, passes: Callable[[float], bool]) -> Slot | None:

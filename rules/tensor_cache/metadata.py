@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from itertools import count
 
-from qlint.api import Context, Problem, Stage, Tensor, plural, quote, rule, show
+from qlint.api import Context, Problem, Related, Stage, Tensor, plural, quote, rule, show
 from qlint.rules.common.layout import analyse_layout
 from qlint.rules.tensor_cache.model import TensorCache
 
 _LOST = "both totals count more than is listed, so tensors were probably lost"
+_ENOUGH_TO_STAND_OUT = 10
 _STALE = "TVM's update mode keeps old totals; the records are what loaders read"
 
 
@@ -90,7 +91,7 @@ def _positional_problem(
     return None
 
 
-@rule("param-bytes-mismatch", "warning", on=TensorCache, stage=Stage.CONSEQUENCES)
+@rule("param-bytes-mismatch", "warning", on=TensorCache, stage=Stage.HINTS + 1)
 def param_bytes_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
     """ParamBytes is not the sum of the tensors' decoded sizes.
 
@@ -110,17 +111,26 @@ def param_bytes_mismatch(cache: TensorCache, context: Context) -> Iterator[Probl
         return
     if "-b16" in context.name:
         return  # the twin keeps the float32 total, and no longer says which tensors were float32
-    stored = sum(tensor.nbytes or 0 for tensor in cache.tensors)
-    if _is_countable(cache, context):
-        # A dtype changed between float16 and halved float32 keeps nbytes, and only shows here.
-        odd_dtype = declared == stored and sum(bool(t.stored_as) for t in cache.tensors) == 1
-        provable = _can_fix_total(cache, context) and not (odd_dtype and len(cache.tensors) > 1)
+    message = f"ParamBytes is {show(declared)}, but the tensors decode to {show(actual)} bytes"
+    at = ("metadata", "ParamBytes")
+    if not _is_countable(cache, context):
+        return
+    if odd := _relabelled_tensor(cache, actual - declared):
+        if not context.reported(odd.dtype_at):
+            advice = f"it would fit if {quote(odd.name)}, the only float32 tensor, were 16-bit"
+            yield Problem(odd.dtype_at, message, help=advice, related=(Related(at, "the total"),))
+    else:
+        advice = _LOST if _seems_to_lack_tensors(cache) else _STALE
         yield Problem(
-            ("metadata", "ParamBytes"),
-            f"ParamBytes is {show(declared)}, but the tensors decode to {show(actual)} bytes",
-            help=_LOST if _seems_to_lack_tensors(cache) else _STALE,
-            fix=actual if provable else None,
+            at, message, help=advice, fix=actual if _can_fix_total(cache, context) else None
         )
+
+
+def _relabelled_tensor(cache: TensorCache, excess: float) -> Tensor | None:
+    """Changing float16 to halved float32 keeps a tensor's nbytes, and shows only in the total."""
+    halved = [tensor for tensor in cache.tensors if tensor.stored_as == "bfloat16"]
+    is_lone = len(halved) == 1 and len(cache.tensors) >= _ENOUGH_TO_STAND_OUT
+    return halved[0] if is_lone and halved[0].nbytes == excess else None
 
 
 @rule("bits-per-param-mismatch", "note", on=TensorCache, stage=Stage.CONSEQUENCES)
