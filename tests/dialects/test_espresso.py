@@ -1,0 +1,136 @@
+import struct
+
+import pytest
+
+from tests.builders import blob, espresso, espresso_net
+from tests.support import DELETE, edited, found, found_in, lfs_pointer, skipped, write
+
+SHAPE, NET, WEIGHTS = (f"model.espresso.{suffix}" for suffix in ("shape", "net", "weights"))
+BLOB = "/layer_shapes/layer_3~1conv"
+
+
+@pytest.mark.parametrize(
+    ("changes", "alone", "with_graph"),
+    [
+        ({}, None, None),
+        ({f"{BLOB}/k": 17}, f"W layer-outlier {BLOB}/k", f"E op-shape-mismatch {BLOB}/k"),
+        ({f"{BLOB}/w": 9}, f"W layer-outlier {BLOB}/w", f"W op-shape-mismatch {BLOB}/w"),
+        ({"/layer_shapes/image/k": 3}, None, "E op-shape-mismatch /layer_shapes/image/k"),
+        ({f"{BLOB}/h": 0}, *[f"W empty-dimension {BLOB}/h"] * 2),
+        ({f"{BLOB}/h": -1}, *[f"E schema-violation {BLOB}/h"] * 2),
+        ({f"{BLOB}/seq": 2}, *[f"E rank-hides-dimension {BLOB}/seq"] * 2),
+        ({f"{BLOB}/_rank": 2}, *[f"E rank-hides-dimension {BLOB}/_rank"] * 2),
+        ({f"{BLOB}/_rank": 6}, *[f"E schema-violation {BLOB}/_rank"] * 2),
+        ({f"{BLOB}/_rank": 0}, *[f"N schema-violation {BLOB}/_rank"] * 2),
+        ({f"{BLOB}/_rank": DELETE}, None, None),
+        (
+            {BLOB: DELETE},
+            "W layer-tensor-missing /layer_shapes/layer_2~1conv",
+            "E blob-missing-shape /layer_shapes",
+        ),
+        ({"/layer_shapes/old": blob()}, None, "W blob-unused /layer_shapes/old"),
+    ],
+)
+def test_one_edit(changes, alone, with_graph):
+    assert found_in(SHAPE, edited(espresso(), changes)) == [alone] * bool(alone)
+    write({NET: espresso_net()})
+    assert found_in(SHAPE, edited(espresso(), changes)) == [with_graph] * bool(with_graph)
+
+
+@pytest.mark.parametrize("name", ["007", "", "+1", "12"])
+def test_a_schema_fault_is_placed_under_any_name(name):
+    data = {"layer_shapes": {"7": blob(), "1": blob(), name: blob(k="3")}}
+    assert found_in(SHAPE, data) == [f"E schema-violation /layer_shapes/{name}/k"]
+
+
+@pytest.mark.parametrize(
+    ("layer", "bottoms", "good", "bad", "expected"),
+    [
+        (
+            {"type": "inner_product", "nB": 8, "nC": 3},
+            [blob(2, 1, 8)],
+            blob(2, 1, 3),
+            blob(2, 1, 4),
+            "E y",
+        ),
+        (
+            {"type": "elementwise"},
+            [blob(4, 1, 8), blob(1, 2, 8)],
+            blob(4, 2, 8),
+            blob(4, 2, 9),
+            "E y/w",
+        ),
+        (
+            {"type": "reshape", "dst_k": -1, "dst_w": 0},
+            [blob(4, 2, 8)],
+            blob(8, 1, 8),
+            blob(8, 2, 8),
+            "E y",
+        ),
+        ({"type": "reshape", "dst_k": 8}, [blob(4, 2, 8)], blob(8, 1, 8), blob(4, 2, 8), "W y/k"),
+        (
+            {"type": "transpose", "axis_w": 1, "axis_h": 0},
+            [blob(4, 2, 8)],
+            blob(4, 8, 2),
+            blob(4, 2, 8),
+            "W y",
+        ),
+        ({"type": "concat"}, [blob(4, 2), blob(3, 2)], blob(7, 2), blob(8, 2), "E y/k"),
+        (
+            {"type": "general_concat", "axis": -1},
+            [blob(w=2), blob(w=3)],
+            blob(w=5, _rank=2),
+            blob(w=6, _rank=2),
+            "E y/w",
+        ),
+        ({"type": "softmax", "C": 2}, [blob(10)], blob(10), blob(9), "W y/k"),
+        ({"type": "pool"}, [blob(4, 8, 8)], blob(4, 3, 3), blob(5, 3, 3), "W y/k"),
+        (
+            {"type": "convolution", "K": 4, "C": 4, "Nx": 3, "Ny": 1, "stride_x": 2, "pad_l": 1},
+            [blob(4, 8, 8)],
+            blob(4, 8, 4),
+            blob(4, 8, 3),
+            "W y/w",
+        ),
+    ],
+)
+def test_layer_types(layer, bottoms, good, bad, expected):
+    inputs = dict(zip("ab", bottoms, strict=False))
+    write({NET: {"layers": [{**layer, "name": "op", "bottom": ",".join(inputs), "top": "y"}]}})
+    assert found_in(SHAPE, {"layer_shapes": {**inputs, "y": good}}) == []
+    assert found_in(SHAPE, {"layer_shapes": {**inputs, "y": bad}}) == [
+        f"{expected[0]} op-shape-mismatch /layer_shapes/{expected[2:]}"
+    ]
+
+
+def weights(*rows):
+    table = b"".join(struct.pack("<QQ", *row) for row in rows)
+    return struct.pack("<Q", len(rows)) + table + bytes(sum(length for _, length in rows))
+
+
+WHOLE = weights((0, 0), (1, 16 * 16 * 9 * 4), (3, 64))
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (WHOLE, None),
+        (lfs_pointer(len(WHOLE)), None),
+        (WHOLE[:-1], f"E payload-size-mismatch {NET}#/storage"),
+        (WHOLE[:20], f"E payload-size-mismatch {NET}#/storage"),
+        (b"\xff" * 64, f"E payload-size-mismatch {NET}#/storage"),
+        (weights((1, 8), (3, 64)), f"E weights-mismatch {NET}#/layers/0/blob_weights"),
+        (weights((1, 9216), (3, 0)), f"E weights-mismatch {NET}#/layers/0/blob_biases"),
+    ],
+    ids=range(7),
+)
+def test_weights(content, expected):
+    net = edited(espresso_net(), {"/layers/0/blob_weights": 1, "/layers/0/blob_biases": 3})
+    write({SHAPE: espresso(), NET: net, WEIGHTS: content})
+    assert found(WEIGHTS) == found(NET) == found() == [expected] * bool(expected)
+
+
+@pytest.mark.parametrize(("name", "check"), [(SHAPE, "content"), (NET, "graph")])
+def test_a_compressed_file_is_a_stated_skip(name, check):
+    write({SHAPE: espresso(), name: b"pbze" + bytes(24) + b"bvx2\xff"})
+    assert (found(), skipped()) == ([], {SHAPE: [check]})

@@ -1,0 +1,72 @@
+"""Runs the examples in the rules' docstrings. As a program, prints docs/rules.md."""
+
+import io
+import json
+import os
+import re
+import tempfile
+
+import numpy
+
+from qlint.checking.run import run
+from qlint.checking.session import Session
+from qlint.cli.arguments import parse_arguments, to_options
+from qlint.registry import Registry
+from qlint.rule_docs import describe
+from tests.builders import safetensors_file
+from tests.support import lfs_pointer, write
+
+_INTRODUCTION = """\
+# Rules
+
+<!-- Generated from the rules' docstrings by `make docs`. -->
+
+An error means that the model will not load, or that its numbers contradict each other. A warning
+is very likely a mistake, and a note is worth knowing. `qlint --explain RULE` prints one entry.
+
+In the examples, text in angle brackets describes binary content, and a `.safetensors` file is shown
+by its header.
+"""
+
+
+def _content(name, text):
+    if match := re.fullmatch(r"<(\d+) bytes>\n", text):
+        return bytes(int(match[1]))
+    if match := re.fullmatch(r"<hex (.*)>\n", text):
+        return bytes.fromhex(match[1])
+    if match := re.fullmatch(r"<Git LFS pointer to (\d+) bytes>\n", text):
+        return lfs_pointer(match[1])
+    if match := re.fullmatch(r"<npy array of (\d+) bytes>\n", text):
+        numpy.save(saved := io.BytesIO(), numpy.zeros(int(match[1]), "u1"))
+        return saved.getvalue()
+    if name.endswith(".safetensors"):
+        return safetensors_file(json.loads(text))
+    return text.replace("<BOM>", "\ufeff")
+
+
+def run_example(files, options):
+    with tempfile.TemporaryDirectory() as folder:
+        write({name: _content(name, text) for name, text in files.items()}, folder)
+        session = Session(to_options(parse_arguments(["--isolated", *options])))
+        return run(session, [folder]).report
+
+
+def page():
+    rules = Registry().catalogue().values()
+    table = [f"| [{r.id}](#{r.id}) | {r.severity} | {describe(r).summary} |" for r in rules]
+    blocks = [
+        _INTRODUCTION + "\n".join(["", "| Rule | Default | Reports |", "|---|---|---|", *table])
+    ]
+    for rule in rules:
+        doc = describe(rule)
+        output = "".join(
+            f"{os.path.basename(f.path)}:{f.line}:{f.column}: {f.severity} {f.rule} {f.message}\n"
+            for f in run_example(doc.bad, doc.options).findings
+        )
+        body = doc.markdown().replace("**Good**", f"Output:\n```text\n{output}```\n\n**Good**")
+        blocks.append(f"## {rule.id}\n\n{body}")
+    return "\n\n".join(blocks) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")

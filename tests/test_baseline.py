@@ -1,0 +1,99 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.builders import blob, tensor_cache
+from tests.support import edited, found, write
+
+FAULTY = edited(tensor_cache(), {"/records/2/records/0/nbytes": 1})
+
+
+def shapes(*empty):
+    return {"layer_shapes": {"ok": blob(), **{name: blob(k=0) for name in empty}}}
+
+
+def entry(name, indent="  "):
+    lines = ["- rule: empty-dimension", '  file: "a.json"', f'  subject: "/layer_shapes/{name}/k"']
+    return "".join(f"{indent}{line}\n" for line in lines)
+
+
+def test_it_survives_reformatting_moved_entries_and_a_moved_checkout(cli, monkeypatch):
+    write({"one/m/a.json": FAULTY})
+    assert cli("one", "--write-baseline", "one/b.yaml").status == 0
+    moved = {**FAULTY, "records": FAULTY["records"][::-1]}
+    write({"one/m/a.json": json.dumps(moved, sort_keys=True)})
+    os.rename("one", "two")
+    monkeypatch.chdir("two/m")
+    status, out, _ = cli("--baseline", "../b.yaml")
+    assert (status, out.splitlines()[0]) == (
+        0,
+        "1 manifest checked: no findings. 1 accepted by the baseline.",
+    )
+    write(
+        {
+            "a.json": edited(moved, {"/records/0/records/0/nbytes": 1}),
+            "../qlint.toml": 'baseline = "b.yaml"',
+        }
+    )
+    assert found() == ["E nbytes-mismatch a.json#/records/0/records/0/nbytes"]
+
+
+def test_a_new_fault_cannot_hide_in_an_accepted_group(cli):
+    names = [f"t{n}x" for n in range(40)]
+    write({"a.json": shapes(*names)})
+    cli("--write-baseline", "b.yaml")
+    write({"a.json": shapes(*names, "new")})
+    assert found(baseline="b.yaml") == ["W empty-dimension a.json#/layer_shapes/new/k"]
+
+
+@pytest.mark.parametrize("indent", ["", "    "])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_rewriting_drops_mended_entries_and_keeps_comments(cli, indent, newline):
+    head, about_y, tail = "# ours\nversion: 1\nfindings:\n", f"{indent}# y is known\n", "# end\n"
+    kept = entry("y", indent).replace('json"', 'json"  # see the export notes')
+    before = head + entry("x", indent) + about_y + kept + tail
+    write({"b.yaml": before.replace("\n", newline), "a.json": shapes("y", "z")})
+    assert cli("--write-baseline", "b.yaml").err.endswith("has 2 entries: 1 added, 1 dropped.\n")
+    after = head + about_y + kept + entry("z", indent) + tail
+    assert Path("b.yaml").read_bytes().decode() == after.replace("\n", newline)
+
+
+def test_a_partial_run_keeps_what_it_did_not_check(cli):
+    write({"a.json": shapes("x"), "c.json": shapes("y"), "d.json": shapes("z")})
+    cli("--write-baseline", "b.yaml")
+    os.unlink("d.json")
+    assert "1 dropped" in cli("c.json", "--select", "zero-range", "--write-baseline", "b.yaml").err
+    assert found(baseline="b.yaml") == []
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "",
+        "version: 1\nfindings: []",
+        '{"version": 1, "findings": [{"rule": "a", "file": "b", "subject": "c"}]}',
+    ],
+)
+def test_any_name_round_trips_from_any_start(cli, start):
+    write({"b.yaml": start, "é: #.json": shapes('\n"\\\x85\u2028\U0001f600', "null")})
+    assert cli("--write-baseline", "b.yaml").status == 0
+    assert found(baseline="b.yaml") == []
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("version: 2\nentries: []\n", "needs a newer qlint"),
+        ("version: 1\nfindings: [{rule: a}]\n", 'lacks the required keys "file" and "subject"'),
+        ("name: my notes\n", 'lacks the required keys "version" and "findings"'),
+        ("version: 1\n<<<<<<< ours\n", "merge conflict"),
+    ],
+)
+@pytest.mark.parametrize("flag", ["--baseline", "--write-baseline"])
+def test_a_file_that_is_no_baseline_is_refused_and_left_alone(cli, flag, content, message):
+    write({"a.json": FAULTY, "b.yaml": content})
+    status, _, err = cli("a.json", flag, "b.yaml")
+    assert (status, Path("b.yaml").read_text()) == (2, content)
+    assert message in err

@@ -1,0 +1,81 @@
+import pytest
+
+from tests.builders import tensor_cache
+from tests.support import EXAMPLES, edited, found, write
+
+HEAD = "from qlint.api import *\n"
+FAULTY = edited(tensor_cache(), {"/records/0/nbytes": 1})
+
+
+def test_a_rule_from_a_file_is_configured_and_explained_like_any_other(cli):
+    plugin = EXAMPLES / "plugin/qlint_no_float64.py"
+    write(
+        {"a.json": {"model_files": {"n": {"inputs": {"x": {"dtype": "float64"}}, "outputs": {}}}}}
+    )
+    write({"qlint.toml": 'rules = { no-float64 = "error" }'})
+    assert found(plugins=[plugin]) == ["E no-float64 a.json#/model_files/n/inputs/x/dtype"]
+    assert "Our phones" in cli("--plugin", plugin, "--explain", "no-float64").out
+
+
+def test_a_dialect_from_a_file_gets_the_shared_rules():
+    source = """
+class Blobs(Model):
+    def __init__(self, context):
+        self.tensors = [
+            Tensor(name, ("blobs", name), shape=(raw["n"],), dtype="int8", nbytes=raw["nbytes"])
+            for name, raw in context.members(("blobs",)).items()
+            if context.valid(("blobs", name))
+        ]
+
+blobs = Dialect(
+    name="blobs",
+    description="",
+    build=Blobs,
+    detect=lambda data: "blobs" in data,
+    markers=(("blobs",),),
+    schema={"properties": {"blobs": {"additionalProperties": {"required": ["n", "nbytes"]}}}},
+)
+"""
+    write({"p.py": HEAD + source, "a.json": {"blobs": {"v": {}, "w": {"n": 2, "nbytes": 3}}}})
+    assert found(plugins=["p.py"]) == [
+        "E schema-violation a.json#/blobs/v",
+        "E nbytes-mismatch a.json#/blobs/w/nbytes",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import absent_module", "plugin p.py failed to load: ModuleNotFoundError"),
+        ("def (", "plugin p.py failed to load: SyntaxError"),
+        ("raise SystemExit(0)", "plugin p.py failed to load: SystemExit"),
+        ("", "plugin p.py defines no rule and no dialect"),
+        (
+            'r = declare_rule("zero-range", "note", "")',
+            'plugin p.py: the rule id "zero-range" is taken',
+        ),
+        ('r = declare_rule("a", "fatal", "")', "plugin p.py: the severity of a"),
+        (
+            'd = Dialect("tfjs", "", Model, names="x")',
+            'plugin p.py: the dialect "tfjs" already exists',
+        ),
+    ],
+)
+def test_a_plugin_that_cannot_be_used_is_named(cli, source, message):
+    write({"p.py": HEAD + source})
+    status, _, err = cli("--plugin", "p.py")
+    assert status == 2
+    assert err.startswith(f"qlint: error: {message}")
+
+
+@pytest.mark.parametrize("body", ["yield 1 / 0", "yield 'text'", "yield Problem(['a'], 'list')"])
+def test_a_crashing_rule_is_reported_and_the_rest_still_run(cli, body):
+    write(
+        {
+            "p.py": f'{HEAD}@rule("buggy", "note")\ndef buggy(model, context): {body}',
+            "a.json": FAULTY,
+        }
+    )
+    status, out, err = cli("--plugin", "p.py", "--format", "concise")
+    assert (status, out.split()[2]) == (2, "shard-total-mismatch")
+    assert err.startswith("qlint: error: rule buggy crashed on a.json: ")
