@@ -1,0 +1,1 @@
+"""Whole-process comparisons of qlint with other tools. Run `python -m benchmarks`."""
