@@ -22,7 +22,7 @@ def _indented(data: Any) -> str:
 def calibrations(count: str) -> None:
     """Files of 1.4 MB, in sets of eight ranks."""
     for number in range(int(count)):
-        data = builders.inc_fp8(layers=61, experts=16, rank=number % 8)
+        data = builders.inc_fp8(layers=61, experts=21, rank=number % 8)
         write({f"run{number // 8}/inc_hooks_maxabs_{number % 8}_8.json": _indented(data)})
 
 

@@ -35,6 +35,8 @@ class Problem(NamedTuple):
     subject: str | None = None
     #: Problems of one rule with the same group become one finding with a count.
     group: Hashable = None
+    #: True if the message already speaks for the whole group, so that no count is added.
+    sums_up: bool = False
     #: Further paths or names that this fault explains, for `Context.reported`.
     covers: tuple[Hashable, ...] = ()
     #: The number that belongs at `at`, only when the rest of the file proves it.

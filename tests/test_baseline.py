@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.builders import blob, tensor_cache
+from tests.builders import blob, shard_files, tensor_cache
 from tests.support import edited, found, write
 
 FAULTY = edited(tensor_cache(), {"/records/2/records/0/nbytes": 1})
@@ -97,3 +97,21 @@ def test_a_file_that_is_no_baseline_is_refused_and_left_alone(cli, flag, content
     status, _, err = cli("a.json", flag, "b.yaml")
     assert (status, Path("b.yaml").read_text()) == (2, content)
     assert message in err
+
+
+def test_rewriting_keeps_the_entries_of_skipped_checks(cli):
+    write({"tensor-cache.json": FAULTY, "params_shard_0.bin": b"short"})
+    assert "6 added" in cli("--write-baseline", "b.yaml").err
+    assert "0 dropped" in cli("--payloads", "skip", "--write-baseline", "b.yaml").err
+    write({"tensor-cache.json": "{"})
+    assert "0 dropped" in cli("--write-baseline", "b.yaml").err
+
+
+def test_each_missing_payload_is_accepted_by_itself(cli):
+    files = shard_files(tensor_cache())
+    write({"a.json": tensor_cache(), "params_shard_0.bin": files["params_shard_0.bin"]})
+    cli("--write-baseline", "b.yaml")
+    write({"params_shard_1.bin": files["params_shard_1.bin"]})
+    assert found(baseline="b.yaml") == []
+    os.unlink("params_shard_0.bin")
+    assert found(baseline="b.yaml") == ["E payload-missing a.json#/records/0/dataPath"]

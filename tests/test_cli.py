@@ -45,6 +45,7 @@ def test_exit_status(cli, arguments, status):
         ("--explain zero-rang", 'did you mean "zero-range"?'),
         ("--dialect expresso", 'did you mean "espresso"?'),
         ("--formt json", 'did you mean "--format"?'),
+        ("--select checksum-mismatch", "needs --deep"),
         ("--jobs 0", "1 or more"),
         ("--config absent.toml", "cannot read absent.toml"),
         ("--baseline absent.yaml", "cannot read the baseline"),
@@ -89,10 +90,17 @@ def test_output_writes_the_report_and_the_terminal_gets_text(cli):
     assert Path("reports/out.json").read_text() == cli("--format", "json").out
 
 
-def test_output_never_overwrites_a_manifest(cli):
-    write({"a.json": ERROR})
-    assert cli("--output", "a.json").status == 2
-    assert json.loads(Path("a.json").read_text()) == ERROR
+@pytest.mark.parametrize("name", ["a.json", "mlc-chat-config.json", "qlint.toml", "b.yaml"])
+def test_output_never_overwrites_an_input(cli, name):
+    write({"a.json": ERROR, "mlc-chat-config.json": {}, "qlint.toml": 'baseline = "b.yaml"'})
+    write({"b.yaml": "version: 1\nfindings: []"})
+    before = Path(name).read_text()
+    assert (cli("--output", name).status, Path(name).read_text()) == (2, before)
+
+
+def test_an_absolute_exclude(cli):
+    write({"a/a.json": ERROR, "b/b.json": WARNING})
+    assert cli("--exclude", Path("a").absolute()).status == 0
 
 
 def test_standard_input():

@@ -157,6 +157,8 @@ def test_keys_as_names_and_a_schema_in_two_files(cli):
     write({"m.idx": {"x": {"w": entry}, "y": {"w": {**entry, "n": 3}, "b": {**entry, "o": 2}}}})
     assert found() == ["E nbytes-mismatch m.idx#/y/w/n"]
     assert "a              declared" in cli("--list-dialects").out
+    write({"m.idx": {"x": {"w": edited(entry, {"/s": DELETE})}}})
+    assert (found(), skipped()) == ([], {"m.idx": ["shape"]})
     write({"m.idx": {}})
     assert (found(), skipped()) == (["E schema-violation m.idx#"], {"m.idx": ["tensors"]})
 

@@ -47,6 +47,8 @@ def test_a_proven_value_is_restored(cli, changes):
         {f"{TENSOR}/shape/0": 47, f"{TENSOR}/nbytes": 7},
         {TENSOR: DELETE},
         {"/records/2/records/5": DELETE},
+        {"/records/2/records/5": DELETE, "/metadata": {}},
+        {"/records/2/records/5": tensor_cache()["records"][2]["records"][0]},
         {"/records/2": DELETE},
         {"/records/2": DELETE, "/metadata/ParamBytes": DELETE},
     ],
@@ -150,3 +152,14 @@ def test_one_wrong_value_is_restored_or_left_and_nothing_else_is_touched(cache, 
     pointer = to_pointer(data.draw(st.sampled_from(numbers)))
     broken = edited(cache, {pointer: data.draw(st.integers(0, 40))})
     assert fix(broken) in (cache, broken)
+
+
+def test_a_total_that_a_wrong_dtype_would_explain_stays(cli):
+    halved = {"/dtype": "float32", "/format": "f32-to-bf16"}
+    changes = {f"/records/1/records/{n}{key}": halved[key] for n in (0, 3) for key in halved}
+    changes["/metadata/ParamBytes"] = tensor_cache()["metadata"]["ParamBytes"] + 3 * 128
+    write({NAME: text_of(changes)})
+    cli("--fix")
+    assert found(select=["param-bytes-mismatch"]) == [
+        f"W param-bytes-mismatch {NAME}#/metadata/ParamBytes"
+    ]

@@ -29,6 +29,8 @@ class Rule(NamedTuple):
     stage: int = Stage.VALUES
     #: True for a rule that reads whole payloads, and so runs only with `--deep`.
     deep: bool = False
+    #: The skipped check that silences this rule. Its baseline entries are then kept.
+    needs: str | None = None
     #: False for a further check under an id that is declared elsewhere.
     declares: bool = True
 
@@ -46,11 +48,14 @@ def rule(
     on: type[Model] = Model,
     stage: int = Stage.VALUES,
     deep: bool = False,
+    needs: str | None = None,
 ) -> Callable[[Check[M]], Rule]:
     """Make a rule of a generator. Its docstring becomes the rule's documentation."""
-    return lambda check: Rule(id, severity, check.__doc__ or "", check, on, stage, deep)
+    return lambda check: Rule(id, severity, check.__doc__ or "", check, on, stage, deep, needs)
 
 
-def declare_rule(id: str, severity: Severity, doc: str, *, stage: int = Stage.VALUES) -> Rule:
+def declare_rule(
+    id: str, severity: Severity, doc: str, *, stage: int = Stage.VALUES, needs: str | None = None
+) -> Rule:
     """Declare an id whose problems come from the readers, or from checks added with `also`."""
-    return Rule(id, severity, doc, stage=stage)
+    return Rule(id, severity, doc, stage=stage, needs=needs)

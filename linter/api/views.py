@@ -134,8 +134,8 @@ class Model:
     members: Sequence[str] = ()
     #: True if payload paths may start from a parent of the manifest's folder.
     payloads_from_parents: bool = False
-    #: True if the manifest's own totals count more than it lists, so entries may be lost.
-    totals_exceed_entries: bool = False
+    #: True if the manifest's own totals prove that no entry is lost.
+    is_whole: bool = False
     #: False if a dimension of zero deserves a warning.
     allows_empty: bool = True
     #: Default severities that differ in this dialect, by rule id.

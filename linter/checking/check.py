@@ -1,20 +1,16 @@
 """Checking one file, from start to finish. Nothing that goes wrong here stops another file."""
 
 import os
-from collections import Counter
 
 from qlint.checking.examine import examine
-from qlint.checking.fold import fold
 from qlint.checking.identify import SkippedManifest
-from qlint.checking.locate import locate
 from qlint.checking.manifest import Manifest, load, load_orphan
 from qlint.checking.outcome import Outcome
 from qlint.checking.owners import manifests_of, owners
 from qlint.checking.session import Session
-from qlint.checking.sift import sift
 from qlint.discovery.job import Job
 from qlint.errors import UsageError, reason
-from qlint.problem import SEVERITIES, Skip, Skipped
+from qlint.problem import Skip, Skipped
 from qlint.results import CheckedFile
 
 _UNPARSED = Skip("content", "Content could not be read", "content checks")
@@ -62,16 +58,14 @@ def _manifests(session: Session, job: Job, outcome: Outcome) -> list[Manifest]:
 
 
 def _check_manifest(session: Session, job: Job, manifest: Manifest, outcome: Outcome) -> None:
-    kept, accepted = sift(session, manifest, examine(session, manifest, outcome.errors))
-    findings = locate(manifest, list(fold(kept)))
-    fail_on = session.options.fail_on or manifest.config.fail_on
-    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on != "never" else ()
-    outcome.findings += findings
-    outcome.failed |= any(finding.severity in failing for finding in findings)
-    outcome.count(reported=Counter(each.key for each in kept), accepted=accepted)
+    raised = examine(session, manifest, outcome.errors)
+    if raised or manifest.document.syntax == "yaml":  # a clean YAML file may have unused ignores
+        from qlint.checking.conclude import conclude
+
+        conclude(session, manifest, raised, outcome)
     outcome.consulted |= manifest.neighbours.consulted
     skips = [_UNPARSED] if manifest.model is None else manifest.neighbours.skips
-    if not job.anchor_of or kept or accepted:
+    if not job.anchor_of or raised:
         outcome.add_file(CheckedFile(job.path, manifest.dialect.name, tuple(skips)))
     for name in manifest.model.members if manifest.model else ():
         outcome.follow_ups.append(Job(manifest.neighbours.path(name), job.tree))

@@ -6,7 +6,7 @@ from itertools import groupby
 from qlint.api import Model, Rule
 from qlint.checking.manifest import Manifest
 from qlint.checking.session import Session
-from qlint.errors import reason
+from qlint.errors import origin, reason
 from qlint.problem import SEVERITIES, Problem, Raised, Related
 
 
@@ -33,7 +33,9 @@ def examine(session: Session, manifest: Manifest, errors: list[str]) -> list[Rai
             except OSError as error:
                 errors.append(f"{rule.id} cannot read {error.filename or path}: {reason(error)}")
             except (Exception, SystemExit) as error:
-                errors.append(f"rule {rule.id} crashed on {path}: {reason(error)}")
+                errors.append(
+                    f"rule {rule.id} crashed on {path}: {reason(error)} ({origin(error)})"
+                )
         context._finish_stage(each.problem for each in raised[first:])
     return raised + manifest.neighbours.faults
 

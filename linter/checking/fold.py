@@ -30,6 +30,8 @@ def fold(problems: list[Graded]) -> Iterator[tuple[Graded, list[Graded]]]:
 
 def _representative(members: list[Graded]) -> Graded:
     first, *others = members
+    if first.problem.sums_up:
+        return first
     also = [
         Related(each.problem.at, "also here", each.problem.file, each.problem.span)
         for each in others[:_RELATED_SHOWN]

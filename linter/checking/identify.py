@@ -50,7 +50,10 @@ def identify(
     raw = read_regular(job.path) if job.content is None else job.content
     if len(raw) > config.max_manifest_mib * 2**20:
         return _too_large(len(raw), config, claimed or next(iter(detector.by_markers(raw)), None))
-    candidates = [] if certain else detector.by_markers(raw)
+    # The head nearly always settles it, and spares a search of the whole file for each marker.
+    candidates = (
+        [] if certain else detector.by_markers(raw[:HEAD_BYTES]) or detector.by_markers(raw)
+    )
     if not claimed and not candidates:
         raise Skipped(_NOT_A_MANIFEST)
     pointer_size = lfs_size(raw[:1024])
@@ -60,6 +63,8 @@ def identify(
         return [(unparsed(_lfs_pointer(pointer_size), decoded), claimed)]
 
     documents = parse(decoded, name, json_only=name.lower().endswith(detector.own_suffixes))
+    if not certain and not _all_detected(candidates, documents):
+        candidates = detector.by_markers(decoded.text.encode())
     if not documents[0].parsed:
         is_yaml = not name.lower().endswith(".json")
         claimed = claimed or by_remains(candidates, decoded.text, is_yaml=is_yaml)
@@ -74,6 +79,10 @@ def identify(
     if not found and not claimed:
         raise Skipped(_NOT_A_MANIFEST)
     return found or [(documents[0], dialect) for dialect in [claimed] if dialect]
+
+
+def _all_detected(candidates: list[Dialect], documents: list[Document]) -> bool:
+    return all(each.parsed and by_content(candidates, each.data) for each in documents)
 
 
 def _extract(

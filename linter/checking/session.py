@@ -15,6 +15,7 @@ from qlint.discovery.detection import Detector
 from qlint.errors import UsageError
 from qlint.options import FailOn, Options, PayloadMode
 from qlint.plugins import load_plugins
+from qlint.reading.files import relative_within
 from qlint.registry import Registry
 from qlint.validation.schemas import bundled_schema, read_schema, require_valid_schema
 from qlint.wording import unknown
@@ -36,13 +37,13 @@ class Session:
             self.registry.add_plugin(module, origin)
         self._check_options()
         self.configs = ConfigFinder(options, self.registry)
-        self.exclude = Globs(options.exclude, os.getcwd())
+        self.exclude = Globs([_from_here(each) for each in options.exclude], os.getcwd())
         dialects = self.registry.dialects
         self.detector = Detector(
             each for each in dialects.values() if options.dialect in (None, each.name)
         )
         self._validators: dict[tuple[int, bool], SchemaValidator] = {}
-        self._baselines: dict[str, Counter[Key]] = {}
+        self.baselines: dict[str, Counter[Key]] = {}
         self.baseline(Config())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,6 +54,9 @@ class Session:
         options = self.options
         for rule_id in (*(options.select or ()), *options.ignore):
             self.registry.rule(rule_id)
+        for rule_id in options.select or ():
+            if self.registry.rule(rule_id).deep and not options.deep:
+                raise UsageError(f"{rule_id} reads whole payloads, and so needs --deep")
         for kind, value, allowed in (
             ("fail-on level", options.fail_on, get_args(FailOn)),
             ("payload mode", options.payloads, get_args(PayloadMode)),
@@ -80,9 +84,9 @@ class Session:
         path = self.options.baseline or config.baseline
         if path is None or not self.options.use_baseline:
             return None
-        if path not in self._baselines:
-            self._baselines[path] = load_baseline(path)
-        return self._baselines[path]
+        if path not in self.baselines:
+            self.baselines[path] = load_baseline(path)
+        return self.baselines[path]
 
     def schema(self, dialect: Dialect) -> Any:
         if self.registry.is_built_in(dialect):
@@ -105,3 +109,9 @@ class Session:
                 schema = {"$defs": schema["$defs"], **schema["$defs"][dialect.header_definition]}
             self._validators[key] = SchemaValidator(schema)
         return self._validators[key]
+
+
+def _from_here(pattern: str) -> str:
+    """An absolute path into the working folder, as the pattern that means it."""
+    inside = relative_within(pattern, os.getcwd())
+    return f"/{inside}" if inside else pattern

@@ -102,6 +102,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         advice = did_you_mean(unknown[0].partition("=")[0], flags)
         parser.error("; ".join(filter(None, [f"unknown option {unknown[0]}", advice])))
     arguments.paths = [*arguments.paths, *paths] or ["-" if arguments.stdin_filename else "."]
+    if arguments.output == "-":
+        arguments.output = None
     _refuse_conflicts(arguments)
     return arguments
 

@@ -61,7 +61,8 @@ def unified_diff(path: str, repair: Repair) -> str:
             hunks[-1][1] = stop
         else:
             hunks.append([start, stop])
-    lines = [f"--- {path}\n", f"+++ {path}\n"]
+    name = f"{path}\t" if " " in path else path  # patch ends a name at a space otherwise
+    lines = [f"--- {name}\n", f"+++ {name}\n"]
     for start, stop in hunks:
         lines.append(f"@@ -{start + 1},{stop - start} +{start + 1},{stop - start} @@\n")
         for before, after in zip(old[start:stop], new[start:stop], strict=True):

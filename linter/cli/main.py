@@ -12,7 +12,7 @@ from qlint.checking.outcome import Outcome
 from qlint.checking.run import run as check_paths
 from qlint.checking.session import Session
 from qlint.cli.arguments import parse_arguments, to_options
-from qlint.cli.output import present, save_baseline
+from qlint.cli.output import present
 from qlint.cli.terminal import ProgressBar, complain, is_terminal, tell, write_report
 from qlint.discovery.job import Job, enclosing_tree
 from qlint.errors import UsageError, reason
@@ -24,7 +24,9 @@ CLEAN, FINDINGS, TROUBLE, INTERRUPTED = 0, 1, 2, 130
 def run() -> NoReturn:
     # Parsed JSON has no cycles, and collecting while it is built doubles the time.
     gc.disable()
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()  # nor is there any point in collecting on the way out
+    sys.exit(status)
 
 
 def main(argv: Sequence[str]) -> int:
@@ -63,6 +65,8 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         complain(error)
     present(report, outcome, arguments, session)
     if arguments.write_baseline and not report.errors:
+        from qlint.cli.baselining import save_baseline
+
         save_baseline(arguments, session, outcome)
         return CLEAN
     return TROUBLE if report.errors else FINDINGS if report.failed else CLEAN

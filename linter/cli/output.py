@@ -7,13 +7,13 @@ import sys
 from qlint.checking.outcome import Outcome
 from qlint.checking.session import Session
 from qlint.cli.terminal import tell, wants_color, write_report
-from qlint.config.baseline import Key, anchored
+from qlint.config.finder import CONFIG_NAMES
 from qlint.errors import UsageError, reason
 from qlint.reports import View, render
 from qlint.reports.paths import terminal_path
 from qlint.reports.summary import summary
 from qlint.results import Report
-from qlint.wording import plural, printable
+from qlint.wording import printable
 
 
 def present(
@@ -31,10 +31,11 @@ def present(
         write_report(render(shown_format, report, view))
     if report.files and not arguments.quiet:
         if shows_findings and shown_format in ("text", "github"):
-            write_report(summary(report) + "\n")
+            write_report(summary(report, arguments.verbose) + "\n")
         else:
-            tell(summary(report))
+            tell(summary(report, arguments.verbose))
     if arguments.output:
+        _refuse_to_overwrite_input(arguments, outcome, session)
         _save_report(arguments.output, arguments.format, report, session)
 
 
@@ -47,36 +48,25 @@ def _list_files(report: Report, outcome: Outcome) -> None:
         tell("\n".join(f"{terminal_path(path)}: {printable(what)}" for path, what in sorted(lines)))
 
 
+def _refuse_to_overwrite_input(
+    arguments: argparse.Namespace, outcome: Outcome, session: Session
+) -> None:
+    path = arguments.output
+    inputs = [*(file for file, _ in outcome.files), *outcome.consulted, *session.options.plugins]
+    inputs += filter(None, [arguments.config, arguments.write_baseline, *session.baselines])
+    is_config = os.path.basename(path) in CONFIG_NAMES
+    if is_config or os.path.realpath(path) in map(os.path.realpath, inputs):
+        raise UsageError(f"--output would overwrite {path}, which qlint reads")
+
+
 def _save_report(path: str, format_name: str, report: Report, session: Session) -> None:
     from qlint.writing import write_atomically
 
-    if os.path.realpath(path) in {os.path.realpath(file.path) for file in report.files}:
-        raise UsageError(f"--output would overwrite the manifest {path}")
     text = render(format_name, report, View(session.registry.rule, uncapped=True))
     if format_name == "text":
-        text += summary(report) + "\n"
+        text += summary(report, uncapped=True) + "\n"
     try:
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         write_atomically(path, text.encode(errors="backslashreplace"))
     except OSError as error:
         raise UsageError(f"cannot write {path}: {reason(error)}") from None
-
-
-def save_baseline(arguments: argparse.Namespace, session: Session, outcome: Outcome) -> None:
-    from qlint.config.baseline_writer import write_baseline
-
-    checked = set(map(anchored, {path for path, _ in outcome.files} | outcome.consulted))
-    ran = {
-        rule.id for rule in session.registry.catalogue().values() if arguments.deep or not rule.deep
-    }
-
-    def was_checked(key: Key) -> bool:
-        if key.file not in checked or key.rule not in ran:
-            return False
-        return session.is_enabled(key.rule, session.configs.for_file(key.file))
-
-    path = arguments.write_baseline
-    change = write_baseline(path, outcome.reported, was_checked)
-    if not arguments.quiet:
-        counts = f"{change.added} added, {change.dropped} dropped"
-        tell(f"{terminal_path(path)} has {plural(change.total, 'entry')}: {counts}.")

@@ -11,6 +11,7 @@ from qlint.api.dtypes import DTYPES, DTypeNames
 from qlint.pointers import Path, split_pointer, value_at
 from qlint.validation.schemas import read_schema, require_valid_schema
 from qlint.validation.validator import SchemaValidator
+from qlint.wording import quote
 
 _SIZE = {"type": "integer", "minimum": 0, "maximum": 2**63 - 1}
 _NUMBERS = {"type": ["number", "array", "null"], "items": {"type": "number"}}
@@ -101,12 +102,19 @@ class _DeclaredModel(Model):
         self.blocks: list[BlockLayout] = []
         self._encodings: list[Encoding] = []
         containers: dict[Path, list[Tensor | None]] = {}
+        unseen = set(mapping.keys)
         for at, entry in mapping.entries(context.data):
             usable = context.valid(at) and isinstance(entry, dict)
             tensor = self._add(mapping, at, entry) if usable else None
+            unseen -= {
+                field for field in unseen if value_at(entry, mapping.keys[field]) is not None
+            }
             containers.setdefault(at[:-1], []).append(tensor)
         if not containers:
             context.skip("tensors", "`each` matches nothing", "tensor checks")
+        for field in sorted(unseen) if containers else ():
+            key = quote("/".join(map(str, mapping.keys[field])))
+            context.skip(field, f"No tensor has the key {key}", f"{field} checks")
         self.shards = [_shard(at, tensors) for at, tensors in containers.items()]
 
     def _add(self, mapping: _Mapping, at: Path, entry: dict[str, Any]) -> Tensor:

@@ -1,6 +1,7 @@
 """Finding the configuration that governs a folder: the nearest one, with no merging."""
 
 import os
+import re
 from collections.abc import Container
 
 from qlint.config.settings import Config
@@ -49,8 +50,14 @@ class ConfigFinder:
         except OSError as error:
             raise UsageError(f"cannot read {path}: {reason(error)}") from None
         is_pyproject = os.path.basename(path) == PYPROJECT
-        if is_pyproject and (b"qlint" not in as_utf8(raw) or b"tool" not in as_utf8(raw)):
+        if is_pyproject and not _may_configure_qlint(as_utf8(raw)):
             return None
         from qlint.config.parsing import parse_config
 
         return parse_config(raw, path, self._registry, is_pyproject=is_pyproject)
+
+
+def _may_configure_qlint(pyproject: bytes) -> bool:
+    """Most projects only list qlint as a dependency, and that is not worth parsing TOML for."""
+    table = rb"""tool["']?\s*(?:\.\s*["']?qlint|\]|=)"""
+    return b"qlint" in pyproject and re.search(table, pyproject) is not None

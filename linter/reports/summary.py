@@ -9,7 +9,7 @@ from qlint.wording import plural, printable
 _SKIPS_SHOWN = 6
 
 
-def summary(report: Report) -> str:
+def summary(report: Report, uncapped: bool) -> str:
     counts = Counter(finding.severity for finding in report.findings)
     found = ", ".join(plural(counts[level], level) for level in SEVERITIES if counts[level])
     sentences = [f"{plural(len(report.files), 'manifest')} checked: {found or 'no findings'}."]
@@ -18,9 +18,9 @@ def summary(report: Report) -> str:
     if report.baselined:
         sentences.append(f"{report.baselined} accepted by the baseline.")
     skips = Counter(skip for file in report.files for skip in file.skips).most_common()
-    notes = [_note(skip, count) for skip, count in skips[:_SKIPS_SHOWN]]
-    if len(skips) > _SKIPS_SHOWN:
-        notes.append(f"Checks were skipped for {len(skips) - _SKIPS_SHOWN} more reasons: see -v.")
+    notes = [_note(skip, count) for skip, count in skips[: None if uncapped else _SKIPS_SHOWN]]
+    if hidden := len(skips) - len(notes):
+        notes.append(f"Checks were skipped for {plural(hidden, 'more reason')}: see -v.")
     # The dash keeps a file name from opening a line, where CI runners look for commands.
     return "\n  - ".join([" ".join(sentences), *notes])
 

@@ -14,8 +14,8 @@ from qlint.rules.common.voting import majority
 def kv_pair_missing(model: AiHub, context: Context) -> Iterator[Problem]:
     """A cache tensor lacks its other half: an `_in` its `_out`, or a key its value.
 
-    The runtime cannot carry that layer's cache from one step to the next. A prefill graph with
-    cache outputs and no cache inputs at all is fine.
+    The runtime cannot carry that layer's cache from one step to the next. A prefill variant
+    with cache outputs and no cache inputs at all is fine.
 
     Example metadata.yaml:
         model_files:
@@ -28,30 +28,21 @@ def kv_pair_missing(model: AiHub, context: Context) -> Iterator[Problem]:
       +       past_value_0_out: {shape: [2, 1, 1, 8], dtype: uint8}
     """
     decoders = context.derive(read_decoders, model)
-    for decoder in decoders:
-        reads_caches = any(cache.side == "in" for cache in decoder.caches)
-        layers: dict[tuple[str, str], list[Cache]] = defaultdict(list)
-        for cache in decoder.caches if decoder.graph.complete else ():
-            layers[cache.group, cache.layer].append(cache)
-        earlier_outputs = {
-            (cache.group, cache.layer)
-            for other in (decoders if reads_caches and _has_gaps(layers) else ())
-            if other.variant == decoder.variant and other.part.number < decoder.part.number
-            for cache in other.caches
-        }
-        for key, caches in layers.items():
+    reading = {each.variant for each in decoders for cache in each.caches if cache.side == "in"}
+    written: set[tuple[str, str, str]] = set()
+    for decoder in sorted(decoders, key=lambda each: each.part.number):
+        layers: dict[tuple[str, str, str], list[Cache]] = defaultdict(list)
+        for cache in decoder.caches:
+            layers[decoder.variant, cache.group, cache.layer].append(cache)
+        needed = ("in", "out") if decoder.variant in reading else ("out",)
+        for key, caches in layers.items() if decoder.graph.complete else ():
             # A layer that shares the cache of an earlier part only reads it.
-            sides = (
-                ("in",) if key in earlier_outputs else ("in", "out") if reads_caches else ("out",)
-            )
+            sides = ("in",) if key in written else needed
             present = {(cache.role, cache.side) for cache in caches}
             absent = [(r, s) for r in ("key", "value") for s in sides if (r, s) not in present]
             if absent:
-                yield _missing(caches, absent)
-
-
-def _has_gaps(layers: dict[tuple[str, str], list[Cache]]) -> bool:
-    return any(len(caches) < 4 for caches in layers.values())
+                yield _missing(caches, absent)._replace(group=(decoder.graph.at, *absent))
+        written.update(layers)
 
 
 def _missing(caches: list[Cache], absent: list[tuple[str, str]]) -> Problem:

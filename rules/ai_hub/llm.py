@@ -1,6 +1,7 @@
 """Reading the parts of an LLM: their caches, and the sizes that their tensors agree on."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -58,7 +59,24 @@ class Decoder(NamedTuple):
 def read_decoders(model: AiHub, context: Context) -> list[Decoder]:
     produced = {name for graph, _ in model.parts for name in graph.outputs}
     passed_on = produced & {name for graph, _ in model.parts for name in graph.inputs}
-    return [_decoder(graph, part, passed_on) for graph, part in model.parts]
+    decoders = [_decoder(graph, part, passed_on) for graph, part in model.parts]
+    parts: dict[tuple[int | None, int | None], set[int]] = defaultdict(set)
+    for each in decoders:
+        parts[each.tokens, each.context].add(each.part.number)
+    return [_adopt(each, parts) for each in decoders]
+
+
+def _adopt(decoder: Decoder, parts: dict[tuple[int | None, int | None], set[int]]) -> Decoder:
+    """An embedding has no mask to check its `cl` by. If it is alone, it joins who lacks it."""
+    is_alone = len(parts[decoder.tokens, decoder.context]) == 1 < decoder.part.of
+    if not is_alone or decoder.part.context is None or "attention_mask" in decoder.graph.inputs:
+        return decoder
+    lacking = [
+        context
+        for (tokens, context), numbers in parts.items()
+        if tokens == decoder.tokens and decoder.part.number not in numbers
+    ]
+    return decoder._replace(context=lacking[0]) if len(lacking) == 1 else decoder
 
 
 def _decoder(graph: Graph, part: Part, passed_on: set[str]) -> Decoder:

@@ -87,4 +87,7 @@ class Encodings(Model):
             output = re.sub(r"^past_key_values(?=\.\d+\.(?:key|value)$)", "present", name)
             output = re.sub("_in$", "_out", output)
             if output != name and output in firsts:
-                yield EncodingPair(self._encoding(entry), self._encoding(firsts[output]))
+                first, second = self._encoding(entry), self._encoding(firsts[output])
+                # An override may leave the grid to the converter.
+                if first.dtype != second.dtype or None not in (first.scale, second.scale):
+                    yield EncodingPair(first, second)

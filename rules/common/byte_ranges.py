@@ -108,7 +108,7 @@ def shard_total_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """A shard's tensors do not end at its declared size.
 
     Loaders compare that size with the file, and then trust every range inside it. `--fix`
-    corrects the size, unless the file on disk or the manifest's totals say that a tensor is lost.
+    raises the size. It lowers it only if the file or the manifest's totals show no tensor lost.
 
     Example ndarray-cache.json:
       - {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 3, "records": [
@@ -141,6 +141,6 @@ def _doubt_about_total(layout: ShardLayout, model: Model, context: Context) -> s
         return "mend the shard's offsets first"
     if found and found.state.size == layout.end:
         return None
-    if (layout.end or 0) < (shard.size or 0) and (model.totals_exceed_entries or not layout.last):
-        return "a tensor seems to be missing from the end of this shard"
+    if (layout.end or 0) < (shard.size or 0) and not model.is_whole:
+        return "either the total is wrong, or a tensor is missing from the end of this shard"
     return None

@@ -24,6 +24,7 @@ config_mismatch = declare_rule(
       + {"quantization": "q0f16", "model_config": {"hidden_size": 8}}
     """,
     stage=Stage.HINTS,
+    needs="config",
 )
 
 # Vision towers and encoders number layers of their own, so only known text models count.

@@ -15,7 +15,7 @@ def _note_pointers(context: Context) -> None:
     context.skip("deep", "Payloads are Git LFS pointers", "--deep checks")
 
 
-@rule("checksum-mismatch", "error", stage=Stage.HINTS, deep=True)
+@rule("checksum-mismatch", "error", stage=Stage.HINTS, deep=True, needs="payloads")
 def checksum_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """With `--deep`: a payload's MD5 is not the one in the manifest.
 
@@ -66,7 +66,7 @@ def _md5s(ranges: Ranges, context: Context) -> list[str]:
     return [each.hexdigest() for each in hashes]
 
 
-@rule("payload-non-finite", "warning", stage=Stage.HINTS, deep=True)
+@rule("payload-non-finite", "warning", stage=Stage.HINTS, deep=True, needs="payloads")
 def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
     """With `--deep`: a float tensor holds NaN or Infinity.
 

@@ -24,7 +24,7 @@ def size_advice(actual: int, declared: int) -> str:
     return "the file was re-saved as text, or comes from another export"
 
 
-@rule("payload-missing", "error", stage=Stage.CONSEQUENCES)
+@rule("payload-missing", "error", stage=Stage.CONSEQUENCES, needs="payloads")
 def payload_missing(model: Model, context: Context) -> Iterator[Problem]:
     """Some of a manifest's payload files are there, and others are not.
 
@@ -48,13 +48,21 @@ def payload_missing(model: Model, context: Context) -> Iterator[Problem]:
         names = listing([quote(each.path) for each in missing[:3]], total=len(missing))
         count = f"{len(missing)} of {plural(total, 'payload')}"
         verb = "is" if len(missing) == 1 else "are"
-        yield Problem(
-            missing[0].at,
-            f"{count} {verb} missing: {names}" if total > 1 else f"the payload {names} is missing",
-            help=_rename_advice(presence, context) or "add the files, or export the model again",
-            file=missing[0].file,
-            subject=count,
+        message = (
+            f"{count} {verb} missing: {names}" if total > 1 else f"the payload {names} is missing"
         )
+        advice = _rename_advice(presence, context) or "add the files, or export the model again"
+        # One finding, of which each file can still be ignored or baselined by itself.
+        for each in missing:
+            yield Problem(
+                each.at,
+                message,
+                advice,
+                file=each.file,
+                subject=each.path,
+                group="missing",
+                sums_up=True,
+            )
 
 
 def _rename_advice(presence: Presence, context: Context) -> str | None:
@@ -76,7 +84,7 @@ def _rename_advice(presence: Presence, context: Context) -> str | None:
     return None
 
 
-@rule("payload-size-mismatch", "error", stage=Stage.CONSEQUENCES)
+@rule("payload-size-mismatch", "error", stage=Stage.CONSEQUENCES, needs="payloads")
 def payload_size_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """A payload file is shorter or longer than the manifest says.
 
@@ -110,7 +118,7 @@ def payload_size_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             )
 
 
-@rule("payload-not-downloaded", "error", stage=Stage.CONSEQUENCES)
+@rule("payload-not-downloaded", "error", stage=Stage.CONSEQUENCES, needs="payloads")
 def payload_not_downloaded(model: Model, context: Context) -> Iterator[Problem]:
     """Under `--payloads require`, a payload is only a Git LFS pointer.
 
@@ -140,7 +148,7 @@ def payload_not_downloaded(model: Model, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("payload-unreadable", "error", stage=Stage.CONSEQUENCES)
+@rule("payload-unreadable", "error", stage=Stage.CONSEQUENCES, needs="payloads")
 def payload_unreadable(model: Model, context: Context) -> Iterator[Problem]:
     """A payload cannot be opened, or is a damaged `.npy` file.
 

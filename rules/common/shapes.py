@@ -26,6 +26,7 @@ op_shape_mismatch = declare_rule(
       +   "y": {"n": 1, "k": 4, "h": 1, "w": 1}}}
     """,
     stage=Stage.CONSEQUENCES,
+    needs="graph",
 )
 
 

@@ -50,7 +50,7 @@ def _unused(model: Espresso) -> list[str]:
     return [name for name in model.names if name not in used]
 
 
-@rule("blob-missing-shape", "error", on=Espresso)
+@rule("blob-missing-shape", "error", on=Espresso, needs="graph")
 def blob_missing_shape(model: Espresso, context: Context) -> Iterator[Problem]:
     """The `.net` uses a blob that has no shape.
 
@@ -88,7 +88,7 @@ def blob_missing_shape(model: Espresso, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("blob-unused", "warning", on=Espresso, stage=Stage.RELATIONS)
+@rule("blob-unused", "warning", on=Espresso, stage=Stage.RELATIONS, needs="graph")
 def blob_unused(model: Espresso, context: Context) -> Iterator[Problem]:
     """No layer of the `.net` uses a blob that has a shape.
 

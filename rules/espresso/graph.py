@@ -34,7 +34,7 @@ def layers_do_not_fit(model: Espresso, context: Context) -> Iterator[Problem]:
             severity=conflict.severity,
             on_key=axis is None,
             subject=name,
-            covers=tuple(each.at for each, _ in conflicts),
+            covers=(*(each.at for each, _ in conflicts), *(b.tensor.at for b in conflict.suspects)),
         )
 
 

@@ -55,7 +55,7 @@ def weights_file_size(model: Espresso, context: Context) -> Iterator[Problem]:
     yield Problem(("storage",), message, help=advice, file=model.net.file, covers=("weights",))
 
 
-@rule("weights-mismatch", "error", on=Espresso, stage=Stage.CONSEQUENCES + 1)
+@rule("weights-mismatch", "error", on=Espresso, stage=Stage.CONSEQUENCES + 1, needs="payloads")
 def weights_mismatch(model: Espresso, context: Context) -> Iterator[Problem]:
     """The `.weights` file lacks a blob that a layer cites, or has it at the wrong size.
 

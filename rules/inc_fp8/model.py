@@ -70,7 +70,9 @@ class Calibration(Model):
         """The live slots that are not plainly one positive number. Most files have none."""
         return [
             slot
-            for slot in self.live_slots()
+            for node in self.nodes.values()
+            if not node.is_plain()
+            for slot in node.live_slots(self.is_scale)
             if type(slot.value) is not float or not 0 < slot.value < inf
         ]
 

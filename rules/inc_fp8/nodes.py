@@ -1,6 +1,7 @@
 """One module's record, and which of its slots affect inference."""
 
 from collections.abc import Iterator
+from math import inf
 from typing import Any, NamedTuple
 
 from qlint.api import Path
@@ -75,6 +76,20 @@ class Node:
         for name, value in self.params.items():
             for step, part in value.items() if isinstance(value, dict) else [(None, value)]:
                 yield self._slot(part, ("params", name) if step is None else ("params", name, step))
+
+    def is_plain(self) -> bool:
+        """A quick test that no live slot holds anything but one positive number."""
+        values = list(self.params.values())
+        if self.kind != EXPERT:
+            values += self.inputs
+            if self.outputs is not None:
+                values += self.outputs if type(self.outputs) is list else [self.outputs]
+        for value in values:
+            while type(value) is list and len(value) == 1:
+                value = value[0]
+            if type(value) is not float or not 0 < value < inf:
+                return False
+        return True
 
     def _slot(self, value: Any, steps: Path) -> Slot:
         while type(value) is list and len(value) == 1:

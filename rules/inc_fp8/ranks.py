@@ -11,7 +11,7 @@ from qlint.rules.inc_fp8.model import NODES, Calibration
 Outline = frozenset[tuple[str, tuple[int, int, int]]]
 
 
-@rule("rank-missing", "error", on=Calibration)
+@rule("rank-missing", "error", on=Calibration, needs="ranks")
 def rank_missing(model: Calibration, context: Context) -> Iterator[Problem]:
     """Some ranks of a distributed run are absent from the folder.
 
@@ -41,7 +41,7 @@ def rank_missing(model: Calibration, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("rank-mismatch", "warning", on=Calibration, stage=Stage.RELATIONS)
+@rule("rank-mismatch", "warning", on=Calibration, stage=Stage.RELATIONS, needs="ranks")
 def rank_mismatch(model: Calibration, context: Context) -> Iterator[Problem]:
     """The ranks of a run differ in their nodes, or in the number of slots of a node.
 

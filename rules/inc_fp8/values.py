@@ -55,8 +55,10 @@ def zero_range(model: Calibration, context: Context) -> Iterator[Problem]:
     for slot in model.unusual_slots if model.is_measurement else ():
         is_moe_output = model.nodes[slot.node].kind in MOE_KINDS and str(slot.at[2])[:3] == "out"
         # One idle channel is normal, so a vector counts only if it is 0 throughout.
-        is_zero = slot.value != [] and _first_failing(slot, lambda number: number == 0) is None
-        if is_zero and not is_moe_output:
+        is_zero = _first_failing(slot, lambda number: number == 0) is None
+        # An expert of its own module is 0 on every rank but the one that hosts it.
+        is_idle_expert = ".experts.*." in name_pattern(slot.node) and slot.at[2] != "params"
+        if is_zero and not is_moe_output and not is_idle_expert:
             by_node.setdefault(slot.node, []).append(slot)
     for name, slots in by_node.items():
         yield Problem(

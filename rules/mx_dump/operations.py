@@ -62,7 +62,7 @@ def _binary(name: str, last_word: str, left: Entry, right: Entry, output: Tensor
     first, second = left.tensor, right.tensor
     operands = (first, second, output)
     elementwise = Operation("elementwise operation", name, operands, _unbroadcast(operands, skip=0))
-    if last_word.startswith(("add", "mul")):
+    if re.match(r"(?:add|mul|mult|multiply)(?![a-z])", last_word):
         return elementwise
     ties = [[(first, -1), (second, -2)], [(first, -2), (output, -2)], [(second, -1), (output, -1)]]
     is_matrix = min(len(_shape(first)), len(_shape(second))) >= 2  # a vector drops an axis
@@ -73,6 +73,8 @@ def _binary(name: str, last_word: str, left: Entry, right: Entry, output: Tensor
     product = Operation("matmul", name, operands, conflict, factors=factors)
     # Some shapes fit both kinds, so emulated operands decide.
     is_emulated = left.meta["is_emulated"] or right.meta["is_emulated"]
+    if len(set(map(_shape, operands))) == 1 and product.conflict is not None:
+        return elementwise
     return product if is_emulated or elementwise.conflict is not None else elementwise
 
 

@@ -22,6 +22,8 @@ _PACKED_NAMES = {
     "mlx": (".scales",),
     "mxfp4": ("_blocks", ".blocks"),
     "bitsandbytes": (".SCB", ".absmax"),
+    "fp8": ("_scale_inv", "scale"),
+    "compressed-tensors": ("_packed", "_scale", ".compressed"),
 }
 _SURELY_PACKED = (".qweight", ".SCB", ".weight.absmax", ".weight_packed", ".weight_scale_inv")
 _SHARED_SETTINGS = ("bits", "group_size", "desc_act", "sym", "mode")

@@ -11,7 +11,7 @@ from qlint.rules.safetensors.model import WEIGHT_MAP, Index, read_headers
 _OVERHEAD_PER_TENSOR, _OVERHEAD_PER_SHARD = 1 << 10, 1 << 16
 
 
-@rule("index-header-mismatch", "error", on=Index, stage=Stage.VALUES + 1)
+@rule("index-header-mismatch", "error", on=Index, stage=Stage.VALUES + 1, needs="payloads")
 def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
     """The index maps a tensor to a shard that does not hold it.
 
@@ -54,7 +54,7 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
                 )
 
 
-@rule("total-size-mismatch", "warning", on=Index, stage=Stage.CONSEQUENCES)
+@rule("total-size-mismatch", "warning", on=Index, stage=Stage.CONSEQUENCES, needs="payloads")
 def total_size_mismatch(index: Index, context: Context) -> Iterator[Problem]:
     """`total_size` fits neither the shards' headers, nor the sizes of their files or pointers.
 

@@ -63,7 +63,7 @@ def index_stale(index: Index, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("shard-unreferenced", "warning", on=Index, stage=Stage.RELATIONS)
+@rule("shard-unreferenced", "warning", on=Index, stage=Stage.RELATIONS, needs="payloads")
 def shard_unreferenced(index: Index, context: Context) -> Iterator[Problem]:
     """A weight file lies beside a complete set of shards, and no index names it.
 

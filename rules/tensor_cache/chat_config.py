@@ -41,7 +41,9 @@ def chat_config_mismatch(cache: TensorCache, context: Context) -> Iterator[Probl
     differences = [
         _hidden_size_difference(cache, config, mode, context),
         layer_count_difference(cache.tensors, config, _MODEL),
-        _mode_difference(cache, mode, "-b16" in context.name) if mode else None,
+        _mode_difference(cache, mode, "-b16" in context.name)
+        if mode
+        else _fp8_difference(cache, config),
     ]
     yield from disagreement(CONFIG_NAME, differences)
 
@@ -63,6 +65,18 @@ def _hidden_size_difference(
         fits = width == declared.value
     says, has = f"hidden size {declared.value}", f"hidden size {width}"
     return None if fits else Difference(says, has, embedding.dimension_at(-1), declared.at)
+
+
+def _fp8_difference(cache: TensorCache, config: Any) -> Difference | None:
+    declared = config.get("quantization")
+    if isinstance(declared, str) and declared.startswith(("e4m3", "e5m2", "fp8")):
+        for weight, scale in find_pairs(cache.tensors):
+            if weight and scale and weight.dtype == "uint32" and grouped_axis(weight, scale):
+                says = f"quantization {declared}"
+                return Difference(
+                    says, "weights quantized in groups", weight.dtype_at, ("quantization",)
+                )
+    return None
 
 
 def _mode_difference(cache: TensorCache, mode: Mode, is_relabelled: bool) -> Difference | None:

@@ -1,5 +1,6 @@
 """Rules about the totals that MLC writes into `metadata`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 
@@ -32,7 +33,10 @@ def _can_fix_total(cache: TensorCache, context: Context) -> bool:
     skips_a_number = listed != numbered and all("params_shard_" in name for name in listed)
     lost_shard = f"params_shard_{len(listed)}.bin" in files - listed or skips_a_number
     has_holes = context.derive(analyse_layout, cache).has_holes
-    suspicious = cache.totals_exceed_entries and (lost_shard or has_holes)
+    counts_more = cache.metadata.get("ParamSize", 0) > len(cache.tensors) or (
+        cache.metadata.get("ParamBytes", 0) > (cache.decoded_bytes or 0)
+    )
+    suspicious = counts_more and (lost_shard or has_holes)
     return not _seems_to_lack_tensors(cache) and not suspicious
 
 
@@ -81,7 +85,7 @@ def _positional_problem(
     if declared is not None and first_absent < declared:
         message = f"{key} is {declared}, but there is no {absent}"
         return Problem(("metadata", key), message, help="loading fails there", severity="error")
-    if first_absent < len(tensors) and (declared is not None or prefix == "param" or first_absent):
+    if first_absent < len(tensors) and (declared is not None or len(cache.positional) == 1):
         after = tensors[min(index for index in tensors if index > first_absent)]
         message = f"there is a {quote(after.name)}, but no {absent}"
         return Problem(after.name_at, message, help="loaders stop at the first gap")
@@ -107,7 +111,7 @@ def param_bytes_mismatch(cache: TensorCache, context: Context) -> Iterator[Probl
            "nbytes": 8, "byteOffset": 0}]}]}
     """
     declared, actual = cache.metadata.get("ParamBytes"), cache.decoded_bytes
-    if actual is None or declared in (None, actual) or context.reported("sizes"):
+    if actual is None or declared in (None, actual) or context.reported("sizes", "names"):
         return
     if "-b16" in context.name:
         return  # the twin keeps the float32 total, and no longer says which tensors were float32
@@ -115,10 +119,15 @@ def param_bytes_mismatch(cache: TensorCache, context: Context) -> Iterator[Probl
     at = ("metadata", "ParamBytes")
     if not _is_countable(cache, context):
         return
-    if odd := _relabelled_tensor(cache, actual - declared):
-        if not context.reported(odd.dtype_at):
-            advice = f"it would fit if {quote(odd.name)}, the only float32 tensor, were 16-bit"
-            yield Problem(odd.dtype_at, message, help=advice, related=(Related(at, "the total"),))
+    suspects = _relabelled_tensors(cache, actual - declared)
+    if context.reported(*(tensor.dtype_at for tensor in suspects)):
+        return
+    dtypes = Counter(tensor.dtype for tensor in cache.tensors)
+    if odd := next((tensor for tensor in suspects if dtypes[tensor.dtype] == 1), None):
+        advice = f"{quote(odd.name)}, the only {odd.dtype} tensor, accounts for the difference"
+        yield Problem(odd.dtype_at, message, help=advice, related=(Related(at, "the total"),))
+    elif suspects:
+        yield Problem(at, message, help="some tensor's dtype may be wrong: float16 or float32")
     else:
         advice = _LOST if _seems_to_lack_tensors(cache) else _STALE
         yield Problem(
@@ -126,11 +135,13 @@ def param_bytes_mismatch(cache: TensorCache, context: Context) -> Iterator[Probl
         )
 
 
-def _relabelled_tensor(cache: TensorCache, excess: float) -> Tensor | None:
-    """Changing float16 to halved float32 keeps a tensor's nbytes, and shows only in the total."""
+def _relabelled_tensors(cache: TensorCache, excess: float) -> list[Tensor]:
+    """A change between float16 and halved float32 keeps nbytes, and shows only in the total."""
     halved = [tensor for tensor in cache.tensors if tensor.stored_as == "bfloat16"]
-    is_lone = len(halved) == 1 and len(cache.tensors) >= _ENOUGH_TO_STAND_OUT
-    return halved[0] if is_lone and halved[0].nbytes == excess else None
+    if not halved or len(cache.tensors) < _ENOUGH_TO_STAND_OUT:
+        return []
+    narrow = [tensor for tensor in cache.tensors if tensor.dtype in ("float16", "bfloat16")]
+    return [tensor for tensor in (halved if excess > 0 else narrow) if tensor.nbytes == abs(excess)]
 
 
 @rule("bits-per-param-mismatch", "note", on=TensorCache, stage=Stage.CONSEQUENCES)

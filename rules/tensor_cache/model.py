@@ -30,9 +30,9 @@ class TensorCache(PackedModel):
             for key, value in context.members(("metadata",)).items()
             if context.valid(("metadata", key))
         }
-        self.totals_exceed_entries = self.metadata.get("ParamSize", 0) > len(self.tensors) or (
-            "ParamBytes" in self.metadata
-            and self.metadata["ParamBytes"] > (self.decoded_bytes or 0)
+        counted = [value for key, value in self.metadata.items() if key.endswith("ParamSize")]
+        self.is_whole = (bool(counted) and sum(counted) == len(self.tensors)) or (
+            self.metadata.get("ParamBytes", -1) == self.decoded_bytes
         )
 
     def _add_shard(self, at: Path, context: Context) -> None:

@@ -72,10 +72,21 @@ def packed_pairs(tensors: Sequence[Tensor], context: Context) -> Iterator[Packed
                 yield PackedWeight(
                     scheme, weight, expected=(_scale_for(weight, scale, usual_axis),)
                 )
+            elif scheme.endswith("_ft") and (expected := _per_output_scale(weight, scale)):
+                yield PackedWeight(scheme, weight, expected=(expected,))
         elif scale:
             yield PackedWeight(scheme, scale, (scale.name.replace(".q_scale", ".q_weight"),))
         elif weight and "int" in (weight.dtype or "") and not scheme.startswith("e5m2"):
             yield PackedWeight(scheme, weight, (weight.name.replace(".q_weight", ".q_scale"),))
+
+
+def _per_output_scale(weight: Tensor, scale: Tensor) -> Expected | None:
+    """The `_ft` modes pack two outputs into each int8, and keep one scale for each output."""
+    shape, scales = weight.shape or (), scale.shape or ()
+    if weight.dtype != "int8" or len(shape) != 2 or "_shard-" in weight.name:
+        return None
+    is_odd_width = scales[-1:] == (2 * shape[1] - 1,)
+    return Expected(scale, (scales[0] if len(scales) == 2 else 1, 2 * shape[1] - is_odd_width))
 
 
 def _scale_for(weight: Tensor, scale: Tensor, axis: int) -> Expected:

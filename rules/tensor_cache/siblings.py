@@ -42,7 +42,7 @@ def manifest_missing(orphan: Orphan, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("twin-mismatch", "warning", on=TensorCache, stage=Stage.HINTS)
+@rule("twin-mismatch", "warning", on=TensorCache, stage=Stage.HINTS, needs="twin")
 def twin_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
     """The `-b16` twin of a cache, or its copy under the other file name, disagrees with it.
 

@@ -36,6 +36,7 @@ Q = "quantization_parameters"
         ({f"{KEY_IN}/shape/0": 0}, [f"W empty-dimension {KEY_IN}/shape/0"]),
         ({f"{KEY_OUT}/shape/3": 2}, [f"E kv-shape-mismatch {KEY_OUT}/shape/3"]),
         ({f"{KEY_OUT}/shape": [4, 8]}, [f"E kv-shape-mismatch {KEY_OUT}/shape"]),
+        ({f"{SECOND}/outputs": {}}, [f"E kv-pair-missing {SECOND}/inputs/past_key_0_in"]),
         ({KEY_OUT: DELETE}, [f"E kv-pair-missing {KEY_IN}"]),
         ({f"{KEY_OUT}/dtype": DELETE}, [f"E schema-violation {KEY_OUT}"]),
         ({f"{MASK}/shape/3": 32}, [f"E graph-name-mismatch {MASK}/shape/3"]),
@@ -128,3 +129,8 @@ def test_genie_config(changes, pointer):
     graph = "ar16_cl64_2_of_2" if pointer else "ar16_cl64_1_of_2"
     expected = [f"W config-mismatch {NAME}#/components/{graph}{pointer}"]
     assert found("genie_config.json") == ([] if pointer is None else expected)
+
+
+def test_an_embedding_with_a_wrong_context_is_one_finding():
+    names = {"ar1_cl64_1_of_2": "ar1_cl46_1_of_2", "ar1_cl64_2_of_2": "ar1_cl64_2_of_2"}
+    assert found_in(NAME, renamed(names)) == ["E graph-name-mismatch /components/ar1_cl46_1_of_2"]

@@ -33,6 +33,7 @@ OUT = "/activation_encodings/past_key_0_out/0"
         ({f"{ITEM}/is_symmetric": True}, f"N symmetric-offset {ITEM}/is_symmetric"),
         ({f"{ITEM}/bitwidth": 64}, f"E schema-violation {ITEM}/bitwidth"),
         ({"/param_encodings/w1": {"bitwidth": 8}}, "E schema-violation /param_encodings/w1"),
+        ({OUT: {"bitwidth": 8}}, None),
         ({f"{OUT}/scale": 0.5}, f"W io-pair-mismatch {OUT}/scale"),
     ],
 )

@@ -88,3 +88,11 @@ def test_paths_may_start_from_a_parent_but_not_from_outside_the_tree(monkeypatch
     assert found("run/index") == ["E payload-missing run/index/dump.json#/y/hex"]
     monkeypatch.chdir("run")
     assert (found(), skipped()) == ([], {"index/dump.json": ["payloads"]})
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"), [("multihead", ([4, 64], [64, 32], [4, 32])), ("residual", ([4, 64],) * 3)]
+)
+def test_neither_a_prefix_nor_emulation_makes_an_operation_what_it_is_not(name, shapes):
+    dump = dumped(f"{name}.input", shapes[0], -1) | dumped(f"{name}.other", shapes[1])
+    assert found_in(NAME, dump | dumped(f"{name}.output", shapes[2])) == []

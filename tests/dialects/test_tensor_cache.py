@@ -35,6 +35,10 @@ NORM, WEIGHT, SCALE, *_, LAST = (f"/records/2/records/{n}" for n in range(6))
             [f"W param-bytes-mismatch {FIRST}/dtype"],
         ),
         ({f"{NORM}/format": "zip"}, [f"W schema-violation {NORM}/format"]),
+        (
+            {f"{NORM}/dtype": "float32", f"{NORM}/format": "f32-to-bf1"},
+            [f"E schema-violation {NORM}/format"],
+        ),
         ({f"{NORM}/dtype": "fp16"}, [f"E unknown-dtype {NORM}/dtype"]),
         ({f"{NORM}/dtype": "f16"}, [f"W unknown-dtype {NORM}/dtype"]),
         ({f"{NORM}/byteOffset": 4}, [f"E offset-not-contiguous {NORM}/byteOffset"]),
@@ -137,6 +141,7 @@ def test_positional_names(indexes, declared, expected):
     [
         ({}, None),
         ({"/quantization": "a_mode_of_the_future"}, None),
+        ({"/quantization": "e4m3_e4m3_f16"}, "/records/1/records/1/dtype"),
         ({"/quantization": "q0f16"}, "/records/1/records/2/dtype"),
         ({"/quantization": "q4f32_1"}, "/records/1/records/2/dtype"),
         ({"/quantization": "q4f16_0"}, "/records/1/records/2/dtype"),
@@ -194,3 +199,17 @@ def test_deep_checks():
         f"E checksum-mismatch {NAME}#/records/2/md5sum",
         f"E checksum-mismatch {NAME}#/records/3/md5sum",
     ]
+
+
+@pytest.mark.parametrize(("outputs", "is_wrong"), [(32, False), (31, False), (30, True)])
+def test_the_ft_layout(outputs, is_wrong):
+    write({"mlc-chat-config.json": {"quantization": "q4f16_ft"}})
+    cache = cache_of([("a.q_weight", [64, 16], "int8"), ("a.q_scale", [1, outputs], "float16")])
+    assert (
+        found_in(NAME, cache) == ["E quant-shape-mismatch /records/0/records/1/shape/1"] * is_wrong
+    )
+
+
+def test_numbered_names_are_not_always_positional():
+    names = ["conv_1", "conv_2", "fc_0", "fc_2"]
+    assert found_in(NAME, cache_of([(name, [2], "int8") for name in names])) == []
