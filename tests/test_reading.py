@@ -111,6 +111,9 @@ DAMAGED = [
     ("a.txt", f"<<<<<<< HEAD\n{CACHE}", "syntax-error", "merge conflict"),
     ("a.txt", CACHE.replace(": 0\n", ": 0,\n", 1), "syntax-error", "trailing comma"),
     ("a.json", f"// weights\n{CACHE}", "syntax-error", "comments"),
+    ("a.json", f"```json\n{CACHE}\n```\n", "syntax-error", "code fence"),
+    ("a.json", CACHE[1:], "syntax-error", "more text"),
+    ("a.yaml", "#" * 900 + f"\n{HEAD}b: *b", "syntax-error", "no anchor"),
     ("a.json", CACHE * 2, "syntax-error", "more text"),
     ("a.json", CACHE.replace('"', "'"), "syntax-error", "double quotes"),
     ("a.json", CACHE.replace("norm", "nörm").encode("cp1252"), "syntax-error", "bad encoding"),
@@ -152,6 +155,13 @@ def test_every_truncation_is_called_one():
 
 def test_brackets_in_strings_are_not_nesting():
     assert found_in("a.json", {**tensor_cache(), "note": '[{\\"' * 300}) == []
+
+
+def test_validation_gives_up_on_a_flood():
+    assert found_in("tensor-cache.json", {"records": [1] * 50_001}) == [
+        "E input-too-large",
+        "E schema-violation /records/0",
+    ]
 
 
 def test_the_size_limit_is_configurable():

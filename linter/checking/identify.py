@@ -11,7 +11,7 @@ from qlint.problem import Skipped, Unreadable
 from qlint.reading import limits
 from qlint.reading.decoding import Codec, decode
 from qlint.reading.document import Document
-from qlint.reading.files import lfs_size, open_regular, read_regular, regular_size
+from qlint.reading.files import lfs_size, open_regular, read_regular
 from qlint.reading.parsing import parse, unparsed
 
 _NOT_A_MANIFEST = "not a manifest"
@@ -40,49 +40,57 @@ def identify(
         if header:
             return [(header, by_name)]
 
-    if job.content is None and (size := regular_size(job.path)) > HEAD_BYTES:
-        with open_regular(job.path) as file:
-            head = file.read(HEAD_BYTES)
-        if not claimed and not could_be_text(head):
-            raise Skipped(_NOT_A_MANIFEST)
-        if size > config.max_manifest_mib * 2**20:
-            return _too_large(size, config, claimed or next(iter(detector.by_markers(head)), None))
-    raw = read_regular(job.path) if job.content is None else job.content
-    if len(raw) > config.max_manifest_mib * 2**20:
-        return _too_large(len(raw), config, claimed or next(iter(detector.by_markers(raw)), None))
+    size, head = _look_at(job)
     # The head nearly always settles it, and spares a search of the whole file for each marker.
-    candidates = (
-        [] if certain else detector.by_markers(raw[:HEAD_BYTES]) or detector.by_markers(raw)
-    )
-    if not claimed and not candidates:
+    candidates = [] if certain else detector.by_markers(head)
+    if claimed and (pointer_size := lfs_size(head)) is not None:
+        return [(unparsed(_lfs_pointer(pointer_size), decode(head)), claimed)]
+    if size > config.max_manifest_mib * 2**20:
+        return [(unparsed(_too_large(size, config)), _require(claimed, *candidates))]
+    if not claimed and not candidates and (size <= len(head) or not could_be_text(head)):
         raise Skipped(_NOT_A_MANIFEST)
-    pointer_size = lfs_size(raw[:1024])
+    raw = read_regular(job.path) if job.content is None else job.content
+    if not certain and not candidates:
+        candidates = detector.by_markers(raw)
+        _require(claimed, *candidates)
     decoded = decode(raw)
     del raw  # a large file must not be held twice while it is parsed
-    if claimed and pointer_size is not None:
-        return [(unparsed(_lfs_pointer(pointer_size), decoded), claimed)]
-
     documents = parse(decoded, name, json_only=name.lower().endswith(detector.own_suffixes))
-    if not certain and not _all_detected(candidates, documents):
-        candidates = detector.by_markers(decoded.text.encode())
+    if certain:
+        return [(each, certain) for each in documents if each.data is not None] or [
+            (documents[0], certain)
+        ]
+    if found := _detected(documents, candidates):
+        return found
+    candidates = detector.by_markers(decoded.text.encode())
     if not documents[0].parsed:
-        is_yaml = not name.lower().endswith(".json")
-        claimed = claimed or by_remains(candidates, decoded.text, is_yaml=is_yaml)
-    # A name speaks for a file, not for each of several documents in it.
-    fallback = claimed if certain or len(documents) == 1 else None
-    found = [
+        is_json = name.lower().endswith((".json", *detector.own_suffixes))
+        claimed = claimed or by_remains(candidates, decoded.text, is_json=is_json)
+    return _detected(documents, candidates) or [(documents[0], _require(claimed))]
+
+
+def _look_at(job: Job) -> tuple[int, bytes]:
+    """The file's size, and its head."""
+    if job.content is not None:
+        return len(job.content), job.content[:HEAD_BYTES]
+    with open_regular(job.path) as file:
+        return os.fstat(file.fileno()).st_size, file.read(HEAD_BYTES)
+
+
+def _require(*dialects: Dialect | None) -> Dialect:
+    for dialect in filter(None, dialects):
+        return dialect
+    raise Skipped(_NOT_A_MANIFEST)
+
+
+def _detected(
+    documents: list[Document], candidates: list[Dialect]
+) -> list[tuple[Document, Dialect]]:
+    return [
         (document, dialect)
         for document in documents
-        if document.data is not None or len(documents) == 1
-        if (dialect := (document.parsed and by_content(candidates, document.data)) or fallback)
+        if document.data is not None and (dialect := by_content(candidates, document.data))
     ]
-    if not found and not claimed:
-        raise Skipped(_NOT_A_MANIFEST)
-    return found or [(documents[0], dialect) for dialect in [claimed] if dialect]
-
-
-def _all_detected(candidates: list[Dialect], documents: list[Document]) -> bool:
-    return all(each.parsed and by_content(candidates, each.data) for each in documents)
 
 
 def _extract(
@@ -104,16 +112,11 @@ def _extract(
     return document
 
 
-def _too_large(
-    size: int, config: Config, dialect: Dialect | None
-) -> list[tuple[Document, Dialect]]:
-    if dialect is None:
-        raise Skipped(_NOT_A_MANIFEST)
-    failure = limits.too_large(
+def _too_large(size: int, config: Config) -> Unreadable:
+    return limits.too_large(
         f"the file has {size} bytes, and the limit is {config.max_manifest_mib} MiB",
         help="raise max-manifest-mib in the configuration",
     )
-    return [(unparsed(failure), dialect)]
 
 
 def _lfs_pointer(size: int) -> Unreadable:

@@ -14,6 +14,7 @@ from qlint.errors import reason
 from qlint.problem import Raised
 from qlint.reading.decoding import Decoded
 from qlint.reading.document import Document
+from qlint.reading.limits import GAVE_UP
 
 
 class Manifest(NamedTuple):
@@ -22,7 +23,7 @@ class Manifest(NamedTuple):
     config: Config
     context: Context
     neighbours: DiskNeighbours
-    #: None if the document did not parse.
+    #: None if the document did not parse, or is too broken to validate.
     model: Model | None
     #: What the reader and the schema found.
     raised: list[Raised]
@@ -75,7 +76,7 @@ def _prepare(
         deep=session.options.deep,
         header_bytes=document.header_bytes,
     )
-    model = _build(dialect, context) if document.parsed else None
+    model = _build(dialect, context) if document.parsed and GAVE_UP not in from_schema else None
     raised = document.faults + from_schema
     return Manifest(document, dialect, config, context, neighbours, model, raised)
 

@@ -55,17 +55,17 @@ def by_content(candidates: Iterable[Dialect], data: Any) -> Dialect | None:
     return None
 
 
-def by_remains(candidates: Iterable[Dialect], text: str, *, is_yaml: bool) -> Dialect | None:
+def by_remains(candidates: Iterable[Dialect], text: str, *, is_json: bool) -> Dialect | None:
     """For text that does not parse: the markers must stand as keys, not merely as words."""
-    opening = r"(?:\s|(?://|#|<{7}).*|/\*(?s:.*?)\*/)*?"
-    bracketed = re.match(opening + r"[{\[]", text[:1000]) is not None
+    preamble = r"(?:\s|(?://|#|<{7}|```).*\n|/\*[^*]*\*+(?:[^/*][^*]*\*+)*/)*"
+    bracketed = is_json or re.match(preamble + r"[{\[]", text[:1000]) is not None
 
     def has_key(key: str, first: bool) -> bool:
         if bracketed:
             return re.search(rf"{re.escape(key)}[\"'\u201d]?\s*:", text) is not None
         indent = "" if first else "[ \t{,]"
         pattern = rf"(?m){indent or '^'}[\"']?{re.escape(key)}[\"']?:"
-        return is_yaml and re.search(pattern, text) is not None
+        return re.search(pattern, text) is not None
 
     for dialect in candidates:
         for group in dialect.markers:

@@ -55,6 +55,8 @@ def _cause(complaint: str, rest: str, position: int) -> tuple[str, str | None]:
         return "the file holds binary data (NUL bytes), not JSON", None
     if rest.lower().startswith(("<!doctype", "<html")):
         return "the file is a web page, not JSON", "download the raw file"
+    if rest.startswith("```"):
+        return "the file holds a Markdown code fence", "delete the lines of backticks"
     if re.match(r",\s*[\]}]", rest) or "trailing comma" in complaint:
         return "JSON allows no trailing comma", "delete the comma"
     if rest.startswith(("//", "/*", "#")):

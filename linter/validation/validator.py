@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 
 from qlint.errors import UsageError
 from qlint.problem import Raised
+from qlint.reading.limits import GAVE_UP, MAX_SCHEMA_ERRORS
 from qlint.validation.schemas import closed_copy, load_local_reference
 
 
@@ -39,7 +41,10 @@ class SchemaValidator:
         if not valid:
             from qlint.validation.violations import violations
 
-            raised += violations(self._native.iter_errors(instance), self.schema, data, instance)
+            errors = list(islice(self._native.iter_errors(instance), MAX_SCHEMA_ERRORS + 1))
+            raised += violations(errors, self.schema, data, instance)
+            if len(errors) > MAX_SCHEMA_ERRORS:
+                return [*raised, GAVE_UP]
         if not self._closed.is_valid(instance):
             from qlint.validation.spelling import misspelled_keys
 

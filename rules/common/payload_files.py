@@ -1,16 +1,12 @@
 """Rules that hold payload files against the manifest. They read sizes and headers only."""
 
-import io
 import posixpath
-import warnings
 from collections.abc import Iterator
-from math import prod
 
 from qlint.api import Context, Model, Payload, Problem, Stage, listing, plural, quote, rule, show
 from qlint.rules.common.layout import analyse_layout
+from qlint.rules.common.npy import HEAD_BYTES, npy_damage
 from qlint.rules.common.presence import Found, Presence, locate_payloads
-
-_NPY_HEAD_BYTES = 1 << 14
 
 
 def _present(model: Model, context: Context) -> Iterator[tuple[Payload, Found]]:
@@ -167,28 +163,7 @@ def payload_unreadable(model: Model, context: Context) -> Iterator[Problem]:
         if found.state.kind == "unreadable":
             why = f"cannot be read: {found.state.reason}"
         elif found.state.kind == "file" and payload.path.endswith(".npy"):
-            why = _npy_damage(context.neighbours.read(found.name, 0, _NPY_HEAD_BYTES), found)
+            why = npy_damage(context.neighbours.read(found.name, 0, HEAD_BYTES), found.state.size)
         if why:
             message = f"{quote(payload.path)} {why}"
             yield Problem(payload.at, message, file=payload.file, subject=payload.path)
-
-
-def _npy_damage(head: bytes, found: Found) -> str | None:
-    from numpy.lib import format as npy
-
-    stream = io.BytesIO(head)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            major, _ = npy.read_magic(stream)
-            readers = {1: npy.read_array_header_1_0, 2: npy.read_array_header_2_0}
-            shape, _, dtype = readers[2 if major == 3 else major](stream)
-    except Exception:  # numpy lets the errors of Python's own parser through
-        return "has no valid .npy header"
-    if min(shape, default=0) < 0:
-        return "has a .npy header with a negative dimension"
-    declared, held = prod(shape) * dtype.itemsize, found.state.size - stream.tell()
-    if held < declared and not dtype.hasobject:  # objects are pickled, to no known size
-        amount = declared if declared < 2**64 else "more than any file holds"
-        return f"holds {plural(held, 'byte')} of data, but its own header declares {amount}"
-    return None

@@ -62,7 +62,7 @@ def locate_payloads(model: Model, context: Context) -> Presence:
 
 def _plain_name(name: str) -> str:
     """A file name without what browsers, file managers and careless saves add or drop."""
-    name = re.sub(r"\s*\(\d+\)|(?: - | )copy(?: \d+)?", "", name.lower())
+    name = re.sub(r" ?\(\d+\)|(?: - | )copy(?: \d+)?", "", name[:300].lower())
     return re.sub(r"(?:\.(?:bin|txt|crdownload|download|part))+$", "", name)
 
 

@@ -22,8 +22,8 @@ input_too_large = declare_rule(
     """The file is past one of qlint's limits.
 
     The limits are 512 MiB (`max-manifest-mib` in the configuration), 200 levels of nesting, 64
-    dimensions, integers of 300 digits, and YAML aliases that expand to 100 times the file's own
-    nodes. No real manifest comes near them.
+    dimensions, integers of 300 digits, 50,000 schema violations, and YAML aliases that expand to
+    100 times the file's own nodes.
 
     Example metadata.yaml:
       - model_files: &all

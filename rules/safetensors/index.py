@@ -72,7 +72,9 @@ def total_size_mismatch(index: Index, context: Context) -> Iterator[Problem]:
     found = context.derive(locate_payloads, index).found.values()
     headers = context.derive(read_headers, index)
     sizes = [each.state.size for each in found if each.state.kind != "unreadable"]
-    if not declared or not sizes or len(sizes) < len(index.payloads) or not index.complete:
+    if type(declared) not in (int, float) or declared == 0:
+        return  # home-made writers put anything here
+    if not sizes or len(sizes) < len(index.payloads) or not index.complete:
         return
     tensors = [(tensor, header) for header in headers.values() for tensor in header.tensors]
     is_sound = all(header.complete for header in headers.values()) and all(

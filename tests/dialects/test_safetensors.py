@@ -43,6 +43,7 @@ def test_one_edit_of_a_header(changes, expected):
         ({"/metadata": DELETE}, "E schema-violation"),
         ({"/metadata/total_size": 255}, "W total-size-mismatch /metadata/total_size"),
         ({"/metadata/total_size": 0}, None),
+        ({"/metadata/total_size": "256"}, None),
     ],
 )
 def test_one_edit_of_an_index(changes, expected):
