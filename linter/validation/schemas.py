@@ -81,9 +81,13 @@ def known_keys(schema: dict[str, Any]) -> set[str]:
 
 
 def closed_copy(schema: dict[str, Any]) -> dict[str, Any]:
-    """A copy in which objects with listed properties allow no others."""
+    """A copy in which objects with listed properties allow only keys that the schema knows.
+
+    Any known key will do, since `allOf` and `then` may describe one object in several parts.
+    """
     copy: dict[str, Any] = json.loads(json.dumps(schema))
-    for part in subschemas(copy):
+    known = dict.fromkeys(known_keys(schema), True)
+    for part in list(subschemas(copy)):
         if part.get("properties") and part.get("additionalProperties", True) is True:
-            part["additionalProperties"] = False
+            part.update(properties=known | part["properties"], additionalProperties=False)
     return copy

@@ -42,7 +42,7 @@ class SchemaValidator:
             from qlint.validation.violations import violations
 
             errors = list(islice(self._native.iter_errors(instance), MAX_SCHEMA_ERRORS + 1))
-            raised += violations(errors, self.schema, data, instance)
+            raised += violations(errors[:MAX_SCHEMA_ERRORS], self.schema, data, instance)
             if len(errors) > MAX_SCHEMA_ERRORS:
                 return [*raised, GAVE_UP]
         if not self._closed.is_valid(instance):
