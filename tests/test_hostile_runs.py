@@ -42,6 +42,7 @@ def test_a_full_disk_damages_no_file(flags):
     result = spawn(
         *QLINT,
         *flags.split(),
+        env={"PYTHONDONTWRITEBYTECODE": "1"},  # the limit would cut cached bytecode short too
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40, 40)),
     )
     assert result.returncode == 2

@@ -196,3 +196,24 @@ def test_the_fuzz_targets_hold_on_spliced_seeds(name, data):
     seed = data.draw(st.sampled_from(targets.SEEDS[name]))
     start, end = sorted(data.draw(st.integers(0, len(seed))) for _ in range(2))
     getattr(targets, name)(seed[:start] + data.draw(st.binary(max_size=3)) + seed[end:])
+
+
+LOOKALIKE_KEYS = st.sampled_from(
+    ["", "0", "00", "+0", "7", "007", "0" * 30, "9" * 30, "inputs", "dtype"]
+)
+
+
+@given(
+    st.recursive(
+        st.sampled_from([None, "uint8", {}]),
+        lambda inner: (
+            st.lists(inner, max_size=2) | st.dictionaries(LOOKALIKE_KEYS, inner, max_size=4)
+        ),
+    )
+)
+@example({"0": None, "": [None]})
+def test_violations_keep_their_places_under_keys_that_the_validator_confuses(graphs):
+    schema, instance = bundled_schema("ai-hub"), {"model_files": graphs}
+    raised = SchemaValidator(schema).check(instance)
+    reference = jsonschema.Draft202012Validator(schema).iter_errors(instance)
+    assert {each.problem.at for each in raised} == {tuple(e.absolute_path) for e in reference}

@@ -1,42 +1,58 @@
 """Recovering the true paths of a native validation error."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-from qlint.pointers import Path
+from qlint.pointers import Path, split_pointer, value_at
 
 
-def instance_path(error: Any, instance: Any) -> Path:
+class ErrorPaths:
     """The library drops empty keys from a path, and turns keys such as "007" into integers."""
-    readings = list(_readings(instance, error.instance_path, ()))
-    if len(readings) > 1:
-        readings.sort(key=lambda reading: bool(reading[1] != error.instance))
-    return readings[0][0] if readings else ()
+
+    def __init__(self, validator: Any, instance: Any) -> None:
+        self._validator = validator
+        self._instance = instance
+
+    @cached_property
+    def _exact(self) -> dict[Path, list[Path]]:
+        """The failing places by their lossy paths. This report is exact, but far slower."""
+        places: dict[Path, list[Path]] = {}
+        errors = self._validator.evaluate(self._instance).errors()
+        for pointer in dict.fromkeys(error["instanceLocation"] for error in errors):
+            value = self._instance
+            at: list[str | int] = []
+            for key in split_pointer(pointer):
+                at.append(int(key) if isinstance(value, list) else key)
+                value = value[at[-1]]
+            places.setdefault(_lossy(at), []).append(tuple(at))
+        return places
+
+    def of(self, error: Any) -> list[Path]:
+        """One path, unless several places that the library cannot tell apart fail alike."""
+        if self._is_unambiguous(error.instance_path):
+            return [tuple(error.instance_path)]
+        places = self._exact.get(_lossy(error.instance_path), [()])
+        return [at for at in places if value_at(self._instance, at) == error.instance] or places
+
+    def _is_unambiguous(self, steps: Sequence[str | int]) -> bool:
+        value = self._instance
+        for step in steps:
+            if isinstance(value, dict) and ("" in value or isinstance(step, int)):
+                return False
+            value = value[step]
+        return not (isinstance(value, dict) and "" in value)
+
+
+def _lossy(steps: Sequence[str | int]) -> Path:
+    """Integers stay text here, since a key may have more digits than Python converts."""
+    return tuple(re.sub(r"\A\+?0*(?=[0-9]+\Z)", "", str(step)) for step in steps if step != "")
 
 
 def failing_subschema(error: Any, schema: dict[str, Any]) -> dict[str, Any]:
     """The schema that holds the failing keyword. Empty if that lies in another file."""
-    for _, found in _readings(schema, error.schema_path[:-1], ()):
-        if isinstance(found, dict):
-            return found
-    return {}
-
-
-def _readings(value: Any, steps: Sequence[str | int], at: Path) -> Iterator[tuple[Path, Any]]:
-    if isinstance(value, dict) and "" in value:
-        yield from _readings(value[""], steps, (*at, ""))
-    if not steps:
-        yield at, value
-    elif isinstance(value, list):
-        if isinstance(steps[0], int) and steps[0] < len(value):
-            yield from _readings(value[steps[0]], steps[1:], (*at, steps[0]))
-    elif isinstance(value, dict):
-        for key in _spellings(steps[0]):
-            if key in value:
-                yield from _readings(value[key], steps[1:], (*at, key))
-
-
-def _spellings(step: str | int) -> list[str]:
-    if isinstance(step, str):
-        return [step]
-    return [f"{sign}{'0' * zeros}{step}" for sign in ("", "+") for zeros in range(20)]
+    found: Any = schema
+    for step in error.schema_path[:-1]:
+        found = value_at(found, (str(step) if isinstance(found, dict) else step,))
+    return found if isinstance(found, dict) else {}

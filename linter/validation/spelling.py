@@ -1,12 +1,13 @@
 """Unknown keys that look like a slip for a known one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 from qlint.pointers import value_at
 from qlint.problem import Problem, Raised
-from qlint.validation.error_paths import failing_subschema, instance_path
+from qlint.validation.error_paths import ErrorPaths, failing_subschema
 from qlint.validation.schemas import known_keys
 from qlint.wording import closest, quote
 
@@ -24,11 +25,12 @@ def is_slip(written: str, meant: str) -> bool:
     return closest(first, [second], cutoff=0.88) is not None
 
 
-def misspelled_keys(errors: Iterable[Any], schema: dict[str, Any], data: Any) -> Iterator[Raised]:
-    """Read the errors of the schema's closed copy."""
+def misspelled_keys(validator: Any, schema: dict[str, Any], data: Any) -> Iterator[Raised]:
+    """`validator` is that of the schema's closed copy."""
     known = known_keys(schema)
     seen = set()
-    for error in errors:
+    paths = ErrorPaths(validator, data)
+    for error in validator.iter_errors(data):
         if error.kind.name != "additionalProperties":
             continue
         unknown = [key for key in error.kind.unexpected if key not in known]
@@ -36,8 +38,10 @@ def misspelled_keys(errors: Iterable[Any], schema: dict[str, Any], data: Any) ->
         if subschema.get("additionalProperties") is False:
             continue  # the schema itself refuses the key
         optional = subschema.get("properties", {}).keys() - subschema.get("required", ())
-        for key, meant in ((k, m) for k in unknown for m in sorted(optional) if is_slip(k, m)):
-            at = instance_path(error, data)
+        slips = [
+            (key, meant) for key in unknown for meant in sorted(optional) if is_slip(key, meant)
+        ]
+        for at, (key, meant) in product(paths.of(error) if slips else (), slips):
             if meant not in value_at(data, at) and (at, key) not in seen:
                 seen.add((at, key))
                 problem = Problem(

@@ -39,16 +39,18 @@ class SchemaValidator:
             valid = self._native.is_valid(instance)
         raised: list[Raised] = []
         if not valid:
+            from qlint.validation.error_paths import ErrorPaths
             from qlint.validation.violations import violations
 
+            paths = ErrorPaths(self._native, instance)
             errors = list(islice(self._native.iter_errors(instance), MAX_SCHEMA_ERRORS + 1))
-            raised += violations(errors[:MAX_SCHEMA_ERRORS], self.schema, data, instance)
+            raised += violations(errors[:MAX_SCHEMA_ERRORS], self.schema, data, paths)
             if len(errors) > MAX_SCHEMA_ERRORS:
                 return [*raised, GAVE_UP]
         if not self._closed.is_valid(instance):
             from qlint.validation.spelling import misspelled_keys
 
-            raised += misspelled_keys(self._closed.iter_errors(instance), self.schema, instance)
+            raised += misspelled_keys(self._closed, self.schema, instance)
         return raised
 
 

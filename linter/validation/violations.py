@@ -8,7 +8,7 @@ from typing import Any
 
 from qlint.pointers import Path, value_at
 from qlint.problem import SEVERITIES, Problem, Raised
-from qlint.validation.error_paths import failing_subschema, instance_path
+from qlint.validation.error_paths import ErrorPaths, failing_subschema
 from qlint.validation.schemas import known_keys
 from qlint.validation.spelling import is_slip
 from qlint.wording import did_you_mean, listing, plural, quote, show
@@ -24,12 +24,13 @@ _COUNTED = {"Items": "item", "Properties": "key", "Length": "character"}
 
 
 def violations(
-    errors: Iterable[Any], schema: dict[str, Any], data: Any, instance: Any
+    errors: Iterable[Any], schema: dict[str, Any], data: Any, paths: ErrorPaths
 ) -> Iterator[Raised]:
-    """`instance` is what was validated, and `data` holds the values as they were written."""
+    """`data` holds the values as they were written, and not their stand-ins."""
     by_path: dict[Path, list[Any]] = {}
     for error in errors:
-        by_path.setdefault(instance_path(error, instance), []).append(error)
+        for at in paths.of(error):
+            by_path.setdefault(at, []).append(error)
     known = known_keys(schema)
     for at, found in by_path.items():
         error = min(
