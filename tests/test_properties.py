@@ -6,9 +6,10 @@ import math
 
 import jsonschema
 import pytest
-from hypothesis import example, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 import qlint
 from qlint.pointers import to_pointer, value_at
@@ -166,15 +167,26 @@ def dump_yaml(value, flow):
     return stream.getvalue()
 
 
+def ruamel_reads_back(text, flow):
+    """In flow style, ruamel.yaml leaves keys such as "?0" and ":0" unquoted, and misreads them."""
+    try:
+        return dump_yaml(ruamel().load(text), flow) == text
+    except YAMLError:
+        return False
+
+
 @given(VALUES, st.booleans())
 def test_the_yaml_reader_agrees_with_ruamel_and_its_spans_parse_back(value, flow):
     text = dump_yaml({"root": value}, flow)
+    assume(ruamel_reads_back(text, flow))
     (document,) = parse(Decoded(text), "a.yaml")
     assert repr(document.data) == repr(ruamel().load(text))
     for path, span in document.spans(list(targets.all_paths(document.data))).items():
         indent = " " * (span.start - text.rfind("\n", 0, span.start) - 1)
-        piece = f"value:\n {indent}" + text[span.start : span.end].replace("\n", "\n ")
-        assert repr(ruamel().load(piece)["value"]) == repr(value_at(document.data, path))
+        written = text[span.start : span.end]
+        # A pair without braces only parses inside a flow sequence.
+        piece = f"[{written}]" if flow else f"-\n {indent}" + written.replace("\n", "\n ")
+        assert repr(ruamel().load(piece)[0]) == repr(value_at(document.data, path))
 
 
 @given(
