@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 
 import jsonschema
 import pytest
@@ -179,6 +180,7 @@ def ruamel_reads_back(text, flow):
 def test_the_yaml_reader_agrees_with_ruamel_and_its_spans_parse_back(value, flow):
     text = dump_yaml({"root": value}, flow)
     assume(ruamel_reads_back(text, flow))
+    assume(not (flow and re.search(r"[\[{ ]:\S", text)))  # libyaml wants `:x` quoted there
     (document,) = parse(Decoded(text), "a.yaml")
     assert repr(document.data) == repr(ruamel().load(text))
     for path, span in document.spans(list(targets.all_paths(document.data))).items():
