@@ -49,7 +49,7 @@ def identify(
         return [(unparsed(_too_large(size, config)), _require(claimed, *candidates))]
     if not claimed and not candidates and (size <= len(head) or not could_be_text(head)):
         raise Skipped(_NOT_A_MANIFEST)
-    raw = read_regular(job.path) if job.content is None else job.content
+    raw = head if len(head) < HEAD_BYTES else job.content or read_regular(job.path)
     if not certain and not candidates:
         candidates = detector.by_markers(raw)
         _require(claimed, *candidates)

@@ -10,7 +10,7 @@ from qlint.discovery.detection import TEXT_SUFFIXES
 from qlint.discovery.job import Job
 from qlint.discovery.walk import Discovery
 
-# Starting workers takes about as long as checking two megabytes.
+# Below this, starting workers costs about what they would save.
 _WORTH_WORKERS_BYTES = 6 << 20
 _BYTES_PER_FILE = 20 << 10
 

@@ -22,7 +22,7 @@ CLEAN, FINDINGS, TROUBLE, INTERRUPTED = 0, 1, 2, 130
 
 
 def run() -> NoReturn:
-    # Parsed JSON has no cycles, and collecting while it is built doubles the time.
+    # Parsed JSON has no cycles, so collecting while it is built only costs time.
     gc.disable()
     status = main(sys.argv[1:])
     gc.freeze()  # nor is there any point in collecting on the way out

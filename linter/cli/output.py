@@ -1,4 +1,4 @@
-"""Sending a run's results to the terminal, the report file and the baseline."""
+"""Sending a run's results to the terminal and the report file."""
 
 import argparse
 import os

@@ -55,7 +55,7 @@ def _bounded_int(digits: str) -> int:
 
 
 def _may_be_too_deep(text: str) -> bool:
-    """Bound the nesting with bulk byte operations, ten times faster than walking the data."""
+    """Bound the nesting with bulk byte operations, and so without walking the data."""
     if "\\" in text:
         text = text.replace("\\\\", "").replace('\\"', "")
     skeleton = b"".join(

@@ -3,6 +3,7 @@
 import os
 from functools import cache
 
+from qlint.config.baseline import anchored
 from qlint.reading.files import relative_within, repository_root
 from qlint.wording import printable
 
@@ -23,8 +24,7 @@ class RepositoryPaths:
 
     def _find(self, path: str) -> str:
         """Absolute only if the file is in no repository and outside the working folder."""
-        folder, name = os.path.split(os.path.abspath(path))
-        link = os.path.join(os.path.realpath(folder), name)
+        link = anchored(os.path.abspath(path))
         for root in filter(None, (self._root, repository_root(os.path.dirname(link)))):
             # GitHub shows no alert on a symlink, so name its target if that is in the repository.
             for candidate in (os.path.realpath(link), link):

@@ -34,11 +34,11 @@ def encoding_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
     for name, ports in model.uses.items():
         if name == "logits" or len({signature(port.encoding) for port in ports}) == 1:
             continue
-        encodings = [port.encoding for port in ports if not is_reported(port.encoding, context)]
         # In a graph whose pair is in dispute, the half that was not blamed proves nothing either.
         disputed = {port.tensor.at[1] for port in ports if is_reported(port.encoding, context)}
+        encodings = [port.encoding for port in ports if port.tensor.at[1] not in disputed]
         by_graph = {(each.at[1], signature(each)): each for each in reversed(encodings)}
-        voters = [each for each in reversed(by_graph.values()) if each.at[1] not in disputed]
+        voters = list(reversed(by_graph.values()))
         expected = majority(map(signature, voters)) if voters else None
         agreeing = [each for each in voters if signature(each) == expected]
         for odd in (each for each in voters if signature(each) != expected):

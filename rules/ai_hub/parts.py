@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
 
-from qlint.api import Context, Problem, Related, Stage, dims, listing, quote, rule
+from qlint.api import Context, Problem, Related, Stage, dims, quote, rule
 from qlint.rules.ai_hub.llm import Decoder, read_decoders
 from qlint.rules.ai_hub.model import AiHub, Port, unpaired_name
+from qlint.rules.common.numbering import list_absent
 from qlint.rules.common.shapes import Shape, place_of_difference
 from qlint.rules.common.voting import majority
 
@@ -43,9 +43,7 @@ def part_missing(model: AiHub, context: Context) -> Iterator[Problem]:
         for graph in misnamed:
             message = f"{quote(graph.name)} does not fit {variant}, which has parts 1 to {total}"
             yield Problem(graph.at, f"{message} once each", on_key=True)
-        if not misnamed and len(numbers) < total:
-            absent = islice((str(n) for n in range(1, total + 1) if n not in numbers), 5)
-            names = listing(list(absent), 5, total - len(numbers))
+        if not misnamed and (names := list_absent(range(1, total + 1), numbers, 5)):
             message = f"{variant} lacks part {names} of {total}"
             yield Problem(decoders[0].graph.at, message, on_key=True, subject=variant)
 

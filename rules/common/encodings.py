@@ -118,8 +118,8 @@ def zero_point_out_of_range(model: Model, context: Context) -> Iterator[Problem]
         if encoding.zero_range is None:
             continue
         low, high = encoding.zero_range
-        label = _label(encoding, "zero_point")
         for place, zero in failing_numbers(encoding.zero_point, fits):
+            label = _label(encoding, "zero_point")
             flipped = isfinite(zero) and fits(-zero)
             yield Problem(
                 encoding.at + encoding.fields.zero_point + place,

@@ -25,7 +25,6 @@ def payload_path_unsafe(model: Model, context: Context) -> Iterator[Problem]:
                 help="use a path below the manifest's folder, with forward slashes",
                 file=payload.file,
                 subject=payload.path,
-                covers=("paths",),
             )
 
 
@@ -52,5 +51,5 @@ def duplicate_payload_path(model: Model, context: Context) -> Iterator[Problem]:
                 related=(Related(first.at, "first used here", first.file),),
                 file=payload.file,
                 subject=payload.path,
-                covers=("paths", f"shared {payload.path}"),
+                covers=(f"shared {payload.path}",),
             )

@@ -30,6 +30,10 @@ op_shape_mismatch = declare_rule(
 )
 
 
+def ceil_div(length: int, step: int) -> int:
+    return -(-length // step)
+
+
 def broadcast_conflict(operands: Sequence[Shape], result: Shape) -> int | None:
     """The axis, counted from the end, on which the operands do not broadcast to the result."""
     for axis in range(-1, -1 - max(map(len, (*operands, result))), -1):

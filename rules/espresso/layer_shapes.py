@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from qlint.api import Severity, dims, quote, show
-from qlint.rules.common.shapes import broadcast_conflict
+from qlint.rules.common.shapes import broadcast_conflict, ceil_div
 from qlint.rules.espresso.model import AXES, Blob
 from qlint.rules.espresso.net import Layer
 
@@ -70,7 +70,7 @@ def _convolved_size(layer: Layer, size: int, letter: str, sides: str) -> int | N
     if mode == 0:
         padding = sum(layer.number(f"pad_{side}") or 0 for side in sides)
         return (size + padding - dilation * (kernel - 1) - 1) // stride + 1
-    return -(-size // stride) if mode == 1 or (mode, stride) == (4, 1) else None
+    return ceil_div(size, stride) if mode == 1 or (mode, stride) == (4, 1) else None
 
 
 def _inner_product(layer: Layer, bottoms: list[Blob], top: Blob) -> Iterator[Conflict]:

@@ -64,9 +64,8 @@ def expert_list_mismatch(model: Calibration, context: Context) -> Iterator[Probl
         elif owner and count and (model.is_scale or model.is_measurement):
             slots = max(_expert_slots(owner, model), 0)
             if slots == 0 or count % slots:
-                key = owner.key("inputs" if model.is_scale else "outputs")
                 yield Problem(
-                    (*owner.at, key) if key in owner.raw else owner.at,
+                    owner.side_at("inputs" if model.is_scale else "outputs"),
                     f"{quote(moe)} has slots for {plural(slots, 'expert')}, "
                     f"but its lists have {count}",
                     on_key=True,

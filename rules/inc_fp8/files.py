@@ -56,8 +56,10 @@ def module_list_mismatch(model: Calibration, context: Context) -> Iterator[Probl
     else:
         other = f"{name.stem}_mod_list.json"
         known = _module_list(other, context)
-    for node in model.names if known is not None else ():
-        if known is not None and node not in known:
+    if known is None:
+        return
+    for node in model.names:
+        if node not in known:
             yield Problem(
                 (*NODES, node),
                 f"{quote(node)} is not in {other}",

@@ -60,9 +60,8 @@ def arity_mismatch(model: Calibration, context: Context) -> Iterator[Problem]:
 
 
 def _wrong_arity(node: Node, side: str, actual: int, expected: int) -> Problem:
-    key = node.key(f"{side}s")
     return Problem(
-        (*node.at, key) if key in node.raw else node.at,
+        node.side_at(f"{side}s"),
         f"{quote(node.name)} has {plural(actual, side)}, but such a module has {expected}",
         on_key=True,
         covers=(f"arity {node.name}",),

@@ -47,6 +47,11 @@ class Node:
         """Old files say `input` and `output`."""
         return plural if plural in self.raw else plural[:-1]
 
+    def side_at(self, plural: str) -> Path:
+        """The place of the inputs or outputs, or of the node if it has none."""
+        key = self.key(plural)
+        return (*self.at, key) if key in self.raw else self.at
+
     def input(self, index: int) -> Slot | None:
         if index >= len(self.inputs):
             return None

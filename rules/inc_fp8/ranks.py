@@ -1,9 +1,9 @@
 """Rules about the files of one distributed run. Each member reports the same problems."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from qlint.api import Context, Problem, Related, Stage, listing, plural, quote, rule
+from qlint.rules.common.numbering import list_absent
 from qlint.rules.common.voting import majority
 from qlint.rules.inc_fp8.model import NODES, Calibration
 
@@ -30,11 +30,10 @@ def rank_missing(model: Calibration, context: Context) -> Iterator[Problem]:
     if len(present) == 1 < world:
         context.skip("ranks", "Only one rank present", "checks across ranks")
     elif 1 < len(present) < world:
-        absent = islice((str(rank) for rank in range(world) if rank not in present), 8)
         yield Problem(
             ("LocalRank",),
             f"this run has {world} ranks, but the folder has no file for rank "
-            f"{listing(list(absent), 8, world - len(present))}",
+            f"{list_absent(range(world), present, 8)}",
             help="with several hosts, gather the files of all of them",
             file=model.ranks[0].text,
             subject=f"{len(present)} of {world} ranks",

@@ -5,14 +5,13 @@ from typing import Any
 
 from qlint.api import value_at
 from qlint.rules.common.packing import Expected, PackedWeight
-from qlint.rules.common.shapes import Shape
+from qlint.rules.common.shapes import Shape, ceil_div
 from qlint.rules.safetensors.modules import (
     UNCONFIRMED,
     Module,
     Settings,
     Tensors,
     UnknownLayout,
-    ceil_div,
     choice,
     group_size,
 )

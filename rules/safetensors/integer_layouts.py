@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from math import prod
 
 from qlint.rules.common.packing import Expected, PackedWeight
+from qlint.rules.common.shapes import ceil_div
 from qlint.rules.safetensors.modules import (
     UNCONFIRMED,
     Module,
     Settings,
     Tensors,
     UnknownLayout,
-    ceil_div,
     choice,
     group_size,
 )

@@ -16,10 +16,6 @@ class UnknownLayout(Exception):
     """The settings describe a variant that qlint leaves alone."""
 
 
-def ceil_div(length: int, step: int) -> int:
-    return -(-length // step)
-
-
 def choice(
     settings: Settings, key: str, allowed: Collection[int], default: int | None = None
 ) -> int:

@@ -3,10 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
 
 from qlint.api import Context, Payload, Problem, Stage, listing, plural, quote, rule
-from qlint.rules.common.numbering import Numbered, parse_numbered, shard_sequence_gap
+from qlint.rules.common.numbering import Numbered, list_absent, parse_numbered, shard_sequence_gap
 from qlint.rules.common.presence import is_local, locate_payloads
 from qlint.rules.common.voting import majority
 from qlint.rules.safetensors import SUFFIX
@@ -115,7 +114,6 @@ def gaps_in_index(index: Index, context: Context) -> Iterator[Problem]:
         if strangers:
             message = f"{quote(strangers[0].path)} does not belong in a set of {total}"
             yield Problem(strangers[0].at, message, subject=strangers[0].path)
-        elif absent := total - sum(number in wanted for number in numbers):
-            first = islice((str(number) for number in wanted if number not in numbers), 5)
-            message = f"no tensor is mapped to shard {listing(list(first), 5, absent)} of {total}"
+        elif absent := list_absent(wanted, numbers, 5):
+            message = f"no tensor is mapped to shard {absent} of {total}"
             yield Problem(WEIGHT_MAP, message, on_key=True, subject="sequence")

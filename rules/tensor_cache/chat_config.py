@@ -12,6 +12,7 @@ from qlint.rules.common.configs import (
     hidden_size,
     layer_count_difference,
 )
+from qlint.rules.common.shapes import ceil_div
 from qlint.rules.common.voting import majority
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.model import TensorCache
@@ -59,7 +60,7 @@ def _hidden_size_difference(
         if not mode or mode.bits == "0" or embedding.dtype != "uint32":
             return None
         group = GROUP_SIZES[mode.bits]
-        fits = width == WORDS_PER_GROUP * -(-declared.value // group)
+        fits = width == WORDS_PER_GROUP * ceil_div(declared.value, group)
         width = width // WORDS_PER_GROUP * group
     else:
         fits = width == declared.value
