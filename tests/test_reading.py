@@ -106,7 +106,7 @@ DAMAGED = [
     ("tensor-cache.json", bytes(4096), "syntax-error", "NUL"),
     ("tensor-cache.json", "<!DOCTYPE html><p>", "syntax-error", "web page"),
     ("tensor-cache.json", "[" * 100_000, "input-too-large", "nested"),
-    ("tensor-cache.json", "[" * 201 + "]" * 201, "input-too-large", "nested"),
+    ("tensor-cache.json", "[" * 201 + "1" + "]" * 201, "input-too-large", "nested"),
     ("tensor-cache.json", "[" * 200 + "]" * 200, "schema-violation", "must be an object"),
     ("tensor-cache.json", '"\\' * 100_000, "syntax-error", "truncated"),
     ("a.json", CACHE[:900], "syntax-error", "truncated"),

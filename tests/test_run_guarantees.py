@@ -98,7 +98,7 @@ def test_nesting_may_reach_the_limit_and_not_pass_it(name, dump):
     def nested(levels):
         arrays = levels - 1  # the manifest's own object is a level too
         text = dump(edited(espresso(1), {"/extra": 12345}))
-        return text.replace("12345", "[" * arrays + "]" * arrays)
+        return text.replace("12345", "[" * arrays + "1" + "]" * arrays)
 
     assert found_in(name, nested(200)) == []
     assert found_in(name, nested(201)) == ["E input-too-large"]

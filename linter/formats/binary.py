@@ -10,6 +10,8 @@ from qlint.formats.parsing import unparsed
 from qlint.formats.text import TextDocument
 
 _Span = tuple[int, int]
+_TO_MARKS = bytes.maketrans(b",:eENI", b"[[....")
+_INTEGERS_AND_SPACE = b"-0123456789 \t\r\n"
 
 
 def unread_binary(why: Raised) -> Document:
@@ -24,9 +26,15 @@ def _parse_header(raw: bytes) -> TextDocument:
     if decoded.failure:
         return unparsed(decoded.failure, decoded)
     try:
-        return parse_json(decoded, notes_floats=True)
+        return parse_json(decoded)
     except Unreadable as failure:
         return unparsed(failure, decoded)
+
+
+def _may_have_floats(raw: bytes) -> bool:
+    """Without its first digits, a float begins with a point, an exponent, `NaN` or `Infinity`."""
+    marks = raw.translate(_TO_MARKS, _INTEGERS_AND_SPACE)
+    return marks.startswith(b".") or b"[." in marks
 
 
 class HeaderDocument(Document):
@@ -37,7 +45,7 @@ class HeaderDocument(Document):
         self._start = header.start
         super().__init__(self._json.data)
         self.parsed = self._json.parsed
-        self.may_have_floats = self._json.may_have_floats
+        self.may_have_floats = _may_have_floats(header.raw)
         self.definition = header.definition
         self.header_bytes = len(header.raw)
         self.faults = self._faults_in_file()

@@ -1,9 +1,10 @@
 """Loading and transforming schemas."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+import jiter
 
 import qlint.schemas
 from qlint.api.paths import to_pointer
@@ -30,7 +31,7 @@ _BY_NAME = (*_SUBSCHEMA_MAPS, "dependentSchemas", "dependencies")
 
 def bundled_schema(name: str) -> dict[str, Any]:
     path = os.path.join(os.path.dirname(qlint.schemas.__file__), name + _SUFFIX)
-    schema: dict[str, Any] = json.loads(read_local(path))
+    schema: dict[str, Any] = jiter.from_json(read_local(path))
     return schema
 
 
@@ -110,6 +111,8 @@ def closed_copy(schema: dict[str, Any]) -> dict[str, Any]:
 
     Any known key will do, since `allOf` and `then` may describe one object in several parts.
     """
+    import json
+
     copy: dict[str, Any] = json.loads(json.dumps(schema))
     known = dict.fromkeys(known_keys(schema), True)
     for part in list(subschemas(copy)):
