@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import qlint
-from qlint.cli.arguments import build_parser
+from qlint.cli.parser import build_parser
 from qlint.validation.schemas import bundled_schema, subschemas
 from tests.architectures.support import table_names
 from tests.builders import blob, cache_of

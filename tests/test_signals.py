@@ -81,7 +81,7 @@ sys.addaudithook(interrupt)
 """,
     "the command is imported": """
 def interrupt(event, arguments):
-    if event == "import" and arguments[0] == "argparse":
+    if event == "import" and arguments[0] == "qlint.workspace":
         os.killpg(0, signal.SIGINT)
 sys.addaudithook(interrupt)
 """,

@@ -1,160 +1,87 @@
-"""The command line."""
+"""What the command line asks for."""
 
-import argparse
-import os
 from collections.abc import Sequence
-from functools import partial
-from typing import NoReturn, get_args
 
 from qlint.api.neighbours import PayloadMode
-from qlint.api.wording import did_you_mean
 from qlint.errors import UsageError
 from qlint.options import FailOn, Options
-from qlint.reports import FORMATS
+from qlint.reports import FORMATS, SHOW_FORMATS
 from qlint.sources.places import REMOTE_PREFIX
 
-_SHOW_FORMATS = ("text", "markdown", "svg", "json")
+_HOOK_SWITCHES = {
+    "--allow-empty": "allow_empty",
+    "--force-exclude": "force_exclude",
+    "--for-commit": "for_commit",
+}
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message} (see qlint --help)")
+class Arguments:
+    """Each option's default. `parser.py` describes the options."""
+
+    paths: Sequence[str] = ()
+    select: list[str] | None = None
+    ignore: list[str] | None = None
+    dialect: str | None = None
+    stdin_filename: str | None = None
+    payloads: PayloadMode | None = None
+    deep = False
+    strict = False
+    exclude: list[str] | None = None
+    force_exclude = False
+    for_commit = False
+    show = False
+    against: str | None = None
+    format = "text"
+    output: str | None = None
+    fail_on: FailOn | None = None
+    allow_empty = False
+    color = "auto"
+    quiet = False
+    verbose = False
+    fix = False
+    diff = False
+    baseline: str | None = None
+    write_baseline: str | None = None
+    config: str | None = None
+    isolated = False
+    plugin: list[str] | None = None
+    lsp = False
+    jobs: int | None = None
+    list_rules = False
+    list_dialects = False
+    explain: str | None = None
+    print_schema: str | None = None
+    version = False
 
 
-class _Strict(argparse.Action):
-    """It stands for several flags, so it overrides earlier ones, and later ones override it."""
+def parse_arguments(argv: Sequence[str]) -> Arguments:
+    """argparse takes a tenth of a small run, so plain paths and the hooks go without it."""
+    arguments = Arguments()
+    others = [word for word in argv if word not in _HOOK_SWITCHES]
+    if any(word.startswith("-") for word in others):
+        from qlint.cli.parser import parse_into
 
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: object,
-        option_string: str | None = None,
-    ) -> None:
-        implied = Options(strict=True).with_strict_defaults()
-        for name in ("strict", "payloads", "deep", "fail_on"):
-            setattr(namespace, name, getattr(implied, name))
-
-
-def _rule_ids(text: str) -> list[str]:
-    ids = [word.strip() for word in text.split(",") if word.strip()]
-    if not ids:
-        raise argparse.ArgumentTypeError("expected rule ids")
-    return ids
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError("expected a whole number of 1 or more")
-    return int(text)
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="qlint",
-        usage="qlint [OPTIONS] [PATH ...]",
-        description="Check the manifests that describe a model's tensors.",
-        epilog="Exit status: 0 clean, 1 findings, 2 could not check, 130 interrupted.",
-        allow_abbrev=False,
-        # Without a width, argparse imports shutil to measure the terminal on every run.
-        formatter_class=partial(argparse.HelpFormatter, width=100, max_help_position=34),
-    )
-    parser.add_argument(
-        "paths",
-        nargs="*",
-        metavar="PATH",
-        help="files, folders or hf://OWNER/NAME (default: .); - reads stdin",
-    )
-
-    add = parser.add_argument_group("what to check").add_argument
-    for flag, purpose in (("--select", "run only"), ("--ignore", "do not run")):
-        add(flag, type=_rule_ids, action="extend", metavar="RULES", help=f"{purpose} these rules")
-    add("--dialect", metavar="NAME", help="skip detection for the named files")
-    add("--stdin-filename", metavar="PATH", help="the name and folder of standard input")
-    add("--payloads", choices=get_args(PayloadMode), help="when data files must be present")
-    add("--deep", action="store_true", help="also verify checksums and scan for NaN")
-    add("--strict", action=_Strict, nargs=0, default=False, help="the gate before a release")
-    add("--exclude", action="append", metavar="GLOB", help="leave out matching paths")
-    add("--force-exclude", action="store_true", help="apply configured excludes to named files")
-    add("--for-commit", action="store_true", help="judge the commit being made, as a hook must")
-
-    add = parser.add_argument_group("reviewing").add_argument
-    add("--show", action="store_true", help="describe and draw each model, and run no rules")
-    add("--against", metavar="OLD", help="compare with a path, a Git revision or hf://OWNER/NAME")
-
-    add = parser.add_argument_group("output").add_argument
-    add(
-        "--format",
-        choices=list(dict.fromkeys(FORMATS + _SHOW_FORMATS)),
-        default="text",
-        help="the report's format (default: text); markdown and svg are for --show",
-    )
-    add("--output", metavar="FILE", help="write the report there, and text to the terminal")
-    add(
-        "--fail-on", choices=get_args(FailOn), help="the least severity that fails (default: error)"
-    )
-    add("--allow-empty", action="store_true", help="succeed when no manifest is found")
-    add("--color", choices=("auto", "always", "never"), default="auto", help="default: auto")
-    add("-q", "--quiet", action="store_true", help="print findings only")
-    add("-v", "--verbose", action="store_true", help="list every file, and cap nothing")
-
-    add = parser.add_argument_group("fixes and baselines").add_argument
-    add("--fix", action="store_true", help="correct numbers that the rest of the file proves wrong")
-    add("--diff", action="store_true", help="show those corrections without making them")
-    add("--baseline", metavar="FILE", help="accept the findings listed there")
-    add("--write-baseline", metavar="FILE", help="accept today's findings")
-
-    add = parser.add_argument_group("setup").add_argument
-    add("--config", metavar="FILE", help="use this configuration for every file")
-    add("--isolated", action="store_true", help="use no configuration")
-    add("--plugin", action="append", metavar="FILE", help="load a Python plugin")
-    add("--lsp", action="store_true", help="run as a language server, for an editor")
-    add("--jobs", type=_positive, metavar="N", help="processes (default: as many as pay off)")
-
-    add = parser.add_argument_group("information").add_argument
-    add("--list-rules", action="store_true", help="list the rules")
-    add("--list-dialects", action="store_true", help="list the dialects")
-    add("--explain", metavar="RULE", help="describe a rule, with examples")
-    add("--print-schema", metavar="DIALECT", help="print a dialect's JSON Schema, or `config`")
-    add("--version", action="store_true", help="print the version")
-    return parser
-
-
-def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    parser = build_parser()
-    flags = parser._option_string_actions
-    words, paths = list(argv), []
-    if "--" in words:
-        words, paths = words[: words.index("--")], words[words.index("--") + 1 :]
-    # pre-commit puts no `--` before file names, and one may start with a dash.
-    words = [
-        f"./{word}" if word[1:] and word[0] == "-" and _is_file_name(word, flags) else word
-        for word in words
-    ]
-    arguments, unknown = parser.parse_known_intermixed_args(words)
-    if unknown:
-        advice = did_you_mean(unknown[0].partition("=")[0], flags)
-        parser.error("; ".join(filter(None, [f"unknown option {unknown[0]}", advice])))
-    arguments.paths = [*arguments.paths, *paths] or ["-" if arguments.stdin_filename else "."]
+        parse_into(arguments, argv)
+    else:
+        arguments.paths = others
+        for switch, name in _HOOK_SWITCHES.items():
+            setattr(arguments, name, switch in argv)
+    arguments.paths = arguments.paths or ["-" if arguments.stdin_filename else "."]
     if arguments.output == "-":
         arguments.output = None
     _refuse_conflicts(arguments)
     return arguments
 
 
-def _is_file_name(word: str, flags: dict[str, argparse.Action]) -> bool:
-    return word.partition("=")[0] not in flags and os.path.lexists(word)
-
-
-def _refuse_conflicts(arguments: argparse.Namespace) -> None:
+def _refuse_conflicts(arguments: Arguments) -> None:
     reads_stdin = "-" in arguments.paths
     is_remote = any(path.startswith(REMOTE_PREFIX) for path in arguments.paths)
     writes = arguments.fix or arguments.diff or arguments.write_baseline
     for conflict, message in (
         (arguments.show and writes, "--show runs no rules, so it has nothing to fix or accept"),
         (
-            arguments.show and arguments.format not in _SHOW_FORMATS,
-            f"--show has the formats {', '.join(_SHOW_FORMATS)}",
+            arguments.show and arguments.format not in SHOW_FORMATS,
+            f"--show has the formats {', '.join(SHOW_FORMATS)}",
         ),
         (
             not arguments.show and arguments.format not in FORMATS,
@@ -173,7 +100,7 @@ def _refuse_conflicts(arguments: argparse.Namespace) -> None:
             raise UsageError(message)
 
 
-def to_options(arguments: argparse.Namespace) -> Options:
+def to_options(arguments: Arguments) -> Options:
     return Options(
         select=tuple(arguments.select) if arguments.select else None,
         ignore=tuple(arguments.ignore or ()),

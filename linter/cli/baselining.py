@@ -1,6 +1,5 @@
 """`--write-baseline`."""
 
-import argparse
 from functools import partial
 
 from qlint.api.wording import plural
@@ -12,9 +11,8 @@ from qlint.runs import is_settled
 from qlint.workspace import Workspace
 
 
-def save_baseline(arguments: argparse.Namespace, workspace: Workspace, outcome: Outcome) -> None:
-    path = arguments.write_baseline
+def save_baseline(path: str, workspace: Workspace, outcome: Outcome, *, quiet: bool) -> None:
     change = write_baseline(path, outcome.reported, partial(is_settled, workspace, outcome))
-    if not arguments.quiet:
+    if not quiet:
         counts = f"{change.added} added, {change.dropped} dropped"
         tell(f"{terminal_path(path)} has {plural(change.total, 'entry')}: {counts}.")

@@ -1,10 +1,11 @@
 """The options that print something and check nothing."""
 
-import argparse
 import json
 import os
+from collections.abc import Sequence
 
 from qlint.api import Rule
+from qlint.cli.arguments import Arguments
 from qlint.discovery.arguments import discover
 from qlint.errors import UsageError
 from qlint.plugins.docs import describe
@@ -12,7 +13,7 @@ from qlint.validation.schemas import bundled_names, bundled_schema
 from qlint.workspace import Workspace
 
 
-def information(arguments: argparse.Namespace, workspace: Workspace) -> str:
+def information(arguments: Arguments, workspace: Workspace) -> str:
     if arguments.list_rules:
         workspace.configs.for_folder(os.getcwd())
         policies = [policy.rule for policy in workspace.configs.policies().values()]
@@ -21,22 +22,22 @@ def information(arguments: argparse.Namespace, workspace: Workspace) -> str:
             for rule in (*workspace.registry.catalogue().values(), *policies)
         )
     if arguments.explain is not None:
-        rule = _find_rule(arguments, workspace)
+        rule = _find_rule(arguments.explain, arguments.paths, workspace)
         return f"{rule.id} ({rule.severity})\n\n{describe(rule).text()}\n"
     config = workspace.configs.for_folder(os.getcwd())
     if arguments.list_dialects:
         dialects = workspace.dialects(config).values()
         return "".join(f"{each.name:<14} {each.description}\n" for each in dialects)
-    name = arguments.print_schema
+    name = arguments.print_schema or ""
     if name in bundled_names() and name not in workspace.dialects(config):
         return json.dumps(bundled_schema(name), indent=2) + "\n"
     return json.dumps(workspace.schemas.schema(workspace.dialect(name, config)), indent=2) + "\n"
 
 
-def _find_rule(arguments: argparse.Namespace, workspace: Workspace) -> Rule:
+def _find_rule(rule_id: str, paths: Sequence[str], workspace: Workspace) -> Rule:
     """A policy may be declared in any folder that a run with these paths would reach."""
     try:
-        return workspace.configs.rule(arguments.explain)
+        return workspace.configs.rule(rule_id)
     except UsageError:
-        discover(workspace, arguments.paths or ["."])
-        return workspace.configs.rule(arguments.explain)
+        discover(workspace, paths)
+        return workspace.configs.rule(rule_id)

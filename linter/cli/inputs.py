@@ -1,9 +1,9 @@
 """Where the command's files come from."""
 
-import argparse
 import sys
 from typing import NamedTuple
 
+from qlint.cli.arguments import Arguments
 from qlint.errors import UsageError
 from qlint.loading.job import Job
 from qlint.sources.disk import Disk
@@ -20,7 +20,7 @@ class Inputs(NamedTuple):
     given: list[Job]
 
 
-def gather_inputs(arguments: argparse.Namespace) -> Inputs:
+def gather_inputs(arguments: Arguments) -> Inputs:
     paths = [path for path in arguments.paths if path != "-"]
     source: Source = Disk()
     if arguments.for_commit:
@@ -41,5 +41,5 @@ def gather_inputs(arguments: argparse.Namespace) -> Inputs:
     return Inputs(source, paths, [Job(_NAMELESS, None, named=True)])
 
 
-def nothing_found(arguments: argparse.Namespace) -> str:
+def nothing_found(arguments: Arguments) -> str:
     return f"no manifest found in {', '.join(arguments.paths[:5])} (--allow-empty accepts that)"

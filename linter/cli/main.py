@@ -1,11 +1,10 @@
 """From arguments to an exit status."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 
 from qlint import __version__
-from qlint.cli.arguments import parse_arguments, to_options
+from qlint.cli.arguments import Arguments, parse_arguments, to_options
 from qlint.cli.inputs import Inputs, gather_inputs, nothing_found
 from qlint.cli.output import present
 from qlint.cli.process import INTERRUPTED, run
@@ -42,7 +41,7 @@ def main(argv: Sequence[str]) -> int:
     return TROUBLE
 
 
-def _dispatch(arguments: argparse.Namespace) -> int:
+def _dispatch(arguments: Arguments) -> int:
     if arguments.version:
         write_report(f"qlint {__version__}\n")
         return CLEAN
@@ -77,12 +76,12 @@ def _dispatch(arguments: argparse.Namespace) -> int:
     if arguments.write_baseline and not report.errors:
         from qlint.cli.baselining import save_baseline
 
-        save_baseline(arguments, workspace, outcome)
+        save_baseline(arguments.write_baseline, workspace, outcome, quiet=arguments.quiet)
         return CLEAN
     return TROUBLE if report.errors else FINDINGS if report.failed else CLEAN
 
 
-def _check(arguments: argparse.Namespace, workspace: Workspace, inputs: Inputs) -> Outcome:
+def _check(arguments: Arguments, workspace: Workspace, inputs: Inputs) -> Outcome:
     outcome = check_paths(workspace, inputs.paths, inputs.given)
     if not outcome.repairs or not (arguments.fix or arguments.diff):
         return outcome

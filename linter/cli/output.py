@@ -1,10 +1,10 @@
 """Sending a run's results to the terminal and the report file."""
 
-import argparse
 import os
 import sys
 
 from qlint.api.wording import printable
+from qlint.cli.arguments import Arguments
 from qlint.cli.terminal import tell, wants_color, write_report
 from qlint.config.finder import CONFIG_NAMES
 from qlint.errors import UsageError, reason
@@ -16,9 +16,7 @@ from qlint.results import Report
 from qlint.workspace import Workspace
 
 
-def present(
-    report: Report, outcome: Outcome, arguments: argparse.Namespace, workspace: Workspace
-) -> None:
+def present(report: Report, outcome: Outcome, arguments: Arguments, workspace: Workspace) -> None:
     if arguments.verbose:
         _list_files(report, outcome)
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
@@ -36,7 +34,8 @@ def present(
             tell(summary(report, arguments.verbose))
     if arguments.output:
         read = [*(file for file, _ in outcome.files), *outcome.companions, *outcome.baselines]
-        save_output(_report_text(arguments.format, report, workspace), read, arguments, workspace)
+        text = _report_text(arguments.format, report, workspace)
+        save_output(arguments.output, text, read, arguments, workspace)
 
 
 def _list_files(report: Report, outcome: Outcome) -> None:
@@ -58,12 +57,11 @@ def _report_text(format_name: str, report: Report, workspace: Workspace) -> str:
 
 
 def save_output(
-    text: str, read: list[str], arguments: argparse.Namespace, workspace: Workspace
+    path: str, text: str, read: list[str], arguments: Arguments, workspace: Workspace
 ) -> None:
     """Write the file that `--output` names, unless it is among those that the run has read."""
     from qlint.writing import write_named_file
 
-    path = arguments.output
     inputs = [*read, *workspace.options.plugins]
     inputs += [*workspace.baselines.by_path, *workspace.configs.by_path]
     inputs += filter(None, [arguments.config, arguments.write_baseline, arguments.against])

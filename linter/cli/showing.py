@@ -1,10 +1,10 @@
 """`--show`."""
 
-import argparse
 import codecs
 import shutil
 import sys
 
+from qlint.cli.arguments import Arguments
 from qlint.cli.inputs import Inputs, nothing_found
 from qlint.cli.output import save_output
 from qlint.cli.terminal import complain, wants_color, write_report
@@ -14,7 +14,7 @@ from qlint.reports.paths import terminal_path
 from qlint.workspace import Workspace
 
 
-def show_models(arguments: argparse.Namespace, workspace: Workspace, inputs: Inputs) -> bool:
+def show_models(arguments: Arguments, workspace: Workspace, inputs: Inputs) -> bool:
     """Returns whether all could be shown."""
     survey = Survey(workspace, inputs.paths, inputs.given)
     if not (survey.models or survey.errors or arguments.allow_empty):
@@ -24,7 +24,7 @@ def show_models(arguments: argparse.Namespace, workspace: Workspace, inputs: Inp
     plain = Display(is_verbose=arguments.verbose)
     if arguments.output and (survey.models or not survey.errors):
         text = render(arguments.format, survey, plain, terminal_path)
-        save_output(text, survey.files, arguments, workspace)
+        save_output(arguments.output, text, survey.files, arguments, workspace)
     encoding = codecs.lookup(getattr(sys.stdout, "encoding", None) or "utf-8").name
     display = plain._replace(
         width=shutil.get_terminal_size((plain.width, 0)).columns or plain.width,

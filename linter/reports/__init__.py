@@ -10,6 +10,7 @@ from qlint.api.wording import defused
 from qlint.results import Finding, Report
 
 FORMATS = ("text", "concise", "json", "sarif", "github", "gitlab")
+SHOW_FORMATS = ("text", "markdown", "svg", "json")
 
 
 class View(NamedTuple):
