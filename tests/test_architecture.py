@@ -121,10 +121,11 @@ def test_analyses_define_no_rule_and_shared_code_imports_no_dialect():
 
 def test_a_small_run_imports_nothing_heavy():
     write({"a.json": tensor_cache()})
-    script = "import sys, qlint.cli.main as m; m.main(['-q']); print(*sys.modules)"
+    script = "import sys, qlint.cli.main as m; m.main(['.']); print(*sys.modules)"
     loaded = set(succeed(sys.executable, "-c", script).split())
     heavy = {"numpy", "yaml", "jsonschema", "pathspec", "importlib.metadata", "multiprocessing"}
     heavy |= {"jsonschema_rs", "qlint.rules.common.blocks", "qlint.rules.tokenizer.ids"}
+    heavy |= {"argparse", "json"}
     assert "qlint.rules.tensor_cache.model" in loaded
     assert loaded & {*heavy, "qlint.rules.ai_hub.model", "qlint.formats.json.regions"} == set()
 

@@ -4,16 +4,20 @@ import os
 import re
 from collections.abc import Container, Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from qlint.api import Rule
 from qlint.config.flags import check_flags, check_selection, flag_excludes, with_flags
-from qlint.config.settings import Config, Policy
+from qlint.config.settings import Config
 from qlint.errors import UsageError, reason
 from qlint.formats.decoding import as_utf8
 from qlint.options import Options
 from qlint.plugins.registry import Registry
 from qlint.sources.files import Files
 from qlint.sources.source import Source
+
+if TYPE_CHECKING:
+    from qlint.config.entries import Policy
 
 PYPROJECT = "pyproject.toml"
 CONFIG_NAMES = ("qlint.toml", ".qlint.toml", PYPROJECT)
@@ -46,7 +50,7 @@ class ConfigFinder:
                 config = with_flags(config.overridden(override), self._options)
         return config
 
-    def policies(self) -> dict[str, Policy]:
+    def policies(self) -> "dict[str, Policy]":
         """Those of every configuration that was read so far."""
         configs = reversed(self.by_path.values())
         return {key: policy for config in configs for key, policy in config.policies.items()}

@@ -7,7 +7,8 @@ from typing import Any
 
 from qlint.api import DTypeNames, Model, Rule, Stage
 from qlint.api.wording import unknown
-from qlint.config.settings import Config, Policy
+from qlint.config.entries import Policy
+from qlint.config.settings import Config
 from qlint.config.tables import Table, mistakes_in, read_globs
 from qlint.errors import UsageError
 from qlint.plugins.registry import Registry

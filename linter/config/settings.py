@@ -1,55 +1,17 @@
 """The settings that govern a file: its configuration, with the flags applied."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from qlint.api import Dialect, DTypeNames, Rule
+from qlint.api import Dialect, Rule
 from qlint.api.neighbours import PayloadMode
-from qlint.api.paths import PointerGlob
 from qlint.api.problems import Severity
 from qlint.config.globs import Globs
 from qlint.formats.limits import MAX_MANIFEST_MIB
 from qlint.options import FailOn
 
-
-class Ignore(NamedTuple):
-    """A part that is left empty matches everything."""
-
-    rules: frozenset[str]
-    paths: Globs
-    pointer: PointerGlob | None
-
-
-class Declaration(NamedTuple):
-    """A `[[dialect]]` table."""
-
-    files: Globs
-    dialect: Dialect
-    #: Further checks for its manifests, under ids that exist already.
-    checks: tuple[Rule, ...] = ()
-    #: The name of the dialect that it extends.
-    base: str | None = None
-    dtypes: DTypeNames | None = None
-
-
-class Policy(NamedTuple):
-    """A `[[policy]]` table. Without `paths` it holds for every file."""
-
-    paths: Globs
-    #: The id, severity and documentation, with no check.
-    rule: Rule
-    #: The rule with its check, for manifests of the named dialect.
-    for_dialect: Callable[[str], Rule]
-
-
-class Override(NamedTuple):
-    """An `[[override]]` table. None leaves a setting as it is."""
-
-    paths: Globs
-    fail_on: FailOn | None
-    payloads: PayloadMode | None
-    severities: Mapping[str, Severity | None]
-    dialect: Dialect | None
+if TYPE_CHECKING:
+    from qlint.config.entries import Declaration, Ignore, Override, Policy
 
 
 class Config(NamedTuple):
@@ -62,11 +24,11 @@ class Config(NamedTuple):
     max_manifest_mib: float = MAX_MANIFEST_MIB
     #: None turns the rule off.
     severities: Mapping[str, Severity | None] = {}
-    ignores: tuple[Ignore, ...] = ()
+    ignores: "tuple[Ignore, ...]" = ()
     #: By name. The first that matches a file takes it.
-    dialects: Mapping[str, Declaration] = {}
-    policies: Mapping[str, Policy] = {}
-    overrides: tuple[Override, ...] = ()
+    dialects: Mapping[str, "Declaration"] = {}
+    policies: Mapping[str, "Policy"] = {}
+    overrides: "tuple[Override, ...]" = ()
     #: What rules read through `Context.settings`.
     rule_settings: Mapping[str, Any] = {"architectures": (), "range-jump-factor": 16}
     deep: bool = False
@@ -82,7 +44,7 @@ class Config(NamedTuple):
             return rule_id in self.selected
         return self.severities.get(rule_id, "default") is not None
 
-    def overridden(self, override: Override) -> "Config":
+    def overridden(self, override: "Override") -> "Config":
         return self._replace(
             fail_on=override.fail_on or self.fail_on,
             payloads=override.payloads or self.payloads,

@@ -6,7 +6,8 @@ from functools import cache
 
 from qlint.api.paths import to_pointer
 from qlint.baseline.keys import Key
-from qlint.config.settings import Config, Ignore
+from qlint.config.entries import Ignore
+from qlint.config.settings import Config
 from qlint.findings.grading import Graded
 
 

@@ -25,9 +25,11 @@ class Detector:
         self.anchors = {each.anchor: each for each in self.dialects if each.anchor}
         if strict:
             self.anchors |= {name: each for each in self.dialects for name in each.strict_anchors}
-        self._named = [each for each in self.dialects if each.names]
-        names = "|".join(f"(?:{each.names})" for each in self._named)
-        self._any_name = re.compile(names or "(?!)", re.IGNORECASE | re.DOTALL).fullmatch
+        self._named = [
+            (re.compile(each.names, re.IGNORECASE | re.DOTALL).fullmatch, each)
+            for each in self.dialects
+            if each.names
+        ]
         self._usual = [(each, *each.usual_name) for each in self.dialects if each.usual_name]
         usual_names = "|".join(f"(?:{name})" for _, name, _ in self._usual)
         self._any_usual_name = re.compile(usual_names or "(?!)", re.IGNORECASE).fullmatch
@@ -38,10 +40,10 @@ class Detector:
                 self._groups.setdefault(first.encode(), []).append(group)
 
     def by_name(self, name: str) -> Dialect | None:
-        if not self._any_name(name):
-            return None
-        flags = re.IGNORECASE | re.DOTALL
-        return next(each for each in self._named if re.fullmatch(each.names or "", name, flags))
+        for is_named_so, dialect in self._named:
+            if is_named_so(name):
+                return dialect
+        return None
 
     def by_magic(self, head: bytes) -> Dialect | None:
         for dialect in self.dialects:

@@ -1,6 +1,5 @@
 """Holding a manifest against the model configuration that ships beside it."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,13 +16,8 @@ from qlint.api import (
     value_at,
 )
 from qlint.rules.analysis.integers import without_point
+from qlint.rules.analysis.text_models import decoder_layers
 from qlint.rules.architecture.description import description_of
-
-# Vision towers and encoders number layers of their own, so only known text models count.
-_TEXT_MODEL = r"(?:language_model\.)?(?:model\.|transformer\.|gpt_neox\.)?(?:language_model\.)?"
-_DECODER_LAYER = _TEXT_MODEL + r"(?:layers|h)\.(\d{1,6})\."
-_EMBEDDING_MODULE = r"(?:embed_tokens|tok_embeddings|embed_in|embd|wte)\."
-_EMBEDDING = _TEXT_MODEL + _EMBEDDING_MODULE + r"(?:q_)?weight"
 
 
 class Difference(NamedTuple):
@@ -98,16 +92,11 @@ def hidden_size(config: Any, root: Path = ()) -> Setting | None:
     return _text_setting(config, root, "hidden_size", "n_embd")
 
 
-def find_embedding(tensors: Sequence[Tensor]) -> Tensor | None:
-    is_embedding = re.compile(_EMBEDDING).fullmatch
-    return next((each for each in tensors if is_embedding(each.name)), None)
-
-
 def layer_count_difference(
     tensors: Sequence[Tensor], config: Any, root: Path = ()
 ) -> Difference | None:
     declared = _text_setting(config, root, "num_hidden_layers", "n_layer")
-    layers = _decoder_layers(tensors)
+    layers = decoder_layers(tensors)
     if not declared or not layers:
         return None
     count = max(layers) + 1
@@ -118,18 +107,3 @@ def layer_count_difference(
     at = layers.get(declared.value, layers[count - 1]).name_at
     says, has = plural(declared.value, "layer"), plural(count, "layer")
     return Difference(says, has, at, declared.at, count)
-
-
-def _decoder_layers(tensors: Sequence[Tensor]) -> dict[int, Tensor]:
-    """The first tensor of each decoder layer, by its number from 0."""
-    in_layer = re.compile(_DECODER_LAYER).match
-    layers: dict[int, dict[str, Tensor]] = {}
-    for tensor in tensors:
-        if found := in_layer(tensor.name):
-            layers.setdefault(int(found[1]), {})[tensor.name[found.end() :]] = tensor
-    # A sequential model, such as the first Phi, numbers its embedding and its head as layers too.
-    if 0 in layers and all(re.match(_EMBEDDING_MODULE, name) for name in layers[0]):
-        layers = {number - 1: parts for number, parts in layers.items() if number}
-        if 0 in layers and layers[max(layers)].keys() != layers[0].keys():
-            del layers[max(layers)]
-    return {number: next(iter(parts.values())) for number, parts in layers.items()}

@@ -10,7 +10,10 @@ Whole = Literal["model", "adapter"]
 
 @singledispatch
 def loaded_as(model: Model, context: Context) -> Whole | None:
-    """None for a part, and for tensors of unknown use. A dialect registers its own answer."""
+    """None for a part, and for tensors of unknown use.
+
+    A dialect registers its own answer, and imports the rules of `common/completeness.py`.
+    """
     return None
 
 

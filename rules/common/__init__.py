@@ -18,21 +18,25 @@ def _has_byte_counts(model: Model, context: Context) -> bool:
     )
 
 
+def _never(model: Model, context: Context) -> bool:
+    return False
+
+
 #: Importing is most of a small run, so these modules are imported only for a model that can give
 #: their rules something to do. Any other module always is.
 NEEDED_IF = {
-    "architecture": lambda model, context: model.role == "weight",
     "blocks": _has_blocks,
     "byte_ranges": _has_byte_counts,
     "changes": lambda model, context: context.earlier is not None,
     "checksums": lambda model, context: context.deep,
-    "completeness": lambda model, context: model.role == "weight",
     "encodings": _has_encodings,
     "layers": lambda model, context: model.has_uniform_layers or bool(model.layered),
     "packing": lambda model, context: hasattr(model, "packed_weights"),
     "payload_files": lambda model, context: bool(model.payloads),
     "payload_paths": lambda model, context: bool(model.payloads),
     "payload_values": lambda model, context: context.deep,
+    # These need a dialect to describe its model, and the module that does so imports them.
+    **dict.fromkeys(("architecture", "completeness"), _never),
     # These only declare ids, and the modules that report under them import them.
-    **dict.fromkeys(("folder", "shared_ids", "vocabulary"), lambda model, context: False),
+    **dict.fromkeys(("folder", "shared_ids", "vocabulary"), _never),
 }

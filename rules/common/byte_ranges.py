@@ -20,7 +20,6 @@ from qlint.api import (
 from qlint.rules.analysis.breaks import Break
 from qlint.rules.analysis.fix_gate import file_size, offer_fix
 from qlint.rules.analysis.layout import ShardLayout, analyse_layout, needed_bytes, stated_shape
-from qlint.rules.analysis.size_blame import blame_shape_or_dtype
 
 
 @rule("nbytes-mismatch", "error")
@@ -97,6 +96,8 @@ def _wrong_size(
     problem = problem._replace(covers=(tensor.shape_at, tensor.dtype_at, Cause.SIZES))
     if confirmed is None:
         return problem._replace(help="check the shape, the dtype and the byte count")
+    from qlint.rules.analysis.size_blame import blame_shape_or_dtype
+
     advice = f"the shard leaves it exactly {confirmed} bytes"
     blame = blame_shape_or_dtype(tensor, model, context)
     if blame is None:

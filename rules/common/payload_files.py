@@ -16,7 +16,6 @@ from qlint.api import (
     show,
 )
 from qlint.rules.analysis.layout import analyse_layout
-from qlint.rules.analysis.npy import HEAD_BYTES, npy_damage
 from qlint.rules.analysis.presence import Found, Presence, locate_payloads, size_advice, why_lost
 
 
@@ -180,6 +179,8 @@ def payload_unreadable(model: Model, context: Context) -> Iterator[Problem]:
         if found.state.kind == "unreadable":
             why = f"cannot be read: {found.state.reason}"
         elif found.state.kind == "file" and payload.path.endswith(".npy"):
+            from qlint.rules.analysis.npy import HEAD_BYTES, npy_damage
+
             why = npy_damage(context.neighbours.read(found.name, 0, HEAD_BYTES), found.state.size)
         if why:
             message = f"{quote(payload.path)} {why}"

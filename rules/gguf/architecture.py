@@ -12,11 +12,21 @@ from qlint.rules.architecture.description import (
     describe_architecture,
     skip_architecture,
 )
-from qlint.rules.common.architecture import tensor_shape_mismatch, tensor_unexpected
+from qlint.rules.common.architecture import tensor_missing, tensor_shape_mismatch, tensor_unexpected
+from qlint.rules.common.completeness import no_tensors, numbering_gap, weight_empty
 from qlint.rules.gguf.keys import TOKENS
 from qlint.rules.gguf.metadata import METADATA, key_at
 from qlint.rules.gguf.model import Gguf
 from qlint.rules.gguf.settings import SCHEME, UNSOUND, Settings, settings_of
+
+__all__ = [
+    "no_tensors",
+    "numbering_gap",
+    "tensor_missing",
+    "tensor_shape_mismatch",
+    "tensor_unexpected",
+    "weight_empty",
+]
 
 _LAYER = re.compile(r"blk\.([0-9]{1,9})\.")
 _NORM = re.compile(r"norm(?:_[0-9])?\.(?:weight|bias)\Z")

@@ -7,11 +7,11 @@ from qlint.api import Cause, Context, Problem, Related, Severity, Tensor, quote,
 from qlint.rules.analysis.configs import (
     Difference,
     disagreement,
-    find_embedding,
     hidden_size,
     layer_count_difference,
     weigh_differences,
 )
+from qlint.rules.analysis.text_models import find_embedding
 from qlint.rules.common.shared_ids import config_mismatch
 from qlint.rules.safetensors.model import Checkpoint, describe
 from qlint.rules.safetensors.quantization import (

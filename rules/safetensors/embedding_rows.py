@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Item, Path, Problem, Related, Stage, quote, rule
-from qlint.rules.analysis.configs import find_embedding, hidden_size
+from qlint.rules.analysis.configs import hidden_size
+from qlint.rules.analysis.text_models import find_embedding
 from qlint.rules.common.vocabulary import vocab_size_mismatch
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint

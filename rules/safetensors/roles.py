@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 from qlint.api import Context, Path, Severity
 from qlint.rules.analysis.whole_models import Whole, loaded_as
+from qlint.rules.common.completeness import no_tensors, numbering_gap, weight_empty
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint
 from qlint.rules.safetensors.weight_names import loaded_instead, variant_of
+
+__all__ = ["no_tensors", "numbering_gap", "weight_empty"]
 
 PEFT_PREFIX = "base_model.model."
 ADAPTER_WEIGHTS = r"adapter_model\.(?:safetensors|bin)(?:\.index\.json)?"

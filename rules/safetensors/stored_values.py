@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from qlint.api import Context, Item, Path, Problem, Related, Stage, quote, rule, value_at
-from qlint.rules.analysis.configs import find_embedding
+from qlint.rules.analysis.text_models import find_embedding
 from qlint.rules.analysis.value_scan import Job, checksummed, packed_in_floats
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint, Header

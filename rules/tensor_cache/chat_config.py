@@ -6,16 +6,17 @@ from qlint.api import Context, Problem, Tensor
 from qlint.rules.analysis.configs import (
     Difference,
     disagreement,
-    find_embedding,
     hidden_size,
     layer_count_difference,
     weigh_differences,
 )
 from qlint.rules.analysis.shapes import ceil_div
+from qlint.rules.analysis.text_models import find_embedding
 from qlint.rules.analysis.voting import majority
 from qlint.rules.common.shared_ids import config_mismatch
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.layouts.grouped import Pair, find_pairs, grouped_axis, norm_width
+from qlint.rules.tensor_cache.misfits import first_grouped_weight
 from qlint.rules.tensor_cache.model import TensorCache
 from qlint.rules.tensor_cache.presets import (
     GROUP_SIZES,
@@ -24,7 +25,6 @@ from qlint.rules.tensor_cache.presets import (
     preset_name,
     preset_of,
 )
-from qlint.rules.tensor_cache.quantization import first_grouped_weight
 from qlint.rules.tensor_cache.settings import MODEL_CONFIG
 
 

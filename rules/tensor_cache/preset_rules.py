@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from qlint.api import Cause, Context, Problem, Related, Stage, quote, rule
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.chat_config import preset_difference
+from qlint.rules.tensor_cache.misfits import find_misfit
 from qlint.rules.tensor_cache.model import TensorCache
 from qlint.rules.tensor_cache.presets import PRESET_NAMES, preset_name, preset_of
-from qlint.rules.tensor_cache.quantization import find_misfit
 
 # Forks and older releases have further presets, which they name in the same way.
 _WELL_FORMED_PRESET = r"q\d(?:f16|bf16|f32)_(?:\d|awq|ft(?:_g\d+)?)"

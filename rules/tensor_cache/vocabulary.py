@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Problem, Related, quote
-from qlint.rules.analysis.configs import find_embedding, setting
+from qlint.rules.analysis.configs import setting
+from qlint.rules.analysis.text_models import find_embedding
 from qlint.rules.common.vocabulary import vocab_size_mismatch
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.chat_config import size_differences

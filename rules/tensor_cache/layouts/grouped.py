@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from qlint.api import Dimensions, Tensor
-from qlint.rules.analysis.configs import find_embedding
 from qlint.rules.analysis.packing import Expected, PackedWeight
 from qlint.rules.analysis.shapes import ceil_div
+from qlint.rules.analysis.text_models import find_embedding
 from qlint.rules.analysis.voting import majority
 from qlint.rules.tensor_cache.layouts.parts import Parts, find_parts
 from qlint.rules.tensor_cache.presets import GROUP_SIZES, WORDS_PER_GROUP, Preset
