@@ -13,10 +13,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 import qlint
-from qlint.api.paths import to_pointer, value_at
+from qlint.api.paths import split_pointer, to_pointer, value_at
 from qlint.formats.decoding import Decoded
 from qlint.formats.parsing import parse
-from qlint.validation.schemas import bundled_schema, known_keys
+from qlint.validation.schemas import bundled_names, bundled_schema, closed_copy, known_keys
 from qlint.validation.shortcut import is_plainly_valid
 from qlint.validation.validator import SchemaValidator
 from tests import builders
@@ -246,3 +246,27 @@ def test_violations_keep_their_places_under_keys_that_the_validator_confuses(gra
     raised = SchemaValidator(schema).check(instance)
     reference = jsonschema.Draft202012Validator(schema).iter_errors(instance)
     assert {each.problem.at for each in raised} == {tuple(e.absolute_path) for e in reference}
+
+
+def below(value):
+    """A schema and everything in it."""
+    yield value
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from below(child)
+
+
+@pytest.mark.parametrize("name", bundled_names())
+def test_closing_a_bundled_schema_only_narrows_it(name):
+    """Under `if`, `not` or `oneOf`, a closed object could let a value pass that had failed."""
+    schema = bundled_schema(name)
+    closed = closed_copy(schema)
+    parts = [part for part in below(schema) if isinstance(part, dict)]
+    tests = [
+        part[keyword] for part in parts for keyword in ("if", "not", "oneOf") if keyword in part
+    ]
+    for part in below(tests):
+        if isinstance(part, dict) and "$ref" in part:
+            at = tuple(split_pointer(part["$ref"]))
+            assert value_at(closed, at) == value_at(schema, at)
+            assert "$ref" not in json.dumps(value_at(schema, at))

@@ -73,6 +73,9 @@ class SchemaValidator:
         if self._passes_without_native(data, spelling):
             return []
         instance = _with_stand_ins(data, strict=True) if strict_integers else data
+        # Closing one of qlint's own schemas only narrows it, so a sound file needs one pass.
+        if spelling and not self._is_foreign and self._closed.is_valid(instance):
+            return []
         valid = self._native.is_valid(instance)
         if not valid and not strict_integers:
             instance = _with_stand_ins(data, strict=False)

@@ -9,7 +9,7 @@ from qlint.rules.inc_fp8.nodes import EXPERT, EXPERT_LISTS, MOE_KINDS, Node
 
 
 def _expert_slots(node: Node, model: Calibration) -> int:
-    return len(node.inputs if model.is_scale else node.output_slots(False)) - 1
+    return (len(node.inputs) if model.is_scale else node.count_outputs(False)) - 1
 
 
 @rule("expert-unreached", "note", on=Calibration)

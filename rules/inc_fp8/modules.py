@@ -62,7 +62,7 @@ def arity_mismatch(model: Calibration, context: Context) -> Iterator[Problem]:
             if len(node.inputs) != count:
                 yield _wrong_arity(node, "input", len(node.inputs), count)
             elif kind == ATTENTION and model.is_measurement:
-                outputs = len(node.output_slots(False))
+                outputs = node.count_outputs(False)
                 if outputs != 2:
                     yield _wrong_arity(node, "output", outputs, 2)
 

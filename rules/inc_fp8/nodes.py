@@ -66,9 +66,19 @@ class Node:
         outputs, key = self.outputs, self.key("outputs")
         if outputs is None:
             return []
-        if not isinstance(outputs, list) or (not is_scale and _is_one_tensor(outputs)):
+        if self._has_bare_output(is_scale):
             return [self._slot(outputs, (key,))]
         return [self._slot(value, (key, index)) for index, value in enumerate(outputs)]
+
+    def count_outputs(self, is_scale: bool) -> int:
+        if self.outputs is None:
+            return 0
+        return 1 if self._has_bare_output(is_scale) else len(self.outputs)
+
+    def _has_bare_output(self, is_scale: bool) -> bool:
+        if not isinstance(self.outputs, list):
+            return True
+        return not is_scale and _is_one_tensor(self.outputs)
 
     def live_slots(self, is_scale: bool) -> Iterator[Slot]:
         """All but the dead slots: placeholders, uninitialised memory, and what no reader uses."""

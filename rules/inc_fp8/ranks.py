@@ -1,6 +1,7 @@
 """Rules about the files of one distributed run. Each member reports the same problems."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from qlint.api import Cause, Context, Problem, Related, Stage, listing, plural, quote, rule
 from qlint.rules.analysis.numbering import list_absent
@@ -8,7 +9,7 @@ from qlint.rules.analysis.voting import majority
 from qlint.rules.inc_fp8.model import NODES, Calibration
 
 #: For each node, how many inputs, outputs and parameters it has.
-Outline = frozenset[tuple[str, tuple[int, int, int]]]
+Outline = dict[str, tuple[int, int, int]]
 
 
 @rule("rank-missing", "error", on=Calibration, needs="ranks")
@@ -61,10 +62,10 @@ def rank_mismatch(model: Calibration, context: Context) -> Iterator[Problem]:
 
 
 def _outline(model: Calibration) -> Outline:
-    return frozenset(
-        (name, (len(node.inputs), _length(node.outputs), len(node.params)))
+    return {
+        name: (len(node.inputs), _length(node.outputs), len(node.params))
         for name, node in model.nodes.items()
-    )
+    }
 
 
 def _length(outputs: object) -> int:
@@ -77,20 +78,22 @@ def _compare(model: Calibration, context: Context) -> Iterator[Problem]:
         other = model if name == context.name else context.neighbours.model(name, "rank")
         if isinstance(other, Calibration) and other.complete:
             outlines[name] = _outline(other)
-    if not outlines:
+    if all(first == second for first, second in pairwise(outlines.values())):
         return
+    forms = {name: frozenset(outline.items()) for name, outline in outlines.items()}
     # Of two ranks that disagree, the one with fewer nodes has more likely lost some.
-    expected = majority(outlines.values(), {each: len(each) for each in outlines.values()})
-    usual_file = next(name for name, outline in outlines.items() if outline == expected)
+    usual_form = majority(forms.values(), {each: len(each) for each in forms.values()})
+    usual_file = next(name for name, form in forms.items() if form == usual_form)
+    expected = outlines[usual_file]
     for file, outline in outlines.items():
         if outline != expected:
             yield _difference(file, outline, usual_file, expected)
 
 
 def _difference(file: str, outline: Outline, usual_file: str, expected: Outline) -> Problem:
-    differing = sorted({name for name, _ in outline ^ expected})
+    differing = sorted({name for name, _ in outline.items() ^ expected.items()})
     node = differing[0]
-    here, there = dict(outline).get(node), dict(expected).get(node)
+    here, there = outline.get(node), expected.get(node)
     return Problem(
         (*NODES, node) if here else NODES,
         f"{quote(node)} {_describe(here)} here, but {_describe(there)} in {usual_file}",

@@ -1,5 +1,7 @@
 """JSON through jiter. What it refuses is read again by a slower reader, which can say why."""
 
+from itertools import compress
+
 import jiter
 
 from qlint.formats.decoding import Decoded
@@ -26,6 +28,6 @@ def parse_json(decoded: Decoded) -> TextDocument:
 
 def _has_digit_run(text: str) -> bool:
     """A run as long as the limit must fill one of the half-length windows that tile the text."""
-    probes = enumerate(text[::_PROBE_STEP])
-    starts = (number * _PROBE_STEP for number, probe in probes if probe.isdigit())
+    probes = map(str.isdigit, text[::_PROBE_STEP])
+    starts = compress(range(0, len(text), _PROBE_STEP), probes)
     return any(text[start : start + _PROBE_STEP].isdigit() for start in starts)
