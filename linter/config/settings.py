@@ -24,11 +24,11 @@ class Config(NamedTuple):
     max_manifest_mib: float = MAX_MANIFEST_MIB
     #: None turns the rule off.
     severities: Mapping[str, Severity | None] = {}
-    ignores: "tuple[Ignore, ...]" = ()
+    ignores: tuple["Ignore", ...] = ()
     #: By name. The first that matches a file takes it.
     dialects: Mapping[str, "Declaration"] = {}
     policies: Mapping[str, "Policy"] = {}
-    overrides: "tuple[Override, ...]" = ()
+    overrides: tuple["Override", ...] = ()
     #: What rules read through `Context.settings`.
     rule_settings: Mapping[str, Any] = {"architectures": (), "range-jump-factor": 16}
     deep: bool = False
