@@ -17,7 +17,7 @@ from qlint.api.paths import split_pointer, to_pointer, value_at
 from qlint.formats.decoding import Decoded
 from qlint.formats.parsing import parse
 from qlint.validation.schemas import bundled_names, bundled_schema, closed_copy, known_keys
-from qlint.validation.shortcut import is_plainly_valid
+from qlint.validation.shortcut import Allowance, is_plainly_valid
 from qlint.validation.validator import SchemaValidator
 from tests import builders
 from tests.fuzz import targets
@@ -126,8 +126,8 @@ def test_the_shortcut_passes_nothing_that_the_validator_reports(fixture, data):
     schema = bundled_schema(fixture.split()[0])
     healthy = next(iter(FIXTURES[fixture].values()))
     instance = mutate(healthy, data.draw)
-    assert is_plainly_valid(healthy, schema, known_keys(schema))
-    if is_plainly_valid(instance, schema, known_keys(schema)):
+    assert is_plainly_valid(healthy, schema, known_keys(schema), Allowance())
+    if is_plainly_valid(instance, schema, known_keys(schema), Allowance()):
         native = SchemaValidator(schema, is_foreign=True)
         assert native.check(instance, strict_integers=True) == []
 

@@ -98,9 +98,10 @@ class SchemaValidator:
         return raised
 
     def _passes_without_native(self, data: Any, spelling: bool) -> bool:
-        if self._is_foreign or not _ALLOWANCE.spend_on(data):
+        if self._is_foreign:
             return False
-        return is_plainly_valid(data, self.schema, self._known_keys if spelling else None)
+        known = self._known_keys if spelling else None
+        return is_plainly_valid(data, self.schema, known, _ALLOWANCE)
 
     def complaints(self, value: Any) -> list[tuple[Path, str]]:
         """Each faulty place in a small value, with a phrase: "must be at most 3, but is 4"."""
