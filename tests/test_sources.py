@@ -165,11 +165,11 @@ def test_each_manifest_is_parsed_once_and_a_lone_tokenizer_never():
     write({"m/model.safetensors.index.json": index, "t/tokenizer.json": TOKENIZER})
     write(shards_of(index), "m")
     script = (
-        "import json, qlint; loads = json.loads\n"
+        "import jiter, qlint; loads = jiter.from_json\n"
         "def spy(text, **options):\n"
         "    if options: print(len(text))\n"
         "    return loads(text, **options)\n"
-        "json.loads = spy; qlint.lint()"
+        "jiter.from_json = spy; qlint.lint()"
     )
     headers = [int.from_bytes(content[:8], "little") for content in shards_of(index).values()]
     sizes = [*headers, Path("m/model.safetensors.index.json").stat().st_size]

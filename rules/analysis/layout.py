@@ -1,23 +1,20 @@
-"""Working out which number is likeliest to be wrong when a shard's byte ranges do not line up.
+"""How the tensors of each shard lie, and how many bytes each of them needs."""
 
-One wrong value upsets several sums. The analysis settles the sizes, then the starts, then the
-end, so that every cause is reported once. It only places findings: `fix_gate` decides on fixes.
-"""
-
-from bisect import bisect_right
-from collections import Counter
-from functools import lru_cache
+from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
 
 from qlint.api import DTYPES, Context, DType, Model, Path, Shard, Tensor
 from qlint.rules.analysis.blocks import has_partial_block
-from qlint.rules.analysis.breaks import Break, Range, find_breaks
+
+if TYPE_CHECKING:
+    from qlint.rules.analysis.breaks import Break
 
 
 class ShardLayout(NamedTuple):
     shard: Shard
-    breaks: list[Break]
+    breaks: list["Break"]
     last: Tensor | None
     #: Where the tensors end, without the last one's padding. None if that is in dispute.
     end: int | None
@@ -59,14 +56,18 @@ def stated_shape(tensor: Tensor) -> tuple[int, ...] | None:
 
 def needed_bytes(tensor: Tensor, model: Model) -> int | None:
     """None if the size is unknown, or if the shape leaves a block of its dtype partly filled."""
-    return _bytes_of(stored_type(tensor, model), stated_shape(tensor))
-
-
-@lru_cache(maxsize=1024)  # the layers of a model repeat a few shapes
-def _bytes_of(dtype: DType | None, shape: tuple[int, ...] | None) -> int | None:
+    dtype, shape = stored_type(tensor, model), stated_shape(tensor)
     if dtype is None or shape is None or has_partial_block(shape, dtype):
         return None
     return dtype.nbytes(prod(shape))
+
+
+def all_needed_bytes(tensors: Sequence[Tensor], model: Model) -> list[int | None]:
+    """The same for many tensors, which repeat a few shapes."""
+    forms = list(map(attrgetter("dtype", "stored_as", "shape", "elements"), tensors))
+    examples = dict(zip(forms, tensors, strict=True))
+    needed = {form: needed_bytes(tensor, model) for form, tensor in examples.items()}
+    return [needed[form] for form in forms]
 
 
 def analyse_layout(model: Model, context: Context) -> Layout:
@@ -78,96 +79,23 @@ def analyse_layout(model: Model, context: Context) -> Layout:
 
 
 def analyse_shard(shard: Shard, model: Model, layout: Layout) -> ShardLayout:
-    ranges = []
-    for tensor in shard.tensors:
-        needed = needed_bytes(tensor, model)
-        ranges.append(Range(tensor, tensor.nbytes if needed is None else needed, shard))
-    if not ranges:
+    if not shard.tensors:
         return ShardLayout(shard, [], None, shard.first_offset)
-    if shard.shares_ranges:
-        ranges = _without_repeats(ranges)
+    sizes = all_needed_bytes(shard.tensors, model)
+    if (end := _end_if_plain(shard, sizes)) is not None:
+        return ShardLayout(shard, [], shard.tensors[-1], end)
+    from qlint.rules.analysis.disputes import settle_shard
 
-    origin = shard.padded(shard.first_offset)
-    total = None if shard.size is None else shard.padded(shard.size) - origin
-    breaks = _settle_sizes(ranges, shard, total, layout)
-    breaks += find_breaks(ranges, total)
-    breaks = [each._replace(expected=origin + each.expected) for each in breaks]
-    last = max(reversed(ranges), key=lambda each: (each.end, each.start))
-    end = origin + last.start + last.unpadded if last.has_sure_size else None
-    return ShardLayout(shard, breaks, last.tensor, end)
+    return settle_shard(shard, sizes, layout)
 
 
-def _without_repeats(ranges: list[Range]) -> list[Range]:
-    """One of each set of tied tensors. Either of a tensor's two sizes shows that it is tied."""
-    seen: set[tuple[int, int]] = set()
-    kept = []
-    for each in ranges:
-        places = {(each.start, size) for size in (each.unpadded, each.tensor.nbytes) if size}
-        if seen.isdisjoint(places):
-            kept.append(each)
-        seen |= places
-    return kept
-
-
-def _settle_sizes(
-    ranges: list[Range], shard: Shard, total: int | None, layout: Layout
-) -> list[Break]:
-    """Where nbytes and shape disagree, ask the neighbours. Returns the starts found to be wrong."""
-    disputed = [
-        each for each in ranges if each.tensor.nbytes not in (None, each.unpadded, each.size)
-    ]
-    if not disputed:
-        return []
-    neighbours = _WrittenEdges(ranges, shard, total)
-    breaks = []
-    for each in disputed:
-        declared = each.tensor.nbytes or 0
-        room = shard.padded(declared)
-        if (start := neighbours.start_implied_by_end(each, declared)) is not None:
-            each.start = start
-            layout.misplaced.add(each.tensor.at)
-            breaks.append(Break("stray", each.tensor, start))
-        elif room != each.size and (size := neighbours.confirmed_size(each, room)) is not None:
-            if size == room:
-                each.resize(declared, shard)
-            layout.confirmed[each.tensor.at] = each.unpadded
-        else:
-            each.has_sure_size = False
-    return breaks
-
-
-class _WrittenEdges:
-    """Where the manifest says that a shard's tensors start and end."""
-
-    def __init__(self, ranges: list[Range], shard: Shard, total: int | None) -> None:
-        self._starts = Counter(each.start for each in ranges)
-        if total is not None:
-            self._starts[total] += 1
-        self._ordered_starts = sorted(self._starts)
-        self._ends = {0}
-        self._ends.update(
-            each.start + shard.padded(each.tensor.nbytes) for each in ranges if each.tensor.nbytes
-        )
-
-    def start_implied_by_end(self, each: Range, declared: int) -> int | None:
-        """In a format that records a start and an end, a wrong start looks like a wrong size."""
-        if not each.tensor.fields.nbytes_is_end or each.start in self._ends:
+def _end_if_plain(shard: Shard, sizes: list[int | None]) -> int | None:
+    """Where the tensors end, if they have the right sizes and lie back to back as listed."""
+    if shard.alignment > 1:
+        return None
+    end = shard.first_offset
+    for tensor, size in zip(shard.tensors, sizes, strict=True):
+        if size is None or size < 0 or tensor.nbytes != size or tensor.offset != end:
             return None
-        start = each.start + declared - each.unpadded
-        return start if start in self._ends else None
-
-    def confirmed_size(self, each: Range, declared: int) -> int | None:
-        """Whichever of the needed and the declared size ends where another tensor starts."""
-        fitting = [size for size in (each.size, declared) if self._meets_a_start(each, size)]
-        # If both do, the nearest start is the real neighbour.
-        index = bisect_right(self._ordered_starts, each.start)
-        if index < len(self._ordered_starts):
-            room = self._ordered_starts[index] - each.start
-            if room in fitting:
-                return room
-        return fitting[0] if fitting else None
-
-    def _meets_a_start(self, each: Range, size: int) -> bool:
-        if size == 0:
-            return self._starts[each.start] > 1  # one of them is its own
-        return size > 0 and self._starts[each.start + size] > 0
+        end += size
+    return end

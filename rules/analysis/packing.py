@@ -1,6 +1,6 @@
 """A quantized weight that is stored as several tensors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from qlint.api import Context, Item, Model, Packing, Severity, Tensor
@@ -47,7 +47,11 @@ class PackedWeight(NamedTuple):
 
 class PackedModel(Model):
     def packed_weights(self, context: Context) -> Iterable[PackedWeight]:
+        """One sound weight may stand for others, if `packings` accounts for those."""
         return ()
+
+    def packings(self, context: Context) -> Mapping[str, Packing]:
+        return packings_of(context.derive(find_packed_weights, self))
 
     def file_of(self, tensor: Tensor, context: Context) -> str | None:
         """The neighbour that a part's paths lie in, when it is not the manifest itself."""
@@ -58,10 +62,10 @@ def find_packed_weights(model: PackedModel, context: Context) -> list[PackedWeig
     return list(model.packed_weights(context))
 
 
-def find_packings(model: PackedModel, context: Context) -> dict[str, Packing]:
+def packings_of(weights: Iterable[PackedWeight]) -> dict[str, Packing]:
     """For each part of a packed weight, by its name, the weight that it belongs to."""
     packings: dict[str, Packing] = {}
-    for weight in context.derive(find_packed_weights, model):
+    for weight in weights:
         if weight.packing:
             packings |= dict.fromkeys(weight.companions, Packing(weight.packing.weight))
             packings[weight.main.name] = weight.packing
@@ -69,7 +73,7 @@ def find_packings(model: PackedModel, context: Context) -> dict[str, Packing]:
 
 
 def with_packing(items: list[Item], model: PackedModel, context: Context) -> list[Item]:
-    packings = find_packings(model, context)
+    packings = model.packings(context)
     if not packings:
         return items
     return [item._replace(packing=packings.get(item.name)) for item in items]

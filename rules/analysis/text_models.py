@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 
 from qlint.api import Tensor
+from qlint.rules.analysis.name_runs import runs_of
 
 # Vision towers and encoders number layers of their own, so only known text models count.
 _TEXT_MODEL = r"(?:language_model\.)?(?:model\.|transformer\.|gpt_neox\.)?(?:language_model\.)?"
-_DECODER_LAYER = _TEXT_MODEL + r"(?:layers|h)\.(\d{1,6})\."
+_DECODER_LAYER = _TEXT_MODEL + r"(?:layers|h)\.(\d{1,6})(?=\.)"
 _EMBEDDING_MODULE = r"(?:embed_tokens|tok_embeddings|embed_in|embd|wte)\."
 _EMBEDDING = _TEXT_MODEL + _EMBEDDING_MODULE + r"(?:q_)?weight"
 
@@ -19,14 +20,18 @@ def find_embedding(tensors: Sequence[Tensor]) -> Tensor | None:
 
 def decoder_layers(tensors: Sequence[Tensor]) -> dict[int, Tensor]:
     """The first tensor of each decoder layer, by its number from 0."""
-    in_layer = re.compile(_DECODER_LAYER).match
-    layers: dict[int, dict[str, Tensor]] = {}
-    for tensor in tensors:
-        if found := in_layer(tensor.name):
-            layers.setdefault(int(found[1]), {})[tensor.name[found.end() :]] = tensor
+    names = [tensor.name for tensor in tensors]
+    layers: dict[int, list[tuple[re.Match[str], slice]]] = {}
+    for found, run in runs_of(names, re.compile(_DECODER_LAYER).match):
+        if found:
+            layers.setdefault(int(found[1]), []).append((found, run))
+
+    def parts(number: int) -> set[str]:
+        return {name[found.end() + 1 :] for found, run in layers[number] for name in names[run]}
+
     # A sequential model, such as the first Phi, numbers its embedding and its head as layers too.
-    if 0 in layers and all(re.match(_EMBEDDING_MODULE, name) for name in layers[0]):
-        layers = {number - 1: parts for number, parts in layers.items() if number}
-        if 0 in layers and layers[max(layers)].keys() != layers[0].keys():
+    if 0 in layers and all(re.match(_EMBEDDING_MODULE, name) for name in parts(0)):
+        layers = {number - 1: runs for number, runs in layers.items() if number}
+        if 0 in layers and parts(max(layers)) != parts(0):
             del layers[max(layers)]
-    return {number: next(iter(parts.values())) for number, parts in layers.items()}
+    return {number: tensors[runs[0][1].start] for number, runs in layers.items()}

@@ -2,12 +2,14 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import repeat
 
 from qlint.rules.architecture.shapes import Shape
 
 _NUMBER = re.compile(r"(?<![^.])(?:0|[1-9][0-9]{0,17})(?![^.])")
 _LAST = chr(0x10FFFF)
+_ABSENT = object()
 
 
 def numbers_in(name: str) -> list[int]:
@@ -56,6 +58,18 @@ class Stored:
             # "/" follows "." in Unicode, so this jumps over all the tensors of one number.
             place = bisect_left(self._names, f"{prefix}{part}/", place, end) if dot else place + 1
         return sorted(numbers)
+
+    def has_alike_members(self, prefix: str, numbers: Sequence[int]) -> bool:
+        """Whether these numbered modules have the same tensors, and nothing else is beside them."""
+        first = f"{prefix}{numbers[0]}."
+        parts = {name.removeprefix(first): self.shapes[name] for name in self.under(first)}
+        if self.flattened or len(parts) * len(numbers) != len(self.under(prefix)):
+            return False
+        for part, shape in parts.items():
+            names = [f"{prefix}{number}.{part}" for number in numbers]
+            if list(map(self.shapes.get, names, repeat(_ABSENT))).count(shape) < len(names):
+                return False
+        return True
 
     def around(self, name: str) -> "Stored":
         """A small sample that has the layer and the expert of one tensor, and no others."""

@@ -152,17 +152,39 @@ class Walk:
         count = scope.size(entry.repeat or 0) or 0
         spare = scope.size(entry.spare) or 0
         present = self._stored.numbers_under(prefix)
-        for number in present:
-            if number < count:
-                self.module(module, f"{prefix}{number}.", self._enter(entry, scope, number))
-            elif number < count + spare or self._holds(f"{prefix}{number}", entry.spare_if_holds):
-                self._accept(f"{prefix}{number}")
+        has_one_scope = not entry.number and len(present) > 1 and present[-1] < count
+        if has_one_scope and self._stored.has_alike_members(prefix, present):
+            self._alike_members(module, prefix, present, self._enter(entry, scope))
+        else:
+            for number in present:
+                name = f"{prefix}{number}"
+                if number < count:
+                    self.module(module, f"{name}.", self._enter(entry, scope, number))
+                elif number < count + spare or self._holds(name, entry.spare_if_holds):
+                    self._accept(name)
         self.result.runs[prefix] = Run(count, spare, present)
         start = 0
         for end in [*(number for number in present if number < count), count]:
             if start < end and self._needs_tensors(module, self._enter(entry, scope, start)):
                 self.result.gaps.append(Gap(prefix, start, end - start))
             start = end + 1
+
+    def _alike_members(self, module: str, prefix: str, numbers: list[int], scope: Scope) -> None:
+        """If the first expert is plainly as the table has it, so are all that are like it."""
+        first = f"{prefix}{numbers[0]}."
+        before = self._oddities()
+        self.module(module, first, scope)
+        if self._oddities() == before and self.result.claimed.issuperset(self._stored.under(first)):
+            self.result.claimed.update(self._stored.under(prefix))
+            return
+        for number in numbers[1:]:
+            self.module(module, f"{prefix}{number}.", scope)
+
+    def _oddities(self) -> tuple[int, ...]:
+        """The counts of all that a walk records by name, besides the tensors that it claims."""
+        result = self.result
+        faults = len(result.missing), len(result.gaps), len(result.misshapen)
+        return *faults, result.unchecked, len(result.runs), len(self._absent_ties)
 
     def _needs_tensors(self, module: str, scope: Scope) -> bool:
         trial = Walk(Stored({}))

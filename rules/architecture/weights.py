@@ -1,6 +1,7 @@
 """A model's weights as they were before a quantizer split them up."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from qlint.api import Item
 from qlint.rules.architecture.shapes import Shape
@@ -33,6 +34,7 @@ def gather_weights(items: Iterable[Item], *, is_quantized: bool) -> tuple[Stored
     return Stored(shapes, is_quantized=is_quantized, flattened=flattened), stands_for
 
 
+@lru_cache(maxsize=1024)  # the layers of a model repeat a few shapes
 def _sizes(shape: tuple[int | str | None, ...] | None) -> Shape | None:
     if shape is None:
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import prod
+from typing import TYPE_CHECKING
 
 from qlint.api import (
     Cause,
@@ -17,9 +18,17 @@ from qlint.api import (
     rule,
     show,
 )
-from qlint.rules.analysis.breaks import Break
 from qlint.rules.analysis.fix_gate import file_size, offer_fix
-from qlint.rules.analysis.layout import ShardLayout, analyse_layout, needed_bytes, stated_shape
+from qlint.rules.analysis.layout import (
+    ShardLayout,
+    all_needed_bytes,
+    analyse_layout,
+    needed_bytes,
+    stated_shape,
+)
+
+if TYPE_CHECKING:
+    from qlint.rules.analysis.breaks import Break
 
 
 @rule("nbytes-mismatch", "error")
@@ -44,14 +53,12 @@ def nbytes_mismatch(model: Model, context: Context) -> Iterator[Problem]:
         if shard.alignment > 1
         for tensor in shard.tensors
     }
-    for tensor in model.tensors:
+    sized = [each for each in model.tensors if each.nbytes is not None or each.elements is not None]
+    for tensor, needed in zip(sized, all_needed_bytes(sized, model), strict=True):
         if tensor.shape is not None and tensor.elements not in (None, prod(tensor.shape)):
             yield _wrong_count(tensor, tensor.shape, layout.confirmed.get(tensor.at), model)
             continue
-        if tensor.nbytes is None or tensor.at in layout.misplaced:
-            continue
-        needed = needed_bytes(tensor, model)
-        if needed is None or needed == tensor.nbytes:
+        if needed is None or tensor.nbytes in (None, needed) or tensor.at in layout.misplaced:
             continue
         if tensor.at not in aligned or aligned[tensor.at].padded(needed) != tensor.nbytes:
             yield _wrong_size(tensor, needed, layout.confirmed.get(tensor.at), model, context)
@@ -151,7 +158,7 @@ def _swapped_offsets(first: Tensor, second: Tensor) -> Problem:
     )
 
 
-def _wrong_offset(fault: Break, shard: Shard) -> Problem:
+def _wrong_offset(fault: "Break", shard: Shard) -> Problem:
     tensor, previous, expected = fault.tensor, fault.other, fault.expected
     start = tensor.offset or 0
     message = f"{quote(tensor.name)} starts at byte {start}, but "

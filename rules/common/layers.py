@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from qlint.api import (
     Cause,
@@ -17,7 +18,7 @@ from qlint.api import (
     quote,
     rule,
 )
-from qlint.rules.analysis.layers import Family, find_layers
+from qlint.rules.analysis.layers import Family, files_of_layers, find_layers
 from qlint.rules.analysis.shapes import place_of_difference
 
 _LAYER_CONTAINER = r"(?i)(?:layer|block|blk|(?:^|\.)h)[^./]*[._/]$"
@@ -50,12 +51,16 @@ def layer_outlier(model: Model, context: Context) -> Iterator[Problem]:
                 continue
             odd, usual, agreeing = found
             if not context.reported(odd.shape_at, odd.dtype_at, Cause.misshapen(odd.name)):
-                yield _describe_outlier(odd, usual, agreeing, layers.files)
+                files = context.derive(files_of_layers, model)
+                yield _describe_outlier(odd, usual, agreeing, files)
 
 
 def _outlier(family: Family) -> tuple[Tensor, Tensor, int] | None:
     """The odd tensor, a usual one, and how many are usual."""
-    counts = Counter((tensor.shape, tensor.dtype) for tensor in family.values())
+    forms = list(map(attrgetter("shape", "dtype"), family.values()))
+    if forms.count(forms[0]) == len(forms):
+        return None
+    counts = Counter(forms)
     usual, agreeing = counts.most_common(1)[0]
     if not _SMALLEST_FAMILY - 1 <= agreeing < len(family):
         return None
@@ -116,7 +121,7 @@ def layer_tensor_missing(model: Model, context: Context) -> Iterator[Problem]:
                     "which every other layer has",
                     help="this is the same tensor in the layer before",
                     on_key=not before.fields.name,
-                    file=layers.files.get(before.name),
+                    file=context.derive(files_of_layers, model).get(before.name),
                     subject=names[0],
                     covers=tuple(map(Cause.absent, names)),
                 )

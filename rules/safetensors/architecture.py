@@ -11,9 +11,10 @@ from qlint.rules.architecture.description import (
     skip_architecture,
 )
 from qlint.rules.common.architecture import tensor_missing, tensor_shape_mismatch, tensor_unexpected
+from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.config import AWQ_CONFIG_NAME, size_differences
 from qlint.rules.safetensors.model import Checkpoint, Header, Index, read_headers
-from qlint.rules.safetensors.quantization import CONFIG_NAME, read_quantization
+from qlint.rules.safetensors.quantization import read_quantization
 from qlint.rules.safetensors.weight_names import loaded_instead, variant_of
 
 __all__ = ["tensor_missing", "tensor_shape_mismatch", "tensor_unexpected"]

@@ -13,9 +13,9 @@ from qlint.rules.analysis.configs import (
 )
 from qlint.rules.analysis.text_models import find_embedding
 from qlint.rules.common.shared_ids import config_mismatch
+from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint, describe
 from qlint.rules.safetensors.quantization import (
-    CONFIG_NAME,
     GPTQ_CONFIG_NAME,
     SURELY_PACKED,
     read_quantization,
@@ -71,7 +71,7 @@ def _hidden_size_difference(
     declared, entry = hidden_size(config), find_embedding(checkpoint.tensors)
     if not declared or not entry or context.reported(entry.at):
         return None
-    embedding = context.derive(describe, checkpoint).tensors[entry.name]
+    embedding = context.derive(describe, checkpoint)[entry.name]
     shape = embedding.shape or ()
     if (
         len(shape) != 2

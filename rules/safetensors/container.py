@@ -18,7 +18,8 @@ def shards_by_index(neighbours: Neighbours) -> dict[str, set[str] | None]:
         shards = value_at(neighbours.data(index, "index"), ("weight_map",))
         if not isinstance(shards, dict):
             return None
-        return {shard.removeprefix("./") for shard in shards.values() if isinstance(shard, str)}
+        named = {shard for shard in shards.values() if isinstance(shard, str)}
+        return {shard.removeprefix("./") for shard in named}
 
     def read_all() -> dict[str, set[str] | None]:
         return {name: read(name) for name in neighbours.names() if re.fullmatch(INDEX_NAME, name)}

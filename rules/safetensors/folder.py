@@ -20,7 +20,6 @@ _ONLY_WEIGHTS = {CONFIG_NAME: "model.safetensors", ADAPTER_CONFIG_NAME: "adapter
 _TRAINER_STATE = r"(?:training_args|optimizer|scheduler|scaler|rng_state).*"
 _EXPORT_FOLDERS = ("onnx", "openvino", "coreml")
 _WITH_AUTO_MAP = (
-    CONFIG_NAME,
     "tokenizer_config.json",
     "preprocessor_config.json",
     "processor_config.json",

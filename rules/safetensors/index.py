@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from qlint.api import Cause, Context, Problem, Stage, quote, rule
 from qlint.rules.analysis.presence import locate_payloads
 from qlint.rules.safetensors import SUFFIX
-from qlint.rules.safetensors.model import WEIGHT_MAP, Index, read_headers
+from qlint.rules.safetensors.model import WEIGHT_MAP, Index, agreeing_shards, read_headers
 
 # What a file may hold besides tensor data. Real headers take 110 to 392 bytes for a tensor.
 _OVERHEAD_PER_TENSOR, _OVERHEAD_PER_SHARD = 1 << 10, 1 << 16
@@ -25,6 +25,8 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
         {"w": {"dtype": "F16", "shape": [4], "data_offsets": [0, 8]}}
     """
     headers = context.derive(read_headers, index)
+    if _all_agree(index, context):
+        return
     holder = {name: shard for shard, header in headers.items() for name in header.names}
     misplaced = set()
     for name, shard in index.shard_of.items():
@@ -52,6 +54,14 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
                     group=shard,
                     covers=(Cause.NAMES,),
                 )
+
+
+def _all_agree(index: Index, context: Context) -> bool:
+    headers = context.derive(read_headers, index)
+    if len(context.derive(agreeing_shards, index)) < len(headers):
+        return False
+    mapped = sum(map(headers.__contains__, index.shard_of.values()))
+    return mapped == sum(len(header.names) for header in headers.values())
 
 
 @rule("total-size-mismatch", "warning", on=Index, stage=Stage.CONSEQUENCES, needs="payloads")

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from itertools import repeat
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
 
 from qlint.api import (
     Context,
@@ -16,14 +18,18 @@ from qlint.api import (
     Tensor,
     value_at,
 )
-from qlint.rules.analysis.layout import needed_bytes
+from qlint.rules.analysis.layout import all_needed_bytes
 from qlint.rules.analysis.numbering import parse_numbered
-from qlint.rules.analysis.packing import PackedModel, PackedWeight, find_packings, with_packing
+from qlint.rules.analysis.packing import PackedModel, PackedWeight, with_packing
 from qlint.rules.analysis.presence import is_local, locate_payloads, pointers_cause
+from qlint.rules.analysis.records import from_columns
 from qlint.rules.safetensors import CONFIG_NAME, SUFFIX
 from qlint.rules.safetensors.container import LENGTH_BYTES, index_of, is_shard
-from qlint.rules.safetensors.quantization import packed_weights, quantization_name
+from qlint.rules.safetensors.quantization import quantization_name, read_quantization
 from qlint.rules.safetensors.variants import is_described_by_config
+
+if TYPE_CHECKING:
+    from qlint.rules.safetensors.schemes.survey import Survey
 
 WEIGHT_MAP = ("weight_map",)
 _HEADER_FIELDS = Fields(nbytes=("data_offsets", 1), offset=("data_offsets", 0), nbytes_is_end=True)
@@ -45,12 +51,8 @@ _DTYPES = {
 }
 
 
-class Described(NamedTuple):
-    """A whole model's tensors by name, with shapes wherever a header could be read."""
-
-    tensors: Mapping[str, Tensor]
-    #: The shard whose header a tensor's paths lie in. Absent for the manifest's own paths.
-    files: Mapping[str, str]
+#: A whole model's tensors by name, with shapes wherever a header could be read.
+Described = Mapping[str, Tensor]
 
 
 class Checkpoint(PackedModel):
@@ -61,15 +63,22 @@ class Checkpoint(PackedModel):
     has_uniform_layers = True
 
     def describe(self, context: Context) -> Described:
-        return Described({tensor.name: tensor for tensor in self.tensors}, {})
+        return {tensor.name: tensor for tensor in self.tensors}
 
     def packed_weights(self, context: Context) -> Iterable[PackedWeight]:
-        if not self.is_whole_model:
-            return ()
-        return packed_weights(context.derive(describe, self).tensors, context)
+        found = self._survey(context)
+        return found.weights if found else ()
 
-    def file_of(self, tensor: Tensor, context: Context) -> str | None:
-        return context.derive(describe, self).files.get(tensor.name)
+    def packings(self, context: Context) -> Mapping[str, Packing]:
+        found = self._survey(context)
+        return found.packings if found else {}
+
+    def _survey(self, context: Context) -> "Survey | None":
+        if not self.is_whole_model or read_quantization(context) is None:
+            return None
+        from qlint.rules.safetensors.schemes.survey import survey
+
+        return context.derive(survey, context.derive(describe, self))
 
 
 def describe(checkpoint: Checkpoint, context: Context) -> Described:
@@ -83,13 +92,14 @@ class Header(Checkpoint):
         self.names = entries.keys() - {"__metadata__"}
         #: The framework that wrote the file, if it says.
         self.format = context.get(("__metadata__", "format"))
-        self.tensors: list[Tensor] = []
-        for name, entry in entries.items():
-            if name in self.names and context.valid((name,)):
-                (start, end), shape = entry["data_offsets"], tuple(entry["shape"])
-                self.tensors.append(
-                    Tensor(name, (name,), _HEADER_FIELDS, shape, entry["dtype"], end - start, start)
-                )
+        is_valid = context.valid(())
+        self.tensors: list[Tensor] = _header_tensors(
+            {
+                name: entry
+                for name, entry in entries.items()
+                if name != "__metadata__" and (is_valid or context.valid((name,)))
+            }
+        )
         self.complete = isinstance(context.data, dict) and len(self.tensors) == len(self.names)
         start = LENGTH_BYTES + (context.header_bytes or 0)
         size = context.neighbours.state(context.name).size - start
@@ -103,7 +113,8 @@ class Header(Checkpoint):
     @cached_property
     def sound_tensors(self) -> list[Tensor]:
         """Those whose sizes add up. The others are reported in this file."""
-        return [tensor for tensor in self.tensors if tensor.nbytes == needed_bytes(tensor, self)]
+        sizes = zip(self.tensors, all_needed_bytes(self.tensors, self), strict=True)
+        return [tensor for tensor, needed in sizes if tensor.nbytes == needed]
 
     def inventory(self, context: Context) -> Inventory:
         shard = self.shards[0]
@@ -124,16 +135,19 @@ class Header(Checkpoint):
 class Index(Checkpoint):
     def __init__(self, context: Context) -> None:
         self.severities = {"payload-path-unsafe": "error"}
-        self.shard_of: dict[str, str] = {
-            name: shard
-            for name, shard in context.members(WEIGHT_MAP).items()
-            if context.valid((*WEIGHT_MAP, name))
-        }
         self.complete = context.get(WEIGHT_MAP) is not None
-        self.tensors = [Tensor(name, (*WEIGHT_MAP, name), _INDEX_FIELDS) for name in self.shard_of]
+        self.shard_of: dict[str, str] = context.members(WEIGHT_MAP)
+        if not self.complete:
+            entries = self.shard_of.items()
+            self.shard_of = {name: s for name, s in entries if context.valid((*WEIGHT_MAP, name))}
+        places = zip(repeat(WEIGHT_MAP[0]), self.shard_of)
+        self.tensors = from_columns(
+            Tensor, name=self.shard_of, at=places, fields=repeat(_INDEX_FIELDS)
+        )
         first_tensors: dict[str, str] = {}
         for name, shard in self.shard_of.items():
-            first_tensors.setdefault(shard, name)
+            if shard not in first_tensors:
+                first_tensors[shard] = name
         self.payloads = [Payload(s, (*WEIGHT_MAP, first_tensors[s])) for s in sorted(first_tensors)]
         self.members = [
             shard
@@ -143,33 +157,49 @@ class Index(Checkpoint):
         ]
 
     def describe(self, context: Context) -> Described:
-        tensors, files = {tensor.name: tensor for tensor in self.tensors}, {}
+        tensors = dict(zip(self.shard_of, self.tensors, strict=True))
+        agreeing = context.derive(agreeing_shards, self)
         for shard, header in context.derive(read_headers, self).items():
             for tensor in header.sound_tensors:
-                if self.shard_of.get(tensor.name) == shard:
-                    tensors[tensor.name], files[tensor.name] = tensor, shard
-        return Described(tensors, files)
+                if shard in agreeing or self.shard_of.get(tensor.name) == shard:
+                    tensors[tensor.name] = tensor
+        return tensors
+
+    def file_of(self, tensor: Tensor, context: Context) -> str | None:
+        is_from_header = context.derive(describe, self)[tensor.name].shape is not None
+        return self.shard_of[tensor.name] if is_from_header else None
 
     def inventory(self, context: Context) -> Inventory:
-        headers = context.derive(read_headers, self)
-        tensors, files = context.derive(describe, self)
-        packings = find_packings(self, context)
-        items = []
-        for name, tensor in tensors.items():
-            packing = packings.get(name)
-            if file := files.get(name):
-                items.append(_stored_item(tensor, headers[file].shards[0], file, packing))
-            else:
-                shard = self.shard_of[name]
-                items.append(Item(name, self.role, tensor, payload=shard, packing=packing))
         total = context.get(("metadata", "total_size"))
         is_size = type(total) in (int, float) and 0 < total < 2**63
         return Inventory(
-            items,
+            self._items(context),
             complete=self.complete,
             declared_bytes=int(total) if is_size else None,
             architecture=_model_type(context),
             quantization=quantization_name(context),
+        )
+
+    def _items(self, context: Context) -> list[Item]:
+        headers = context.derive(read_headers, self)
+        starts = {shard: header.shards[0].start for shard, header in headers.items()}
+        tensors, shards = context.derive(describe, self).values(), self.shard_of.values()
+        places = [
+            None if tensor.offset is None else starts[shard] + tensor.offset
+            for tensor, shard in zip(tensors, shards, strict=True)
+        ]
+        return from_columns(
+            Item,
+            name=self.shard_of,
+            role=repeat(self.role),
+            written=tensors,
+            shape=map(attrgetter("shape"), tensors),
+            dtype=map(self.dtypes.spellings.get, map(attrgetter("dtype"), tensors)),
+            nbytes=map(attrgetter("nbytes"), tensors),
+            payload=shards,
+            start=places,
+            file=[None if start is None else s for start, s in zip(places, shards, strict=True)],
+            packing=map(self.packings(context).get, self.shard_of),
         )
 
 
@@ -178,18 +208,17 @@ def _model_type(context: Context) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def _stored_item(tensor: Tensor, shard: Shard, file: str, packing: Packing | None) -> Item:
-    return Item(
-        name=tensor.name,
-        role=Checkpoint.role,
-        written=tensor,
-        shape=tensor.shape,
-        dtype=Checkpoint.dtypes.get(tensor.dtype or ""),
-        nbytes=tensor.nbytes,
-        payload=file,
-        start=shard.start + (tensor.offset or 0),
-        file=file,
-        packing=packing,
+def _header_tensors(entries: dict[str, Any]) -> list[Tensor]:
+    ranges = [entry["data_offsets"] for entry in entries.values()]
+    return from_columns(
+        Tensor,
+        name=entries,
+        at=zip(entries),
+        fields=repeat(_HEADER_FIELDS),
+        shape=[tuple(entry["shape"]) for entry in entries.values()],
+        dtype=[entry["dtype"] for entry in entries.values()],
+        nbytes=[end - start for start, end in ranges],
+        offset=[start for start, _ in ranges],
     )
 
 
@@ -202,3 +231,9 @@ def read_headers(index: Index, context: Context) -> dict[str, Header]:
         context.skip("headers", "Shards are pickles", "header checks")
     models = {shard: context.neighbours.model(shard, "header") for shard in index.members}
     return {shard: model for shard, model in models.items() if isinstance(model, Header)}
+
+
+def agreeing_shards(index: Index, context: Context) -> set[str]:
+    """Those to which the index maps every tensor that they hold."""
+    headers = context.derive(read_headers, index).items()
+    return {shard for shard, each in headers if set(map(index.shard_of.get, each.names)) <= {shard}}

@@ -1,12 +1,10 @@
 """Which quantization a checkpoint declares."""
 
-from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Path, Tensor, value_at
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import Context, Path, value_at
+from qlint.rules.safetensors import CONFIG_NAME
 
-CONFIG_NAME = "config.json"
 GPTQ_CONFIG_NAME = "quantize_config.json"
 MODELOPT_CONFIG_NAME = "hf_quant_config.json"
 QUANTO_MAP_NAME = "quanto_qmap.json"
@@ -75,11 +73,3 @@ def quantization_name(context: Context) -> str | None:
     """The method, for `Inventory.quantization`."""
     quantization = read_quantization(context)
     return quantization.method if quantization else None
-
-
-def packed_weights(tensors: Mapping[str, Tensor], context: Context) -> Iterable[PackedWeight]:
-    if read_quantization(context) is None:
-        return ()
-    from qlint.rules.safetensors.schemes.survey import survey
-
-    return context.derive(survey, tensors).weights

@@ -18,9 +18,9 @@ from qlint.api import (
 )
 from qlint.rules.analysis.configs import Difference, disagreement
 from qlint.rules.common.shared_ids import config_mismatch
+from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint, describe
 from qlint.rules.safetensors.quantization import (
-    CONFIG_NAME,
     UNKNOWN_METHOD,
     Quantization,
     read_quantization,
@@ -57,7 +57,7 @@ def quant_setting_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator
         return
     from qlint.rules.safetensors.schemes.survey import survey
 
-    tensors = context.derive(describe, checkpoint).tensors
+    tensors = context.derive(describe, checkpoint)
     for correction in context.derive(survey, tensors).corrections:
         *parent, key = correction.at
         written = value_at(quantization.settings, correction.at)
@@ -168,7 +168,7 @@ def quant_metadata_missing(checkpoint: Checkpoint, context: Context) -> Iterator
         return
     (suffix,) = schemes()["torchao"].values
     packed = [tensor for tensor in checkpoint.tensors if tensor.name.endswith(suffix)]
-    stored = Stored(context.derive(describe, checkpoint).tensors, context)
+    stored = Stored(context.derive(describe, checkpoint), context)
     metadata = stored.metadata() if packed else None
     if metadata is None:
         return

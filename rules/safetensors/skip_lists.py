@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from qlint.api import Cause, Context, Path, Problem, Severity, Stage, listing, quote, rule
+from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint, describe
-from qlint.rules.safetensors.quantization import CONFIG_NAME, Quantization
+from qlint.rules.safetensors.quantization import Quantization
 from qlint.rules.safetensors.quantizer_settings import SETTINGS_FILES, quantization_of
 from qlint.rules.safetensors.schemes.table import Skips, schemes
 
@@ -39,7 +40,7 @@ def quant_skip_list_mismatch(checkpoint: Checkpoint, context: Context) -> Iterat
     from qlint.rules.safetensors.schemes.selection import Selection
     from qlint.rules.safetensors.schemes.survey import survey
 
-    tensors = context.derive(describe, checkpoint).tensors
+    tensors = context.derive(describe, checkpoint)
     quantized = context.derive(survey, tensors).modules
     if not quantized:
         return
@@ -50,8 +51,7 @@ def quant_skip_list_mismatch(checkpoint: Checkpoint, context: Context) -> Iterat
         cause = "A pattern in the quantization config is invalid or too intricate"
         context.skip("skip-list", cause, "checks of the modules left out")
         return
-    excluded = {module: at for module in quantized if (at := selection.excluded_by(module))}
-    if excluded:
+    if excluded := selection.excluded(quantized):
         yield _wrongly_listed(excluded, quantization)
     config = context.neighbours.data(CONFIG_NAME, "config")
     lacking = dict(selection.lacking(tensors, quantized, config))

@@ -3,7 +3,7 @@
 import re
 
 from qlint.api import Context, value_at
-from qlint.rules.safetensors.quantization import CONFIG_NAME
+from qlint.rules.safetensors import CONFIG_NAME
 
 # transformers takes the first of these that exists. diffusers looks for its index first.
 _LOAD_ORDER = (

@@ -9,8 +9,8 @@ from qlint.rules.architecture.description import (
 from qlint.rules.common.architecture import tensor_missing, tensor_shape_mismatch, tensor_unexpected
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.chat_config import preset_difference, size_differences
+from qlint.rules.tensor_cache.layouts.misfits import find_misfit
 from qlint.rules.tensor_cache.layouts.parts import piece_of
-from qlint.rules.tensor_cache.misfits import find_misfit
 from qlint.rules.tensor_cache.model import TensorCache
 from qlint.rules.tensor_cache.presets import preset_of
 from qlint.rules.tensor_cache.settings import MODEL_CONFIG, model_settings, setting_places

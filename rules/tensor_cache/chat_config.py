@@ -16,7 +16,7 @@ from qlint.rules.analysis.voting import majority
 from qlint.rules.common.shared_ids import config_mismatch
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.layouts.grouped import Pair, find_pairs, grouped_axis, norm_width
-from qlint.rules.tensor_cache.misfits import first_grouped_weight
+from qlint.rules.tensor_cache.layouts.misfits import first_grouped_weight
 from qlint.rules.tensor_cache.model import TensorCache
 from qlint.rules.tensor_cache.presets import (
     GROUP_SIZES,

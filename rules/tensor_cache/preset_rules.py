@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from qlint.api import Cause, Context, Problem, Related, Stage, quote, rule
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.chat_config import preset_difference
-from qlint.rules.tensor_cache.misfits import find_misfit
+from qlint.rules.tensor_cache.layouts.misfits import find_misfit
 from qlint.rules.tensor_cache.model import TensorCache
 from qlint.rules.tensor_cache.presets import PRESET_NAMES, preset_name, preset_of
 

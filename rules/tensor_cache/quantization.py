@@ -33,7 +33,7 @@ def _ungrouped_weights(
     """Few caches have these layouts, so the others are spared the imports."""
     from qlint.rules.tensor_cache.layouts.awq import awq_weights
     from qlint.rules.tensor_cache.layouts.fp8 import block_scale_weights, per_tensor_weights
-    from qlint.rules.tensor_cache.misfits import find_misfit
+    from qlint.rules.tensor_cache.layouts.misfits import find_misfit
 
     if find_misfit(tensors, preset):
         yield from _unchecked(tensors)

@@ -34,7 +34,7 @@ class Correction(NamedTuple):
 def find_corrections(
     laid_out: Sequence[LaidOut], settings: Settings, scheme: Scheme, hidden_size: int | None
 ) -> Iterator[Correction]:
-    faulty = {index for index, each in enumerate(laid_out) if _is_faulty(each.weight)}
+    faulty = {index for index, each in enumerate(laid_out) if is_faulty(each.weight)}
     if not faulty:
         return
     governed: dict[Path, list[int]] = defaultdict(list)
@@ -55,7 +55,7 @@ def find_corrections(
             yield _likeliest(candidates[mended], hidden_size)
 
 
-def _is_faulty(weight: PackedWeight) -> bool:
+def is_faulty(weight: PackedWeight) -> bool:
     return bool(weight.absent or weight.first_misfit())
 
 
@@ -72,11 +72,11 @@ def _try(at: Path, value: Any, members: dict[int, LaidOut], scheme: Scheme) -> C
         except UnknownLayout:
             return None
         weights[index] = after
-        if _is_faulty(after):
+        if is_faulty(after):
             unmended += 1
-            if not _is_faulty(before) or unmended * _MAJORITY > len(members):
+            if not is_faulty(before) or unmended * _MAJORITY > len(members):
                 return None
-        elif _is_faulty(before):
+        elif is_faulty(before):
             mended.append(index)
     # One weight is as likely to be wrong as the whole model's setting. Its own entry is likelier.
     first = next(iter(members.values())).quantized

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from qlint.api import value_at
+from qlint.api import Path, value_at
 from qlint.rules.analysis.packing import Expected, PackedWeight
 from qlint.rules.analysis.shapes import Shape, ceil_div
 from qlint.rules.safetensors.schemes.modules import (
@@ -33,6 +33,7 @@ def compressed_tensors(stored: Stored, settings: Settings) -> Iterator[Quantized
         raise UnknownLayout
     groups, fallback = Groups(settings), _only_group(settings)
     inputs_of: dict[tuple[str, Shape], int | None] = {}
+    layouts: dict[tuple[Path, int | None], partial[PackedWeight]] = {}
     anchors = (".weight_packed", ".weight_scale")
     for module in find_modules(stored, *anchors, or_weight_of=["F8_E4M3", "I8"]):
         at, group = groups.of(module.prefix) or fallback
@@ -41,9 +42,12 @@ def compressed_tensors(stored: Stored, settings: Settings) -> Iterator[Quantized
         kind = role_of(module.prefix), module.shape(".weight_packed")
         if kind not in inputs_of:
             inputs_of[kind] = _recorded_inputs(module, stored)
-        layout = group.get("format") or settings.get("format")
-        lay_out = partial(_weight, layout, members(group, "input_activations"), inputs_of[kind])
-        yield Quantized(module, members(group, "weights"), lay_out, [(*at, "weights")])
+        inputs = inputs_of[kind]
+        if (at, inputs) not in layouts:
+            layout = group.get("format") or settings.get("format")
+            activations = members(group, "input_activations")
+            layouts[at, inputs] = partial(_weight, layout, activations, inputs)
+        yield Quantized(module, members(group, "weights"), layouts[at, inputs], [(*at, "weights")])
 
 
 def _only_group(settings: Settings) -> Override:

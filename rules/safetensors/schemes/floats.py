@@ -15,7 +15,6 @@ from qlint.rules.safetensors.schemes.modules import (
     one_per_block,
     widened,
 )
-from qlint.rules.safetensors.schemes.names import last_name
 from qlint.rules.safetensors.schemes.overrides import members
 from qlint.rules.safetensors.schemes.stored import Stored
 from qlint.rules.safetensors.schemes.table import module_names
@@ -43,10 +42,15 @@ def fp8(stored: Stored, settings: Settings) -> Iterator[Quantized]:
 
     # Writers differ in their names for the scales.
     if scale := usual(_WEIGHT_SCALES):
-        lay_out = partial(_fp8_weight, scale, usual(_INPUT_SCALES) or _INPUT_SCALES[0])
+        input_scale = usual(_INPUT_SCALES) if _has_any(stored, _INPUT_SCALES) else None
+        lay_out = partial(_fp8_weight, scale, input_scale or _INPUT_SCALES[0])
         yield from (Quantized(module, settings, lay_out) for module in modules)
     elif modules:
         raise UnknownLayout
+
+
+def _has_any(stored: Stored, suffixes: tuple[str, ...]) -> bool:
+    return any(name.endswith(suffixes) for name in stored.tensors)
 
 
 def _fp8_weight(
@@ -54,12 +58,12 @@ def _fp8_weight(
 ) -> PackedWeight:
     scale = next(filter(module.get, _WEIGHT_SCALES), usual_scale)
     required = [".weight", scale]
-    is_linear = last_name(module.prefix) in module_names().linear
+    is_linear = module.name in module_names().linear
     if settings.get("activation_scheme") == "static" and is_linear:
         required.append(input_scale)
     stored, dtype = module.shape(".weight"), module.dtype(".weight")
     scheme, bits, per_element, block = "fp8", 8, 1, None
-    is_fp4_expert = settings.get("expert_dtype") == "fp4" and ".experts." in module.prefix
+    is_fp4_expert = settings.get("expert_dtype") == "fp4" and module.is_expert
     if is_fp4_expert and dtype in _FP4_VALUES:
         per_element = _FP4_VALUES[dtype]
         scheme, bits, block = "fp4 in blocks of 32", 4, (1, 32 // per_element)

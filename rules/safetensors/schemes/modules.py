@@ -65,15 +65,24 @@ def widened(shape: Shape, factor: int) -> Shape | None:
 
 
 class Module:
-    """The tensors whose names are one prefix followed by a known suffix."""
+    """The tensors whose names are one prefix followed by a known suffix.
+
+    A layout may go by `name` and `is_expert`, but not by the rest of the prefix, since what it
+    says of one module is taken for all of that module's kind.
+    """
+
+    __slots__ = ("anchor", "is_expert", "name", "prefix", "tensors")
 
     def __init__(self, prefix: str, anchor: Tensor, tensors: Mapping[str, Tensor]) -> None:
         self.prefix = prefix
-        self._anchor = anchor
-        self._tensors = tensors
+        self.anchor = anchor
+        #: Those of the whole checkpoint.
+        self.tensors = tensors
+        self.name = prefix.rpartition(".")[2]
+        self.is_expert = ".experts." in prefix
 
     def get(self, suffix: str) -> Tensor | None:
-        return self._tensors.get(self.prefix + suffix)
+        return self.tensors.get(self.prefix + suffix)
 
     def shape(self, suffix: str) -> Shape:
         """Empty if the tensor is absent, or its header could not be read."""
@@ -113,7 +122,7 @@ class Module:
         weight = f"{self.prefix}.weight" if required[0].startswith(".") else self.prefix
         return PackedWeight(
             scheme,
-            values or self._anchor,
+            values or self.anchor,
             absent,
             tuple(filter(None, expected)),
             severity,
@@ -141,7 +150,10 @@ def find_modules(
     anchors: dict[str, Tensor] = {}
     for name, tensor in stored.tensors.items():
         if name.endswith(suffixes):
-            anchors.setdefault(name.removesuffix(next(filter(name.endswith, suffixes))), tensor)
+            for suffix in suffixes:
+                if name.endswith(suffix):
+                    anchors.setdefault(name.removesuffix(suffix), tensor)
+                    break
         elif tensor.dtype in or_weight_of and name.endswith(".weight"):
             anchors.setdefault(name.removesuffix(".weight"), tensor)
     return [Module(prefix, anchor, stored.tensors) for prefix, anchor in anchors.items()]

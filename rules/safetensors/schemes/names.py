@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import combinations
 from typing import Generic, TypeVar
 
+from qlint.rules.analysis.name_runs import runs_of
 from qlint.rules.analysis.patterns import compile_modest
 from qlint.rules.safetensors.schemes.modules import UnknownLayout
 from qlint.rules.safetensors.schemes.table import module_names
@@ -36,6 +37,12 @@ def layer_of(name: str) -> tuple[str, int] | None:
     """The name of the stack of layers that a module is in, and its layer's number."""
     number = _NUMBER.search(name)
     return (name[: number.start()], int(number[0])) if number else None
+
+
+def stacks_of(names: Sequence[str]) -> set[str]:
+    """The names of the stacks of layers that these modules are in."""
+    numbers = (number for number, _ in runs_of(names, _NUMBER.search) if number)
+    return {number.string[: number.start()] for number in numbers}
 
 
 def aliases(name: str) -> list[str]:
@@ -101,6 +108,9 @@ class NameList(Generic[T]):
         for rank, (text, test, value) in enumerate(entries):
             numbers = () if _ALTERNATIVES.search(text) else _FIXED_NUMBER.findall(text)[:2]
             self._filed[tuple(numbers)].append((rank, test, value))
+
+    def __bool__(self) -> bool:
+        return bool(self._filed)
 
     def find(self, name: str) -> T | None:
         """What the first entry that matches stands for."""

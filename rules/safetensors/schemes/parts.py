@@ -1,6 +1,7 @@
 """Telling by their names which weight each of a quantizer's tensors belongs to."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from itertools import filterfalse
 
 from qlint.api import Packing, Tensor
 from qlint.rules.analysis.packing import PackedWeight
@@ -8,23 +9,27 @@ from qlint.rules.safetensors.schemes.table import Scheme
 
 
 def unclaimed_parts(
-    tensors: Mapping[str, Tensor], claimed: Sequence[PackedWeight], method: str, scheme: Scheme
+    tensors: Mapping[str, Tensor], claimed: Mapping[str, Packing], method: str, scheme: Scheme
 ) -> Iterator[PackedWeight]:
     """The tensors that a layout does not require or does not know. Nothing is expected of them."""
-    taken = {name for weight in claimed for name in (weight.main.name, *weight.companions)}
+    values, suffixes = tuple(scheme.values), (*scheme.parts, *scheme.attention)
+    left = {
+        name: tensors[name]
+        for name in filterfalse(claimed.__contains__, tensors)
+        if name.endswith(values) or name.endswith(suffixes)
+    }
+    if not left:
+        return
     weights = dict.fromkeys(name for name in tensors if name.endswith((".weight", "_proj")))
-    weights |= dict.fromkeys(each.packing.weight for each in claimed if each.packing)
-    values = tuple(scheme.values)
-    for name, tensor in tensors.items():
-        if name not in taken and name.endswith(values):
+    weights |= dict.fromkeys(claimed[name].weight for name in tensors if name in claimed)
+    for name, tensor in left.items():
+        if name.endswith(values):
             weight = _weight_of(name, next(filter(name.endswith, values)))
             weights[weight] = None
-            taken.add(name)
             yield PackedWeight(method, tensor, packing=Packing(weight, is_values=True))
     first_of_block = {name.rsplit(".", 2)[0]: name for name in reversed(weights)}
-    suffixes = (*scheme.parts, *scheme.attention)
-    for name, tensor in tensors.items():
-        if name in taken or not name.endswith(suffixes):
+    for name, tensor in left.items():
+        if name.endswith(values):
             continue
         owners = [_weight_of(name, suffix) for suffix in filter(name.endswith, scheme.parts)]
         for suffix in filter(name.endswith, scheme.attention):

@@ -5,12 +5,20 @@ from typing import Any
 
 from qlint.api import Path, Severity, Tensor, value_at
 from qlint.rules.safetensors.schemes.modules import Settings
-from qlint.rules.safetensors.schemes.names import GRAMMARS, NameList, last_name, layer_of, role_of
+from qlint.rules.safetensors.schemes.names import (
+    GRAMMARS,
+    NameList,
+    last_name,
+    layer_of,
+    role_of,
+    stacks_of,
+)
 from qlint.rules.safetensors.schemes.overrides import Groups, read_overrides
 from qlint.rules.safetensors.schemes.survey import layer_count
 from qlint.rules.safetensors.schemes.table import Scheme, module_names
 
 _HEAD = "lm_head"
+_PLAIN_DTYPES = {None, "F16", "BF16", "F32"}
 _TOWERS = ("vision", "visual", "audio")
 
 
@@ -33,8 +41,13 @@ class Selection:
         self._groups = Groups(settings) if skips.has_targets else None
         self._blocks = tuple(name for key in skips.within for name in _words(settings.get(key)))
 
-    def excluded_by(self, module: str) -> Path | None:
-        """The entry that surely leaves a module out."""
+    def excluded(self, modules: Sequence[str]) -> dict[str, Path]:
+        """The modules that are surely left out, each with the entry that does it."""
+        if not self._overrides and not self._listed:
+            return {}
+        return {module: at for module in modules if (at := self._excluded_by(module))}
+
+    def _excluded_by(self, module: str) -> Path | None:
         override = self._overrides.find(module)
         if override and override.settings is None:
             return override.at
@@ -47,10 +60,11 @@ class Selection:
         skips = self._scheme.skips
         if self._settings.get(skips.unless):
             return
-        roles = set(map(role_of, quantized))
-        stacks = {layer[0] for layer in map(layer_of, quantized) if layer}
+        plain = list(self._plain_modules(tensors))
+        roles = _roles_of_peers(quantized, plain)
+        stacks = stacks_of(quantized)
         layers = layer_count(config)
-        for module in self._plain_modules(tensors):
+        for module in plain:
             layer = layer_of(module)
             is_linear = last_name(module) in module_names().linear and not skips.by_peers
             severity: Severity | None = None
@@ -71,12 +85,12 @@ class Selection:
     def _plain_modules(self, tensors: Mapping[str, Tensor]) -> Iterator[str]:
         suffixes = (*self._scheme.values, *self._scheme.parts)
         for name, tensor in tensors.items():
-            is_float = tensor.dtype in (None, "F16", "BF16", "F32")
+            if tensor.dtype not in _PLAIN_DTYPES or not name.endswith(".weight"):
+                continue
+            module = name.removesuffix(".weight")
             is_matrix = tensor.shape is None or len(tensor.shape) == 2
-            if name.endswith(".weight") and is_float and is_matrix:
-                module = name.removesuffix(".weight")
-                if not any(module + suffix in tensors for suffix in suffixes):
-                    yield module
+            if is_matrix and not any(module + suffix in tensors for suffix in suffixes):
+                yield module
 
     def _is_surely_chosen(self, module: str) -> bool:
         """False if the module is left out under any loader's name for it, or way of matching."""
@@ -89,6 +103,14 @@ class Selection:
             group = self._groups.of(module)
             return group is not None and bool(value_at(group.settings, ("weights",)))
         return not self._blocks or f"{module}.".startswith(self._blocks)
+
+
+def _roles_of_peers(quantized: Sequence[str], plain: Sequence[str]) -> set[str]:
+    """The roles of the quantized modules, but for those that no plain one can have."""
+    endings = {last_name(module) for module in plain}
+    if any(ending.isdecimal() for ending in endings):
+        return set(map(role_of, quantized))
+    return {role_of(name) for name in quantized if name.rpartition(".")[2] in endings}
 
 
 def _entries(settings: Settings, key: str) -> list[tuple[str, Path]]:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Tensor, plural, value_at
+from qlint.api import Context, Packing, Tensor, plural, value_at
 from qlint.rules.analysis.configs import hidden_size, setting
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.rules.analysis.packing import PackedWeight, packings_of
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.quantization import read_quantization
 from qlint.rules.safetensors.schemes import (
@@ -16,7 +16,13 @@ from qlint.rules.safetensors.schemes import (
     mlx,
     torchao,
 )
-from qlint.rules.safetensors.schemes.blame import Correction, LaidOut, find_corrections
+from qlint.rules.safetensors.schemes.blame import Correction, LaidOut, find_corrections, is_faulty
+from qlint.rules.safetensors.schemes.kinds import (
+    Kind,
+    lay_out_by_kind,
+    lay_out_singly,
+    packings_of_others,
+)
 from qlint.rules.safetensors.schemes.kv_cache import lacking_kv_scales
 from qlint.rules.safetensors.schemes.modules import Layout, Settings, UnknownLayout
 from qlint.rules.safetensors.schemes.names import last_name
@@ -40,10 +46,12 @@ _LAYOUTS: dict[str, Layout] = {
 
 class Survey(NamedTuple):
     #: As they are once the corrections are made, so that nothing else is reported for those.
+    #: If all are sound, one stands for all of its kind.
     weights: Sequence[PackedWeight] = ()
     corrections: Sequence[Correction] = ()
     #: The names of the modules that a layout knows to be quantized.
     modules: Sequence[str] = ()
+    packings: Mapping[str, Packing] = {}
 
 
 def survey(tensors: Mapping[str, Tensor], context: Context) -> Survey:
@@ -51,12 +59,13 @@ def survey(tensors: Mapping[str, Tensor], context: Context) -> Survey:
     if quantization is None:
         return Survey()
     method, settings = quantization.method, quantization.settings
-    laid_out = _lay_out(method, settings, Stored(tensors, context), context)
+    modules, kinds = _lay_out(method, settings, Stored(tensors, context), context)
     scheme = schemes().get(method)
     if scheme is None:
         return Survey()
     config = context.neighbours.data(CONFIG_NAME, "config")
     hidden = hidden_size(config)
+    laid_out = [LaidOut(members[0], weight) for members, weight in kinds if weight]
     corrections = list(
         find_corrections(laid_out, settings, scheme, hidden.value if hidden else None)
     )
@@ -64,13 +73,15 @@ def survey(tensors: Mapping[str, Tensor], context: Context) -> Survey:
     weights = [
         _as_it_was(corrected.get(index, each.weight), config) for index, each in enumerate(laid_out)
     ]
-    if weights:
-        context.verified(f"{plural(len(weights), 'packed weight')} against {method}")
-    weights += [
-        *unclaimed_parts(tensors, weights, method, scheme),
-        *lacking_kv_scales(tensors, settings, scheme.kv_cache, layer_count(config)),
-    ]
-    return Survey(weights, corrections, [each.quantized.module.prefix for each in laid_out])
+    if modules:
+        context.verified(f"{plural(len(modules), 'packed weight')} against {method}")
+    packings = packings_of(weights)
+    for kind, weight in zip(kinds, weights, strict=True):
+        packings.update(packings_of_others(kind.members, weight))
+    unclaimed = list(unclaimed_parts(tensors, packings, method, scheme))
+    packings |= packings_of(unclaimed)
+    lacking = lacking_kv_scales(tensors, settings, scheme.kv_cache, layer_count(config))
+    return Survey([*weights, *unclaimed, *lacking], corrections, modules, packings)
 
 
 def layer_count(config: Any) -> int | None:
@@ -78,20 +89,24 @@ def layer_count(config: Any) -> int | None:
     return count.value if count else None
 
 
-def _lay_out(method: str, settings: Settings, stored: Stored, context: Context) -> list[LaidOut]:
-    laid_out, is_known = [], method in _LAYOUTS
+def _lay_out(
+    method: str, settings: Settings, stored: Stored, context: Context
+) -> tuple[list[str], list[Kind]]:
+    """The names and the kinds of the modules whose layout is known."""
+    is_known = method in _LAYOUTS
     try:
         modules = list(_LAYOUTS[method](stored, settings)) if is_known else []
     except UnknownLayout:
         modules, is_known = [], False
-    for each in modules:
-        try:
-            laid_out.append(LaidOut(each, each.lay_out(each.module, each.settings)))
-        except UnknownLayout:
-            is_known = False
+    kinds = list(lay_out_by_kind(modules))
+    if any(kind.weight is None or is_faulty(kind.weight) for kind in kinds):
+        # Findings name each weight, and the blame for them goes by their numbers.
+        kinds = [kind for kind in lay_out_singly(modules) if kind.weight]
+        is_known = len(kinds) == len(modules)
+        modules = [kind.members[0] for kind in kinds]
     if not is_known:
         context.skip("quantization", "The quantization layout is unknown", "packed weight checks")
-    return laid_out
+    return [each.module.prefix for each in modules], kinds
 
 
 def _as_it_was(weight: PackedWeight, config: Any) -> PackedWeight:

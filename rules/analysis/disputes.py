@@ -1,0 +1,107 @@
+"""Working out which number is likeliest to be wrong when a shard's byte ranges do not line up.
+
+One wrong value upsets several sums. The analysis settles the sizes, then the starts, then the
+end, so that every cause is reported once. It only places findings: `fix_gate` decides on fixes.
+"""
+
+from bisect import bisect_right
+from collections import Counter
+
+from qlint.api import Shard
+from qlint.rules.analysis.breaks import Break, Range, find_breaks
+from qlint.rules.analysis.layout import Layout, ShardLayout
+
+
+def settle_shard(shard: Shard, sizes: list[int | None], layout: Layout) -> ShardLayout:
+    """`sizes` are the bytes that its tensors need."""
+    ranges = [
+        Range(tensor, tensor.nbytes if needed is None else needed, shard)
+        for tensor, needed in zip(shard.tensors, sizes, strict=True)
+    ]
+    if shard.shares_ranges:
+        ranges = _without_repeats(ranges)
+
+    origin = shard.padded(shard.first_offset)
+    total = None if shard.size is None else shard.padded(shard.size) - origin
+    breaks = _settle_sizes(ranges, shard, total, layout)
+    breaks += find_breaks(ranges, total)
+    breaks = [each._replace(expected=origin + each.expected) for each in breaks]
+    last = max(reversed(ranges), key=lambda each: (each.end, each.start))
+    end = origin + last.start + last.unpadded if last.has_sure_size else None
+    return ShardLayout(shard, breaks, last.tensor, end)
+
+
+def _without_repeats(ranges: list[Range]) -> list[Range]:
+    """One of each set of tied tensors. Either of a tensor's two sizes shows that it is tied."""
+    seen: set[tuple[int, int]] = set()
+    kept = []
+    for each in ranges:
+        places = {(each.start, size) for size in (each.unpadded, each.tensor.nbytes) if size}
+        if seen.isdisjoint(places):
+            kept.append(each)
+        seen |= places
+    return kept
+
+
+def _settle_sizes(
+    ranges: list[Range], shard: Shard, total: int | None, layout: Layout
+) -> list[Break]:
+    """Where nbytes and shape disagree, ask the neighbours. Returns the starts found to be wrong."""
+    disputed = [
+        each for each in ranges if each.tensor.nbytes not in (None, each.unpadded, each.size)
+    ]
+    if not disputed:
+        return []
+    neighbours = _WrittenEdges(ranges, shard, total)
+    breaks = []
+    for each in disputed:
+        declared = each.tensor.nbytes or 0
+        room = shard.padded(declared)
+        if (start := neighbours.start_implied_by_end(each, declared)) is not None:
+            each.start = start
+            layout.misplaced.add(each.tensor.at)
+            breaks.append(Break("stray", each.tensor, start))
+        elif room != each.size and (size := neighbours.confirmed_size(each, room)) is not None:
+            if size == room:
+                each.resize(declared, shard)
+            layout.confirmed[each.tensor.at] = each.unpadded
+        else:
+            each.has_sure_size = False
+    return breaks
+
+
+class _WrittenEdges:
+    """Where the manifest says that a shard's tensors start and end."""
+
+    def __init__(self, ranges: list[Range], shard: Shard, total: int | None) -> None:
+        self._starts = Counter(each.start for each in ranges)
+        if total is not None:
+            self._starts[total] += 1
+        self._ordered_starts = sorted(self._starts)
+        self._ends = {0}
+        self._ends.update(
+            each.start + shard.padded(each.tensor.nbytes) for each in ranges if each.tensor.nbytes
+        )
+
+    def start_implied_by_end(self, each: Range, declared: int) -> int | None:
+        """In a format that records a start and an end, a wrong start looks like a wrong size."""
+        if not each.tensor.fields.nbytes_is_end or each.start in self._ends:
+            return None
+        start = each.start + declared - each.unpadded
+        return start if start in self._ends else None
+
+    def confirmed_size(self, each: Range, declared: int) -> int | None:
+        """Whichever of the needed and the declared size ends where another tensor starts."""
+        fitting = [size for size in (each.size, declared) if self._meets_a_start(each, size)]
+        # If both do, the nearest start is the real neighbour.
+        index = bisect_right(self._ordered_starts, each.start)
+        if index < len(self._ordered_starts):
+            room = self._ordered_starts[index] - each.start
+            if room in fitting:
+                return room
+        return fitting[0] if fitting else None
+
+    def _meets_a_start(self, each: Range, size: int) -> bool:
+        if size == 0:
+            return self._starts[each.start] > 1  # one of them is its own
+        return size > 0 and self._starts[each.start + size] > 0
