@@ -7,17 +7,16 @@ end, so that every cause is reported once. It only places findings: `fix_gate` d
 from bisect import bisect_right
 from collections import Counter
 
-from qlint.api import Shard
+from qlint.api import Model, Shard
 from qlint.rules.analysis.breaks import Break, Range, find_breaks
-from qlint.rules.analysis.layout import Layout, ShardLayout
+from qlint.rules.analysis.layout import Layout, ShardLayout, needed_bytes
 
 
-def settle_shard(shard: Shard, sizes: list[int | None], layout: Layout) -> ShardLayout:
-    """`sizes` are the bytes that its tensors need."""
-    ranges = [
-        Range(tensor, tensor.nbytes if needed is None else needed, shard)
-        for tensor, needed in zip(shard.tensors, sizes, strict=True)
-    ]
+def settle_shard(shard: Shard, model: Model, layout: Layout) -> ShardLayout:
+    ranges = []
+    for tensor in shard.tensors:
+        needed = needed_bytes(tensor, model)
+        ranges.append(Range(tensor, tensor.nbytes if needed is None else needed, shard))
     if shard.shares_ranges:
         ranges = _without_repeats(ranges)
 

@@ -8,7 +8,7 @@ from math import prod
 from qlint.api import Context, Model, Path, Shard, Tensor
 from qlint.rules.analysis.breaks import packed_starts
 from qlint.rules.analysis.fix_gate import TalliedModel, Tally, file_size
-from qlint.rules.analysis.layout import analyse_layout, needed_bytes, stored_type
+from qlint.rules.analysis.layout import analyse_layout, has_right_size, needed_bytes, stored_type
 
 Values = dict[Path, int]
 
@@ -108,8 +108,7 @@ def _has_checked_end(shard: Shard, model: Model) -> bool:
     """Whether the last tensor states its size twice, as a shape and as a byte count."""
     if not shard.tensors:
         return True
-    last = shard.tensors[-1]
-    return last.nbytes is not None and last.nbytes == needed_bytes(last, model)
+    return has_right_size(shard.tensors[-1], model)
 
 
 def _corrections(tensor: Tensor, start: int, size: int) -> Values:

@@ -1,12 +1,12 @@
 """How the tensors of each shard lie, and how many bytes each of them needs."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
-from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from qlint.api import DTYPES, Context, DType, Model, Path, Shard, Tensor
 from qlint.rules.analysis.blocks import has_partial_block
+from qlint.rules.analysis.forms import one_of_each_form
 
 if TYPE_CHECKING:
     from qlint.rules.analysis.breaks import Break
@@ -56,18 +56,18 @@ def stated_shape(tensor: Tensor) -> tuple[int, ...] | None:
 
 def needed_bytes(tensor: Tensor, model: Model) -> int | None:
     """None if the size is unknown, or if the shape leaves a block of its dtype partly filled."""
-    dtype, shape = stored_type(tensor, model), stated_shape(tensor)
+    return _bytes_of(stored_type(tensor, model), stated_shape(tensor))
+
+
+@lru_cache(maxsize=1024)  # the layers of a model repeat a few shapes
+def _bytes_of(dtype: DType | None, shape: tuple[int, ...] | None) -> int | None:
     if dtype is None or shape is None or has_partial_block(shape, dtype):
         return None
     return dtype.nbytes(prod(shape))
 
 
-def all_needed_bytes(tensors: Sequence[Tensor], model: Model) -> list[int | None]:
-    """The same for many tensors, which repeat a few shapes."""
-    forms = list(map(attrgetter("dtype", "stored_as", "shape", "elements"), tensors))
-    examples = dict(zip(forms, tensors, strict=True))
-    needed = {form: needed_bytes(tensor, model) for form, tensor in examples.items()}
-    return [needed[form] for form in forms]
+def has_right_size(tensor: Tensor, model: Model) -> bool:
+    return tensor.nbytes is not None and tensor.nbytes == needed_bytes(tensor, model)
 
 
 def analyse_layout(model: Model, context: Context) -> Layout:
@@ -81,21 +81,21 @@ def analyse_layout(model: Model, context: Context) -> Layout:
 def analyse_shard(shard: Shard, model: Model, layout: Layout) -> ShardLayout:
     if not shard.tensors:
         return ShardLayout(shard, [], None, shard.first_offset)
-    sizes = all_needed_bytes(shard.tensors, model)
-    if (end := _end_if_plain(shard, sizes)) is not None:
+    if (end := _end_if_plain(shard, model)) is not None:
         return ShardLayout(shard, [], shard.tensors[-1], end)
     from qlint.rules.analysis.disputes import settle_shard
 
-    return settle_shard(shard, sizes, layout)
+    return settle_shard(shard, model, layout)
 
 
-def _end_if_plain(shard: Shard, sizes: list[int | None]) -> int | None:
+def _end_if_plain(shard: Shard, model: Model) -> int | None:
     """Where the tensors end, if they have the right sizes and lie back to back as listed."""
     if shard.alignment > 1:
         return None
     end = shard.first_offset
-    for tensor, size in zip(shard.tensors, sizes, strict=True):
-        if size is None or size < 0 or tensor.nbytes != size or tensor.offset != end:
+    for tensor in shard.tensors:
+        if tensor.offset != end or not tensor.nbytes or tensor.nbytes < 0:
             return None
-        end += size
-    return end
+        end += tensor.nbytes
+    is_plain = all(has_right_size(each, model) for each in one_of_each_form(shard.tensors))
+    return end if is_plain else None

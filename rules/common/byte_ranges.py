@@ -19,9 +19,9 @@ from qlint.api import (
     show,
 )
 from qlint.rules.analysis.fix_gate import file_size, offer_fix
+from qlint.rules.analysis.forms import find_forms
 from qlint.rules.analysis.layout import (
     ShardLayout,
-    all_needed_bytes,
     analyse_layout,
     needed_bytes,
     stated_shape,
@@ -46,6 +46,8 @@ def nbytes_mismatch(model: Model, context: Context) -> Iterator[Problem]:
       -    "nbytes": 10, "byteOffset": 0}]}]}
       +    "nbytes": 12, "byteOffset": 0}]}]}
     """
+    if not any(_may_be_wrong(each, model) for each in context.derive(find_forms, model)):
+        return
     layout = context.derive(analyse_layout, model)
     aligned = {
         tensor.at: shard
@@ -53,15 +55,23 @@ def nbytes_mismatch(model: Model, context: Context) -> Iterator[Problem]:
         if shard.alignment > 1
         for tensor in shard.tensors
     }
-    sized = [each for each in model.tensors if each.nbytes is not None or each.elements is not None]
-    for tensor, needed in zip(sized, all_needed_bytes(sized, model), strict=True):
-        if tensor.shape is not None and tensor.elements not in (None, prod(tensor.shape)):
+    for tensor in model.tensors:
+        if tensor.shape is not None and _has_wrong_count(tensor):
             yield _wrong_count(tensor, tensor.shape, layout.confirmed.get(tensor.at), model)
             continue
+        needed = needed_bytes(tensor, model)
         if needed is None or tensor.nbytes in (None, needed) or tensor.at in layout.misplaced:
             continue
         if tensor.at not in aligned or aligned[tensor.at].padded(needed) != tensor.nbytes:
             yield _wrong_size(tensor, needed, layout.confirmed.get(tensor.at), model, context)
+
+
+def _may_be_wrong(tensor: Tensor, model: Model) -> bool:
+    return _has_wrong_count(tensor) or tensor.nbytes not in (None, needed_bytes(tensor, model))
+
+
+def _has_wrong_count(tensor: Tensor) -> bool:
+    return tensor.shape is not None and tensor.elements not in (None, prod(tensor.shape))
 
 
 def _wrong_count(

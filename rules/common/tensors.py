@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from operator import attrgetter
 
 from qlint.api import (
     Cause,
@@ -33,6 +34,9 @@ def unknown_dtype(model: Model, context: Context) -> Iterator[Problem]:
     """
     names = model.dtypes
     knows, doubt = cache(names.knows), cache(names.doubt)
+    spellings = set(map(attrgetter("dtype"), model.tensors))
+    if all(each is None or (knows(each) and not doubt(each)) for each in spellings):
+        return
     suggestions: dict[str, str | None] = {}
     for tensor in model.tensors:
         if (dtype := tensor.dtype) is None:

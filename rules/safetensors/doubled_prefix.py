@@ -13,6 +13,8 @@ _DOUBLED = "model.model.layers."
 
 @tensor_unexpected.also(on=Checkpoint, stage=Stage.LATE_CONSEQUENCES)
 def doubled_prefix(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    if not checkpoint.is_whole_model:
+        return
     if not all(tensor.name.startswith(_PREFIX) for tensor in checkpoint.tensors):
         return
     first = next((each for each in checkpoint.tensors if each.name.startswith(_DOUBLED)), None)

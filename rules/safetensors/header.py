@@ -1,9 +1,10 @@
 """What a `.safetensors` file demands beyond the shared rules on byte ranges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
 
-from qlint.api import Context, Problem, dims, plural, quote
+from qlint.api import Context, Problem, Tensor, dims, plural, quote
+from qlint.rules.analysis.forms import find_forms
 from qlint.rules.analysis.layout import analyse_layout
 from qlint.rules.analysis.presence import size_advice
 from qlint.rules.common.byte_ranges import nbytes_mismatch
@@ -13,7 +14,12 @@ from qlint.rules.safetensors.model import Header
 
 @nbytes_mismatch.also(on=Header)
 def partial_bytes(header: Header, context: Context) -> Iterator[Problem]:
-    for tensor in header.tensors:
+    if any(_faults(context.derive(find_forms, header), header)):
+        yield from _faults(header.tensors, header)
+
+
+def _faults(tensors: Iterable[Tensor], header: Header) -> Iterator[Problem]:
+    for tensor in tensors:
         dtype, shape = header.dtypes.get(tensor.dtype or ""), tensor.shape or ()
         if dtype is None or (dtype.bits >= 8 and 0 not in shape):
             continue

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import repeat
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from qlint.api import (
     Context,
@@ -18,7 +18,8 @@ from qlint.api import (
     Tensor,
     value_at,
 )
-from qlint.rules.analysis.layout import all_needed_bytes
+from qlint.rules.analysis.forms import one_of_each_form
+from qlint.rules.analysis.layout import has_right_size
 from qlint.rules.analysis.numbering import parse_numbered
 from qlint.rules.analysis.packing import PackedModel, PackedWeight, with_packing
 from qlint.rules.analysis.presence import is_local, locate_payloads, pointers_cause
@@ -31,6 +32,7 @@ from qlint.rules.safetensors.variants import is_described_by_config
 if TYPE_CHECKING:
     from qlint.rules.safetensors.schemes.survey import Survey
 
+T = TypeVar("T")
 WEIGHT_MAP = ("weight_map",)
 _HEADER_FIELDS = Fields(nbytes=("data_offsets", 1), offset=("data_offsets", 0), nbytes_is_end=True)
 _INDEX_FIELDS = Fields(shape=(), dtype=())
@@ -113,8 +115,9 @@ class Header(Checkpoint):
     @cached_property
     def sound_tensors(self) -> list[Tensor]:
         """Those whose sizes add up. The others are reported in this file."""
-        sizes = zip(self.tensors, all_needed_bytes(self.tensors, self), strict=True)
-        return [tensor for tensor, needed in sizes if tensor.nbytes == needed]
+        if all(has_right_size(each, self) for each in one_of_each_form(self.tensors)):
+            return self.tensors
+        return [tensor for tensor in self.tensors if has_right_size(tensor, self)]
 
     def inventory(self, context: Context) -> Inventory:
         shard = self.shards[0]
@@ -210,16 +213,24 @@ def _model_type(context: Context) -> str | None:
 
 def _header_tensors(entries: dict[str, Any]) -> list[Tensor]:
     ranges = [entry["data_offsets"] for entry in entries.values()]
+    shapes = [tuple(entry["shape"]) for entry in entries.values()]
+    sizes = [end - start for start, end in ranges]
     return from_columns(
         Tensor,
         name=entries,
         at=zip(entries),
         fields=repeat(_HEADER_FIELDS),
-        shape=[tuple(entry["shape"]) for entry in entries.values()],
+        shape=_shared(shapes),
         dtype=[entry["dtype"] for entry in entries.values()],
-        nbytes=[end - start for start, end in ranges],
+        nbytes=_shared(sizes),
         offset=[start for start, _ in ranges],
     )
+
+
+def _shared(values: list[T]) -> Iterable[T]:
+    """One object for equal values, which later passes then find in the processor's cache."""
+    first: dict[T, T] = {}
+    return map(first.setdefault, values, values)
 
 
 def read_headers(index: Index, context: Context) -> dict[str, Header]:
