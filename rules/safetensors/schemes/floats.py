@@ -42,15 +42,12 @@ def fp8(stored: Stored, settings: Settings) -> Iterator[Quantized]:
 
     # Writers differ in their names for the scales.
     if scale := usual(_WEIGHT_SCALES):
-        input_scale = usual(_INPUT_SCALES) if _has_any(stored, _INPUT_SCALES) else None
+        is_static = settings.get("activation_scheme") == "static"
+        input_scale = usual(_INPUT_SCALES) if is_static else None
         lay_out = partial(_fp8_weight, scale, input_scale or _INPUT_SCALES[0])
         yield from (Quantized(module, settings, lay_out) for module in modules)
     elif modules:
         raise UnknownLayout
-
-
-def _has_any(stored: Stored, suffixes: tuple[str, ...]) -> bool:
-    return any(name.endswith(suffixes) for name in stored.tensors)
 
 
 def _fp8_weight(

@@ -6,6 +6,7 @@ the layout has looked.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -90,6 +91,7 @@ def packings_of_others(
         return iter(())
     first, *others = _prefixes(members)
 
+    @cache
     def counterparts(name: str) -> list[str]:
         suffix = name.removeprefix(first)
         return [prefix + suffix for prefix in others]
