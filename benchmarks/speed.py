@@ -18,9 +18,12 @@ for folder, _, names in os.walk(sys.argv[1]):
 _PARSE_CHECKPOINT = """
 import json, os, sys
 os.chdir(sys.argv[1])
-for shard in set(json.load(open("model.safetensors.index.json"))["weight_map"].values()):
+index, headers = json.load(open("model.safetensors.index.json")), []
+for shard in set(index["weight_map"].values()):
     with open(shard, "rb") as file:
-        json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        headers.append(json.loads(file.read(int.from_bytes(file.read(8), "little"))))
+    if "drop" in sys.argv:
+        headers.clear()
 """
 
 
@@ -47,9 +50,11 @@ def walk(scratch: Path) -> Iterator[Row]:
 
 def checkpoint(scratch: Path) -> Iterator[Row]:
     folder = generate(scratch, "large_checkpoint")
-    ours, theirs = compare(installed("qlint", folder), python(_PARSE_CHECKPOINT, folder), runs=5)
+    parsing = [python(_PARSE_CHECKPOINT, folder, mode) for mode in ("keep", "drop")]
+    ours, keeping, dropping = compare(installed("qlint", folder), *parsing, runs=7)
     work = "163 shards with DeepSeek-V3's shapes"
-    yield slower(work, ours, "parsing the index and headers", theirs, "at most 5")
+    yield slower(work, ours, "parsing the index and headers", keeping, "at most 5")
+    yield slower("The same", ours, "dropping each header once it is parsed", dropping, "")
 
 
 def tokenizer(scratch: Path) -> Iterator[Row]:

@@ -61,7 +61,7 @@ class TensorCache(PackedModel, TalliedModel):
             Shard(name, at, tensors, size, size_at, complete, [path] if path else [])
         )
         if path:
-            md5 = md5 if re.fullmatch("[0-9a-fA-F]{32}", md5) else None
+            md5 = md5 if md5 and re.fullmatch("[0-9a-fA-F]{32}", md5) else None
             self.payloads.append(Payload(path, (*at, "dataPath"), size, size_at, md5, md5_at))
 
     def _tensor(self, at: Path, record: dict[str, Any]) -> Tensor:

@@ -11,7 +11,7 @@ GROUP_SIZES = {3: 40, 4: 32}
 WORDS_PER_GROUP = 4
 
 _FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32"}
-_GROUPED_NAME = re.compile(r"q([034])(f16|bf16|f32)(?:_([012]|ft))?")
+_GROUPED_NAME = r"q([034])(f16|bf16|f32)(?:_([012]|ft))?"
 
 
 class Preset(NamedTuple):
@@ -54,8 +54,10 @@ def preset_name(config: Any) -> str | None:
 
 def preset_of(config: Any) -> Preset | None:
     """None if the config names none, or one whose layout is unknown."""
-    name = preset_name(config) or ""
-    match = _GROUPED_NAME.fullmatch(name)
+    name = preset_name(config)
+    if name is None:
+        return None
+    match = re.fullmatch(_GROUPED_NAME, name)
     if match is None:
         return _OTHERS.get(name)
     bits = int(match[1])

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from qlint.rules.tensor_cache.model import TensorCache
 
 _COUNT = "ParamSize"
-_SHARD_NAME = re.compile(r"params_shard_([0-9]{1,9})\.bin")
+_SHARD_NAME = r"params_shard_([0-9]{1,9})\.bin"
 
 
 def tally_of(cache: "TensorCache", context: Context) -> Tally:
@@ -80,7 +80,7 @@ def _skips_a_position(cache: "TensorCache") -> bool:
 
 def _lacks_a_shard(cache: "TensorCache", context: Context) -> bool:
     """Whether the shards' numbers have a gap, or the folder has a shard file with the next one."""
-    matches = (_SHARD_NAME.search(shard.name) for shard in cache.shards)
+    matches = (re.search(_SHARD_NAME, shard.name) for shard in cache.shards)
     numbers = {int(match[1]) for match in matches if match}
     if numbers != set(range(len(numbers))):
         return True
