@@ -107,6 +107,42 @@ def test_a_head_of_ones_own_may_lie_beside_a_model_that_has_none():
     assert faults(llama_config(tie_word_embeddings=True), shapes) == ["linear.weight", "model.x"]
 
 
+def expert(number, name="up_proj.weight"):
+    return f"model.layers.1.mlp.experts.{number}.{name}"
+
+
+@pytest.mark.parametrize("numbers", [[0], [3], [0, 1, 2, 3, 4]])
+def test_an_expert_that_differs_is_not_taken_for_the_first(numbers):
+    config, shapes = moe_config(num_hidden_layers=2), moe_shapes(2)
+    weights = [expert(number) for number in numbers]
+    extras = [expert(number, "extra") for number in numbers]
+    assert faults(config, shapes) == []
+    assert faults(config, shapes | dict.fromkeys(weights, (9, 32))) == weights
+    assert faults(config, without(shapes, *weights)) == weights
+    assert faults(config, shapes | dict.fromkeys(extras, (1,))) == extras
+    assert faults(config, without(shapes, *weights) | dict.fromkeys(extras)) == extras + weights
+
+
+def test_an_expert_beyond_the_count_is_not_excused_by_its_like():
+    shapes = moe_shapes(2)
+    shapes |= {name.replace("experts.4", "experts.5"): shape for name, shape in shapes.items()}
+    surplus = [name for name in shapes if "experts.5" in name]
+    assert faults(moe_config(num_hidden_layers=2), shapes) == surplus
+
+
+def test_alike_layers_are_each_held_against_their_own_kind():
+    dense = moe_shapes(1)
+    shapes = dense | {name.replace("layers.0", "layers.1"): shape for name, shape in dense.items()}
+    assert faults(moe_config(num_hidden_layers=2, first_k_dense_replace=2), shapes) == []
+    assert "model.layers.1.mlp.gate.weight" in faults(moe_config(num_hidden_layers=2), shapes)
+
+
+def test_one_flattened_expert_does_not_excuse_the_others():
+    weights = [expert(number) for number in range(5)]
+    shapes = moe_shapes(2) | dict.fromkeys(weights, (256,))
+    assert faults(moe_config(num_hidden_layers=2), shapes, flattened=weights[:1]) == weights[1:]
+
+
 def test_experts_may_be_stacked():
     stacked = {"gate_up_proj": (5, 16, 32), "down_proj": (5, 32, 8)}
     shapes = without(moe_shapes(2), ".experts.")
