@@ -3,13 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from qlint.api import Skip, Skipped, plural
 from qlint.api.problems import SEVERITIES
-from qlint.baseline.coverage import Coverage
-from qlint.baseline.keys import Key
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.loading.reading import SkippedManifest
@@ -19,6 +17,8 @@ from qlint.results import CheckedFile, Finding, Report
 from qlint.workspace import Workspace
 
 if TYPE_CHECKING:
+    from qlint.baseline.coverage import Coverage
+    from qlint.baseline.keys import Key
     from qlint.fixes.repair import Repair
 
 _UNPARSED = Skip("content", "Content could not be read", "content checks")
@@ -43,8 +43,13 @@ class Outcome:
         self.reported: Counter[Key] = Counter()
         self.accepted: Counter[Key] = Counter()
         self.baselines: set[str] = set()
-        self.coverage = Coverage()
         self.unmatched = 0
+
+    @cached_property
+    def coverage(self) -> "Coverage":
+        from qlint.baseline.coverage import Coverage
+
+        return Coverage()
 
     def add_skipped(self, path: str, skipped: Skipped) -> None:
         if isinstance(skipped, SkippedManifest) and skipped.skip:
@@ -76,7 +81,7 @@ class Outcome:
         self.findings += findings
         self.failed |= any(finding.severity in failing for finding in findings)
 
-    def count(self, *, reported: Iterable[Key], accepted: Iterable[Key]) -> None:
+    def count(self, *, reported: Iterable["Key"], accepted: Iterable["Key"]) -> None:
         """Every member of a set raises the set's problems, so counts do not add up."""
         for total, part in ((self.reported, reported), (self.accepted, accepted)):
             for key, count in Counter(part).items():
@@ -95,7 +100,8 @@ class Outcome:
         self.repairs += other.repairs
         self.count(reported=other.reported, accepted=other.accepted)
         self.baselines |= other.baselines
-        self.coverage.merge(other.coverage)
+        if "coverage" in vars(other):
+            self.coverage.merge(other.coverage)
 
     @property
     def report(self) -> Report:

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from qlint.baseline.keys import Key
 from qlint.discovery.arguments import discover
 from qlint.loading.detector import TEXT_SUFFIXES
 from qlint.loading.job import Job
@@ -13,6 +13,9 @@ from qlint.pipeline import check_file
 from qlint.sources.places import open_places
 from qlint.sources.source import Source
 from qlint.workspace import Workspace
+
+if TYPE_CHECKING:
+    from qlint.baseline.keys import Key
 
 # Below this, starting workers costs about what they would save.
 _WORTH_WORKERS_BYTES = 6 << 20
@@ -76,7 +79,7 @@ def _check_source(workspace: Workspace, paths: list[str], given: Iterable[Job]) 
     return outcome
 
 
-def is_settled(workspace: Workspace, outcome: Outcome, key: Key) -> bool:
+def is_settled(workspace: Workspace, outcome: Outcome, key: "Key") -> bool:
     """Whether a baseline entry that the run did not match is known to be of no more use."""
     if not outcome.coverage.would_have_found(key):
         return workspace.baselines.is_gone(key.file)

@@ -1,7 +1,9 @@
+import sys
+
 import pytest
 
 from tests.builders import tensor_cache
-from tests.support import EXAMPLES, edited, found, write
+from tests.support import EXAMPLES, edited, found, succeed, write
 
 HEAD = "from qlint.api import *\n"
 FAULTY = edited(tensor_cache(), {"/records/0/nbytes": 1})
@@ -79,3 +81,38 @@ def test_a_crashing_rule_is_reported_and_the_rest_still_run(cli, body):
     status, out, err = cli("--plugin", "p.py", "--format", "concise")
     assert (status, out.split()[2]) == (2, "shard-total-mismatch")
     assert err.startswith("qlint: error: rule buggy crashed on a.json: ")
+
+
+def test_a_plugins_exit_handler_runs_and_its_output_is_flushed():
+    source = """
+import atexit
+atexit.register(print, "goodbye")
+nothing = declare_rule("nothing", "note", "Never fires.")
+"""
+    write({"a.json": tensor_cache(), "plugin.py": HEAD + source})
+    command = sys.executable, "-m", "qlint", "-q", "--plugin", "plugin.py", "a.json"
+    assert succeed(*command, env={"PYTHONUNBUFFERED": ""}) == "goodbye\n"
+
+
+NOTES = """
+notes = Dialect(name="notes", description="", build=lambda context: Model(), schema={}, %s)
+
+@rule("noted", "note")
+def noted(model, context):
+    \"""Names each manifest.\"""
+    yield Problem((), "seen")
+"""
+
+
+@pytest.mark.parametrize(
+    ("declaration", "named", "other"),
+    [
+        ('names="notes.json", companions="tensor-cache.json"', "tensor-cache.json", "notes.json"),
+        ('names="mlc-chat-config.json"', "mlc-chat-config.json", "tensor-cache.json"),
+    ],
+)
+def test_a_manifest_of_one_dialect_may_be_the_companion_of_another(declaration, named, other):
+    write({"notes.json": {}, "mlc-chat-config.json": {}, "tensor-cache.json": tensor_cache()})
+    write({"plugin.py": HEAD + NOTES % declaration})
+    reached = found(named, plugins="plugin.py", select=["noted"])
+    assert reached == [f"N noted {name}#" for name in sorted([named, other])]

@@ -2,13 +2,15 @@
 
 import os
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from qlint.baseline.keys import Key, anchored
 from qlint.errors import UsageError, reason
 from qlint.formats.decoding import Decoded, decode
 from qlint.formats.parsing import parse
 from qlint.sources.disk import read_local
+
+if TYPE_CHECKING:
+    from qlint.baseline.keys import Key
 
 VERSION = 1
 
@@ -20,8 +22,9 @@ def read_baseline_text(path: str) -> Decoded:
         raise UsageError(f"cannot read the baseline {path}: {reason(error)}") from None
 
 
-def parse_baseline(decoded: Decoded, path: str) -> list[Key]:
+def parse_baseline(decoded: Decoded, path: str) -> list["Key"]:
     """The entries, in the order they are written."""
+    from qlint.baseline.keys import Key, anchored
     from qlint.config.parsing import require_shape
 
     document, *others = parse(decoded, "baseline.yaml")
@@ -55,7 +58,7 @@ class Baselines:
         self.by_path: dict[str, Counter[Key]] = {}
         self._gone: dict[str, bool] = {}
 
-    def accepted_by(self, path: str | None) -> Counter[Key]:
+    def accepted_by(self, path: str | None) -> Counter["Key"]:
         if path is None:
             return Counter()
         if path not in self.by_path:

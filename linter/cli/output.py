@@ -25,7 +25,7 @@ def present(report: Report, outcome: Outcome, arguments: Arguments, workspace: W
     shows_findings = not arguments.diff and not (
         arguments.write_baseline and shown_format == "text"
     )
-    if shows_findings:
+    if shows_findings and (report.findings or shown_format != "text"):
         write_report(render(shown_format, report, view))
     if (report.files or report.unread) and not arguments.quiet:
         if shows_findings and shown_format in ("text", "github"):

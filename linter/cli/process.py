@@ -1,5 +1,6 @@
 """The process's entry point. It imports nothing of qlint until Ctrl-C is taken care of."""
 
+import atexit
 import gc
 import os
 import sys
@@ -14,11 +15,23 @@ def run() -> None:
         _exit_interrupted()
     # Parsed JSON has no cycles, so collecting while it is built only costs time.
     gc.disable()
+    statuses: list[int] = []
+    atexit.register(_skip_teardown, statuses)  # first, so that it runs after all other handlers
     from qlint.cli.main import main
 
-    status = main(sys.argv[1:])
-    gc.freeze()  # nor is there any point in collecting on the way out
-    sys.exit(status)
+    statuses.append(main(sys.argv[1:]))
+    sys.exit(statuses[0])
+
+
+def _skip_teardown(statuses: list[int]) -> None:
+    """Taking the modules and the parsed data apart would only cost time."""
+    if not statuses:  # argparse has exited, after `--help`
+        return
+    try:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+    finally:
+        os._exit(statuses[0])
 
 
 def _exit_on_ctrl_c() -> None:

@@ -65,8 +65,13 @@ def match_name(pattern: str | None, name: str) -> re.Match[str] | None:
 
 
 def _companion_owners(workspace: Workspace, job: Job) -> Iterator[Job]:
-    for dialect in workspace.detector.dialects:
-        match = match_name(dialect.companions, os.path.basename(job.path))
+    name, dialects = os.path.basename(job.path), workspace.detector.dialects
+    is_built_in, named = workspace.registry.is_built_in, workspace.detector.by_name(name)
+    if named and is_built_in(named):
+        # No built-in companion is named like a manifest, so their patterns need not be compiled.
+        dialects = [each for each in dialects if not is_built_in(each)]
+    for dialect in dialects:
+        match = match_name(dialect.companions, name)
         if match is None:
             continue
         stem = match.groupdict().get("stem")

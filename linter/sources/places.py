@@ -1,26 +1,20 @@
 """Which source each of the user's paths lies in."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from qlint.sources.source import Progress, Source
 
 REMOTE_PREFIX = "hf://"
 
 
-class Place(NamedTuple):
-    source: Source
-    paths: list[str]
-
-
 def open_places(
     arguments: Iterable[str], local: Source, progress: Progress | None = None
-) -> Iterator[Place]:
+) -> Iterator[tuple[Source, list[str]]]:
     """The local paths together, and then each repository on the Hub, which is listed once."""
     arguments = list(arguments)
     remote = [each for each in arguments if each.startswith(REMOTE_PREFIX)]
     if len(remote) < len(arguments) or not arguments:
-        yield Place(local, [each for each in arguments if not each.startswith(REMOTE_PREFIX)])
+        yield local, [each for each in arguments if not each.startswith(REMOTE_PREFIX)]
     if not remote:
         return
     from qlint.sources.hub.address import parse_address
@@ -31,4 +25,4 @@ def open_places(
     for root in dict.fromkeys(address.root for address in addresses):
         members = [address for address in addresses if address.root == root]
         hub = Hub(members[0], progress)
-        yield Place(hub, [hub.path_of(address) for address in members])
+        yield hub, [hub.path_of(address) for address in members]
