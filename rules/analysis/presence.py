@@ -39,6 +39,10 @@ def is_local(path: str) -> bool:
     return not is_url(path) and not unsafe_because(path)
 
 
+def is_there(name: str, context: Context) -> bool:
+    return context.neighbours.state(name).kind != "missing"
+
+
 def locate_payloads(model: Model, context: Context) -> Presence:
     """Where each payload is. A folder with no sign of any is taken for a manifest-only one."""
     presence = Presence({}, [], {})
@@ -55,9 +59,9 @@ def locate_payloads(model: Model, context: Context) -> Presence:
     has_sign = model.needs_payloads
     for path, payload in local.items():
         found = _look_for(path, bases, context)
-        is_there = found.state.kind != "missing"
-        has_sign |= is_there or bool(found.state.reason)
-        if not is_there:
+        is_found = found.state.kind != "missing"
+        has_sign |= is_found or bool(found.state.reason)
+        if not is_found:
             presence.missing.append(payload)
         elif found.state.has_size or context.payloads == "require":
             presence.found[path] = found

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from qlint.api import Context, Orphan, Path, Problem, quote, value_at
-from qlint.rules.analysis.presence import is_local
+from qlint.rules.analysis.presence import is_local, is_there
 from qlint.rules.common.folder import folder_incomplete
 from qlint.rules.common.payload_files import payload_missing
 from qlint.rules.safetensors import ADAPTER_CONFIG_NAME, CONFIG_NAME
@@ -20,6 +20,7 @@ _ONLY_WEIGHTS = {CONFIG_NAME: "model.safetensors", ADAPTER_CONFIG_NAME: "adapter
 _TRAINER_STATE = r"(?:training_args|optimizer|scheduler|scaler|rng_state).*"
 _EXPORT_FOLDERS = ("onnx", "openvino", "coreml")
 _WITH_AUTO_MAP = (
+    CONFIG_NAME,
     "tokenizer_config.json",
     "preprocessor_config.json",
     "processor_config.json",
@@ -83,10 +84,6 @@ def _lacks_weights(context: Context) -> bool:
     return isinstance(config, dict) and not config.keys().isdisjoint(keys)
 
 
-def _is_there(name: str, context: Context) -> bool:
-    return context.neighbours.state(name).kind != "missing"
-
-
 def _config_absent(context: Context) -> Iterator[Problem]:
     if re.fullmatch(_ADAPTER_WEIGHTS, context.name):
         needed = ADAPTER_CONFIG_NAME
@@ -94,7 +91,7 @@ def _config_absent(context: Context) -> Iterator[Problem]:
         needed = CONFIG_NAME
     else:
         return
-    if not _is_there(needed, context):
+    if not is_there(needed, context):
         yield Problem(
             (),
             f"there is no {needed} beside these weights",
@@ -109,7 +106,7 @@ def _code_absent(file: str, context: Context) -> Iterator[Problem]:
         module = reference.rpartition(".")[0]
         is_in_another_repository = "--" in module
         name = f"{module}.py"
-        if module and not is_in_another_repository and not _is_there(name, context):
+        if module and not is_in_another_repository and not is_there(name, context):
             yield Problem(
                 at,
                 f"auto_map names {quote(reference)}, but there is no {name}",

@@ -108,9 +108,9 @@ class Header(Checkpoint):
         files = [context.name]
         self.shards = [Shard(files[0], (), self.tensors, size, None, self.complete, files, start)]
         is_main = is_described_by_config(context.name, context.neighbours)
-        is_listed = is_shard(context.name, context.neighbours)
-        self.is_whole_model = is_main and not is_listed
-        self.has_uniform_layers = not is_listed  # its index compares the layers
+        self._is_listed = is_shard(context.name, context.neighbours)
+        self.is_whole_model = is_main and not self._is_listed
+        self.has_uniform_layers = not self._is_listed  # its index compares the layers
 
     @cached_property
     def sound_tensors(self) -> list[Tensor]:
@@ -123,7 +123,7 @@ class Header(Checkpoint):
         shard = self.shards[0]
         items = [self.item(tensor, shard) for tensor in self.tensors]
         numbered = parse_numbered(context.name)
-        if is_shard(context.name, context.neighbours) or (numbered and numbered.of > 1):
+        if self._is_listed or (numbered and numbered.of > 1):
             return Inventory(
                 items, "part", self.complete, index_of(context.name, context.neighbours)
             )

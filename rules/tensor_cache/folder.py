@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from qlint.api import Context, Problem, listing, quote, value_at
-from qlint.rules.analysis.presence import is_local
+from qlint.rules.analysis.presence import is_local, is_there
 from qlint.rules.common.folder import folder_incomplete
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.model import TensorCache
@@ -21,7 +21,7 @@ def tokenizer_absent(cache: TensorCache, context: Context) -> Iterator[Problem]:
     absent = {
         name: index
         for index, name in enumerate(names)
-        if isinstance(name, str) and is_local(name) and not _is_there(name, context)
+        if isinstance(name, str) and is_local(name) and not is_there(name, context)
     }
     if absent:
         listed = listing([quote(name) for name in absent])
@@ -32,7 +32,7 @@ def tokenizer_absent(cache: TensorCache, context: Context) -> Iterator[Problem]:
             file=CONFIG_NAME,
             subject=_KEY,
         )
-    elif not any(_is_there(name, context) for name in _TOKENIZERS):
+    elif not any(is_there(name, context) for name in _TOKENIZERS):
         yield Problem(
             (_KEY,),
             f"{_KEY} names no tokenizer, and the folder has none",
@@ -40,7 +40,3 @@ def tokenizer_absent(cache: TensorCache, context: Context) -> Iterator[Problem]:
             file=CONFIG_NAME,
             subject=_KEY,
         )
-
-
-def _is_there(name: str, context: Context) -> bool:
-    return context.neighbours.state(name).kind != "missing"
