@@ -105,7 +105,7 @@ def _number(
 ) -> Iterator[_Conflict]:
     value = value_at(genie, at)
     config_at, expected = source.find(*keys)
-    if not _is_number(value) or not _is_number(expected):
+    if type(value) not in (int, float) or not _is_number(expected):
         return
     if may_be_truncated and value == int(expected):
         return

@@ -99,6 +99,8 @@ def test_types(pointer, value, severity):
     [
         ({}, {}, None),
         ({f"{SCALING}/factor": 8.0}, {}, f"{SCALING}/factor"),
+        ({f"{SCALING}/factor": float("nan")}, {}, f"{SCALING}/factor"),
+        ({f"{ROPE}/rope-theta": float("inf")}, {}, f"{ROPE}/rope-theta"),
         ({f"{ROPE}/rope-theta": 10000}, {}, f"{ROPE}/rope-theta"),
         ({}, {"/rope_theta": 500000.5}, None),
         (
