@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from qlint.rules.analysis.typos import is_typo
 from qlint.rules.architecture.description import Key
 from qlint.rules.architecture.settings import Setting
 from qlint.rules.architecture.shapes import Shape
@@ -47,7 +48,10 @@ class Comparison:
         self.settings: dict[Key, Setting] = {}
 
     def is_renamed(self) -> bool:
-        """Whether tensors are absent and others are there in surplus."""
+        """Whether tensors are absent and others are there in surplus, and not by one typo."""
+        is_one_for_one = len(self.unexpected) == len(self.missing) == 1 and not self.gaps
+        if is_one_for_one and is_typo(self.unexpected[0], self.missing[0]):
+            return False
         return bool(self.unexpected and (self.missing or self.gaps))
 
     def faults(self) -> list[str]:

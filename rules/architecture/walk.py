@@ -7,6 +7,7 @@ whatever its configuration claims.
 from collections.abc import Sequence
 
 from qlint.api import quote
+from qlint.rules.analysis.typos import is_typo
 from qlint.rules.architecture.comparison import Comparison, Gap, Run
 from qlint.rules.architecture.expressions import Expression, TableError, Unknown
 from qlint.rules.architecture.settings import Scope
@@ -141,6 +142,8 @@ class Walk:
         if not self._stored.is_quantized:
             return False
         names = [name for name in self._stored.under(stem + separator) if not name.endswith("bias")]
+        if len(names) == 1 and is_typo(names[0], f"{stem}.weight"):
+            return False
         self.result.claimed.update(names)
         return bool(names)
 

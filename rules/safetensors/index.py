@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Problem, Stage, quote, rule
 from qlint.rules.analysis.presence import locate_payloads
+from qlint.rules.analysis.typos import is_typo
 from qlint.rules.safetensors import SUFFIX
 from qlint.rules.safetensors.model import WEIGHT_MAP, Index, agreeing_shards, read_headers
 
 # What a file may hold besides tensor data. Real headers take 110 to 392 bytes for a tensor.
 _OVERHEAD_PER_TENSOR, _OVERHEAD_PER_SHARD = 1 << 10, 1 << 16
+_MOST_TYPOS = 8
 
 
 @rule("index-header-mismatch", "error", on=Index, stage=Stage.LATE_VALUES, needs="payloads")
@@ -29,16 +31,24 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
         return
     holder = {name: shard for shard, header in headers.items() for name in header.names}
     misplaced = set()
-    for name, shard in index.shard_of.items():
-        if shard in headers and name not in headers[shard].names:
-            misplaced.add(name)
-            yield Problem(
-                (*WEIGHT_MAP, name),
-                f"{quote(name)} is mapped to {quote(shard)}, which does not hold it",
-                help=f"it is in {quote(holder[name])}" if name in holder else "no shard holds it",
-                group=shard,
-                covers=(Cause.NAMES,),
-            )
+    lost = {n: s for n, s in index.shard_of.items() if s in headers and n not in headers[s].names}
+    # Looking for typos is quadratic, and many unmapped names are no slip.
+    unmapped = sorted(holder.keys() - index.shard_of.keys())[:_MOST_TYPOS]
+    for name, shard in lost.items():
+        misplaced.add(name)
+        advice = "no shard holds it"
+        if name in holder:
+            advice = f"it is in {quote(holder[name])}"
+        elif typos := [each for each in unmapped if holder[each] == shard and is_typo(each, name)]:
+            misplaced.add(typos[0])
+            advice = f"it holds {quote(typos[0])}, so one of the two names is misspelled"
+        yield Problem(
+            (*WEIGHT_MAP, name),
+            f"{quote(name)} is mapped to {quote(shard)}, which does not hold it",
+            help=advice,
+            group=shard,
+            covers=(Cause.NAMES,),
+        )
     found = context.derive(locate_payloads, index).found
     for shard, header in headers.items() if index.complete else ():
         for name in sorted(header.names - misplaced):

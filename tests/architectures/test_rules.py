@@ -277,6 +277,32 @@ def test_a_quantizer_may_rename_layers():
     assert (found(), is_skipped()) == ([], True)
 
 
+@pytest.mark.parametrize(
+    ("name", "is_reported"),
+    [
+        ("model.norm.weigth", True),
+        ("model.norm.weights", True),
+        ("model.nrom.weight", True),
+        ("model.nom.weight", True),
+        ("model.nurm.weight", True),
+        ("model.norm.qweight", False),
+        ("model.norm.weight2", False),
+        ("model.norm.wieghts", False),
+        ("model.qnorm.weight", False),
+    ],
+)
+def test_a_typo_is_not_taken_for_a_quantizers_name(name, is_reported):
+    shapes = without(llama_shapes(), "model.norm.weight") | {name: (32,)}
+    save(llama_config(quantization_config={"quant_method": "acme"}), shapes)
+    assert found() == [f"E tensor-missing {FILE}#"] * is_reported
+
+
+def test_a_name_among_a_quantizers_others_is_no_typo():
+    shapes = without(llama_shapes(), DOWN) | {f"{DOWN}s": (32, 7), f"{DOWN}s_scale": (32,)}
+    save(llama_config(quantization_config={"quant_method": "acme"}), shapes)
+    assert found() == []
+
+
 def test_a_setting_of_the_wrong_type_is_a_skipped_check():
     save(llama_config(head_dim=[12]), llama_shapes())
     assert (found(select=["tensor-shape-mismatch"]), is_skipped()) == ([], True)

@@ -51,6 +51,15 @@ def test_one_edit_of_an_index(changes, expected):
     assert found_in(INDEX, edited(safetensors_index(), changes)) == [expected] * bool(expected)
 
 
+@pytest.mark.parametrize(("written", "is_typo"), [("pu", True), ("ub", True), ("gate", False)])
+def test_a_name_misspelled_in_a_shard_is_one_finding(written, is_typo):
+    index = safetensors_index()
+    held = {name.replace("3.up", f"3.{written}"): s for name, s in index["weight_map"].items()}
+    write(shards_of({"weight_map": held}))
+    unmapped = [] if is_typo else ["W index-header-mismatch /weight_map"]
+    assert found_in(INDEX, index) == [*unmapped, f"E index-header-mismatch {UP}"]
+
+
 @pytest.mark.parametrize("named", [".", INDEX, FIRST, SECOND])
 @pytest.mark.parametrize(
     ("keep", "expected"),
