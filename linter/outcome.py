@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING
 
 from qlint.api import Skip, Skipped, plural
@@ -44,12 +44,16 @@ class Outcome:
         self.accepted: Counter[Key] = Counter()
         self.baselines: set[str] = set()
         self.unmatched = 0
+        self._coverage: Coverage | None = None
 
-    @cached_property
+    @property
     def coverage(self) -> "Coverage":
-        from qlint.baseline.coverage import Coverage
+        """Made on first use, which a run without a baseline never comes to."""
+        if self._coverage is None:
+            from qlint.baseline.coverage import Coverage
 
-        return Coverage()
+            self._coverage = Coverage()
+        return self._coverage
 
     def add_skipped(self, path: str, skipped: Skipped) -> None:
         if isinstance(skipped, SkippedManifest) and skipped.skip:
@@ -100,7 +104,7 @@ class Outcome:
         self.repairs += other.repairs
         self.count(reported=other.reported, accepted=other.accepted)
         self.baselines |= other.baselines
-        if "coverage" in vars(other):
+        if other._coverage:
             self.coverage.merge(other.coverage)
 
     @property

@@ -68,7 +68,7 @@ def _companion_owners(workspace: Workspace, job: Job) -> Iterator[Job]:
     name, dialects = os.path.basename(job.path), workspace.detector.dialects
     is_built_in, named = workspace.registry.is_built_in, workspace.detector.by_name(name)
     if named and is_built_in(named):
-        # No built-in companion is named like a manifest, so their patterns need not be compiled.
+        # Among the built-in dialects a manifest's name settles it, which spares their patterns.
         dialects = [each for each in dialects if not is_built_in(each)]
     for dialect in dialects:
         match = match_name(dialect.companions, name)

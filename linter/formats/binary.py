@@ -10,6 +10,7 @@ from qlint.formats.parsing import unparsed
 from qlint.formats.text import TextDocument
 
 _Span = tuple[int, int]
+# What stands before a value becomes "[", and what shows a float becomes ".".
 _TO_MARKS = bytes.maketrans(b",:eENI", b"[[....")
 _INTEGERS_AND_SPACE = b"-0123456789 \t\r\n"
 

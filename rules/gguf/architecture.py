@@ -19,6 +19,7 @@ from qlint.rules.gguf.metadata import METADATA, key_at
 from qlint.rules.gguf.model import Gguf
 from qlint.rules.gguf.settings import SCHEME, UNSOUND, Settings, settings_of
 
+# A dialect gets these rules by importing them.
 __all__ = [
     "no_tensors",
     "numbering_gap",

@@ -17,6 +17,7 @@ from qlint.rules.safetensors.model import Checkpoint, Header, Index, read_header
 from qlint.rules.safetensors.quantization import read_quantization
 from qlint.rules.safetensors.weight_names import loaded_instead, variant_of
 
+# A dialect gets these rules by importing them.
 __all__ = ["tensor_missing", "tensor_shape_mismatch", "tensor_unexpected"]
 
 _OWN_CODE = Doubt("The model brings its own code")

@@ -53,7 +53,7 @@ _DTYPES = {
 }
 
 
-#: A whole model's tensors by name, with shapes wherever a header could be read.
+#: A whole model's tensors by name, in the manifest's order. Those from a header have an offset.
 Described = Mapping[str, Tensor]
 
 
@@ -163,13 +163,15 @@ class Index(Checkpoint):
         tensors = dict(zip(self.shard_of, self.tensors, strict=True))
         agreeing = context.derive(agreeing_shards, self)
         for shard, header in context.derive(read_headers, self).items():
-            for tensor in header.sound_tensors:
-                if shard in agreeing or self.shard_of.get(tensor.name) == shard:
-                    tensors[tensor.name] = tensor
+            held = header.sound_tensors
+            if shard not in agreeing:
+                held = [each for each in held if self.shard_of.get(each.name) == shard]
+            for tensor in held:
+                tensors[tensor.name] = tensor
         return tensors
 
     def file_of(self, tensor: Tensor, context: Context) -> str | None:
-        is_from_header = context.derive(describe, self)[tensor.name].shape is not None
+        is_from_header = context.derive(describe, self)[tensor.name].offset is not None
         return self.shard_of[tensor.name] if is_from_header else None
 
     def inventory(self, context: Context) -> Inventory:

@@ -11,6 +11,7 @@ from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint
 from qlint.rules.safetensors.weight_names import loaded_instead, variant_of
 
+# A dialect gets these rules by importing them.
 __all__ = ["no_tensors", "numbering_gap", "weight_empty"]
 
 PEFT_PREFIX = "base_model.model."

@@ -17,6 +17,7 @@ from qlint.rules.tokenizer.host import (
 from qlint.rules.tokenizer.ids import token_out_of_range
 from qlint.rules.tokenizer.vocabulary import read_companion
 
+# A dialect gets these rules by importing them.
 __all__ = ["end_token_unlisted", "token_out_of_range", "tokenizer_truncates"]
 
 _CONFIG = "config.json"

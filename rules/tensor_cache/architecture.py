@@ -15,6 +15,7 @@ from qlint.rules.tensor_cache.model import TensorCache
 from qlint.rules.tensor_cache.presets import preset_of
 from qlint.rules.tensor_cache.settings import MODEL_CONFIG, model_settings, setting_places
 
+# A dialect gets these rules by importing them.
 __all__ = ["tensor_missing", "tensor_shape_mismatch", "tensor_unexpected"]
 
 

@@ -62,3 +62,11 @@ def test_padding_leaves_the_inputs_open_unless_a_tensor_counts_them():
 def test_a_conv1d_weight_has_its_inputs_first(model_type, shape):
     tensors = {f"c_fc{suffix}": part for suffix, part in models.gptq(96, 64).items()}
     assert packings(tensors, SCHEMES["gptq"][1], model_type=model_type)["c_fc.qweight"][2] == shape
+
+
+def test_the_scale_of_a_kv_cache_belongs_to_a_fused_projection():
+    layout, settings = SCHEMES["ct"]
+    block = "model.layers.2.self_attn"
+    tensors = tensors_of(layout, {f"{block}.o_proj": layout, f"{block}.qkv_proj": layout})
+    tensors[f"{block}.k_scale"] = ("F32", [1])
+    assert packings(tensors, settings)[f"{block}.k_scale"][0] == f"{block}.qkv_proj.weight"

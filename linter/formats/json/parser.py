@@ -12,7 +12,7 @@ _PROBE_STEP = MAX_INTEGER_DIGITS // 2
 
 
 def parse_json(decoded: Decoded) -> TextDocument:
-    """jiter also refuses repeated keys, lone surrogates, and nesting beyond `MAX_NESTING`."""
+    """jiter also refuses repeated keys and lone surrogates, and its own limit is `MAX_NESTING`."""
     may_have_huge_integer = _has_digit_run(decoded.text)
     if not may_have_huge_integer:
         try:

@@ -34,7 +34,8 @@ def unclaimed_parts(
         owners = [_weight_of(name, suffix) for suffix in filter(name.endswith, scheme.parts)]
         for suffix in filter(name.endswith, scheme.attention):
             block = name.removesuffix(suffix)
-            owners += [f"{block}{suffix[:2]}_proj.weight", first_of_block.get(block, "")]
+            owners += [f"{block}{suffix[:2]}_proj.weight", f"{block}.qkv_proj.weight"]
+            owners.append(first_of_block.get(block, ""))
         if owner := next(filter(weights.__contains__, owners), None):
             yield PackedWeight(method, tensor, packing=Packing(owner))
 

@@ -106,11 +106,11 @@ class Selection:
 
 
 def _roles_of_peers(quantized: Sequence[str], plain: Sequence[str]) -> set[str]:
-    """The roles of the quantized modules, but for those that no plain one can have."""
+    """The roles of the quantized modules that end as some plain one does. A role hides numbers."""
     endings = {last_name(module) for module in plain}
     if any(ending.isdecimal() for ending in endings):
         return set(map(role_of, quantized))
-    return {role_of(name) for name in quantized if name.rpartition(".")[2] in endings}
+    return {role_of(name) for name in quantized if last_name(name) in endings}
 
 
 def _entries(settings: Settings, key: str) -> list[tuple[str, Path]]:

@@ -1,7 +1,7 @@
 """Laying out every packed weight of a checkpoint."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from qlint.api import Context, Packing, Tensor, plural, value_at
 from qlint.rules.analysis.configs import hidden_size, setting
@@ -59,7 +59,7 @@ def survey(tensors: Mapping[str, Tensor], context: Context) -> Survey:
     if quantization is None:
         return Survey()
     method, settings = quantization.method, quantization.settings
-    modules, kinds = _lay_out(method, settings, Stored(tensors, context), context)
+    modules, kinds = _known_modules(method, settings, Stored(tensors, context), context)
     scheme = schemes().get(method)
     if scheme is None:
         return Survey()
@@ -89,24 +89,31 @@ def layer_count(config: Any) -> int | None:
     return count.value if count else None
 
 
-def _lay_out(
+def _known_modules(
     method: str, settings: Settings, stored: Stored, context: Context
 ) -> tuple[list[str], list[Kind]]:
     """The names and the kinds of the modules whose layout is known."""
-    is_known = method in _LAYOUTS
     try:
-        modules = list(_LAYOUTS[method](stored, settings)) if is_known else []
+        modules = list(_LAYOUTS.get(method, _unknown_layout)(stored, settings))
     except UnknownLayout:
-        modules, is_known = [], False
+        _skip(context)
+        return [], []
     kinds = list(lay_out_by_kind(modules))
-    if any(kind.weight is None or is_faulty(kind.weight) for kind in kinds):
-        # Findings name each weight, and the blame for them goes by their numbers.
-        kinds = [kind for kind in lay_out_singly(modules) if kind.weight]
-        is_known = len(kinds) == len(modules)
-        modules = [kind.members[0] for kind in kinds]
-    if not is_known:
-        context.skip("quantization", "The quantization layout is unknown", "packed weight checks")
-    return [each.module.prefix for each in modules], kinds
+    if all(kind.weight and not is_faulty(kind.weight) for kind in kinds):
+        return [each.module.prefix for each in modules], kinds
+    # Findings name each weight, and the blame for them goes by their numbers.
+    known = [kind for kind in lay_out_singly(modules) if kind.weight]
+    if len(known) < len(modules):
+        _skip(context)
+    return [kind.members[0].module.prefix for kind in known], known
+
+
+def _unknown_layout(stored: Stored, settings: Settings) -> NoReturn:
+    raise UnknownLayout
+
+
+def _skip(context: Context) -> None:
+    context.skip("quantization", "The quantization layout is unknown", "packed weight checks")
 
 
 def _as_it_was(weight: PackedWeight, config: Any) -> PackedWeight:
