@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 
@@ -38,6 +39,9 @@ def _run(command: Command) -> Cost:
 
 
 def compare(*commands: Command, runs: int) -> list[Cost]:
-    """The best of several runs of each. They take turns, so that noise hits all alike."""
+    """The median of several runs of each. They take turns, so that noise hits all alike.
+
+    The best run would favour the shorter command, which more often finds a quiet moment.
+    """
     rounds = [[_run(command) for command in commands] for _ in range(runs)]
-    return [min(costs) for costs in zip(*rounds, strict=True)]
+    return [median_low(costs) for costs in zip(*rounds, strict=True)]
