@@ -34,11 +34,13 @@ def lint(
     jobs: int = 1,
     strict: bool = False,
     against: _AnyPath | None = None,
+    allow_empty: bool = False,
 ) -> Report:
     """Check files and folders as the command does, without printing or writing anything.
 
     Raises `UsageError` for a bad option, configuration, baseline or plugin. A path that cannot
-    be read is listed in `Report.errors`, and the other paths are still checked.
+    be read is listed in `Report.errors`, and the other paths are still checked. Finding no manifest
+    is an error too, unless `allow_empty` is set. `Report.failed` is true if the command would fail.
     """
     from qlint.runs import check_paths
     from qlint.workspace import Workspace
@@ -59,7 +61,11 @@ def lint(
         strict=strict,
         against=None if against is None else os.fspath(against),
     ).with_strict_defaults()
-    return check_paths(Workspace(options), _strings(paths)).report
+    named = _strings(paths)
+    outcome = check_paths(Workspace(options), named)
+    if not allow_empty:
+        outcome.require_a_manifest(named)
+    return outcome.report
 
 
 def show(

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from qlint.loading.manifest import Manifest
 from qlint.loading.reading import SkippedManifest
 from qlint.options import FailOn
 from qlint.plugins.runner import RuleRun
-from qlint.results import CheckedFile, Finding, Report
+from qlint.results import CheckedFile, Finding, Report, UncheckedPath
 from qlint.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Outcome:
         self.passed_over: dict[str, str] = {}
         #: Each file that a manifest read as its neighbour, and that manifest.
         self.companions: dict[str, str] = {}
-        self.unread: Counter[str] = Counter()
+        self.unchecked: list[UncheckedPath] = []
         #: Files that these ones led to.
         self.follow_ups: list[Job] = []
         self.repairs: list[Repair] = []
@@ -68,8 +68,15 @@ class Outcome:
         self.companions |= dict.fromkeys(map(label, manifest.neighbours.consulted), path)
         if not manifest.job.anchor_of or run.raised:
             skips = [_UNPARSED] if manifest.model is None else manifest.neighbours.skips
-            verified = _verified(manifest)
-            self._add_file(CheckedFile(path, manifest.dialect.name, tuple(skips), verified))
+            self._add_file(
+                CheckedFile(
+                    path,
+                    manifest.dialect.name,
+                    tuple(skips),
+                    _verified(manifest),
+                    _has_unread_values(manifest),
+                )
+            )
         if manifest.config.baseline:
             self.baselines.add(manifest.config.baseline)
         if workspace.keeps_coverage(manifest.config):
@@ -91,6 +98,11 @@ class Outcome:
             for key, count in Counter(part).items():
                 total[key] = max(total[key], count)
 
+    def require_a_manifest(self, paths: Sequence[str]) -> None:
+        """A run that checked nothing must not pass."""
+        if not self.files and not self.errors:
+            self.errors.append(nothing_found(paths))
+
     def merge(self, other: "Outcome") -> None:
         for file in other.files.values():
             self._add_file(file)
@@ -99,7 +111,7 @@ class Outcome:
         self.failed |= other.failed
         self.passed_over |= other.passed_over
         self.companions |= other.companions
-        self.unread.update(other.unread)
+        self.unchecked += other.unchecked
         self.follow_ups += other.follow_ups
         self.repairs += other.repairs
         self.count(reported=other.reported, accepted=other.accepted)
@@ -113,15 +125,30 @@ class Outcome:
         distinct: dict[object, Finding] = {}
         for each in sorted(self.findings, key=_order):
             distinct.setdefault((absolute(each.path), *_order(each)[1:]), each)
+        unread = Counter(each.suffix for each in self.unchecked if each.suffix)
         return Report(
             files=sorted(self.files.values()),
             findings=list(distinct.values()),
             errors=sorted(set(self.errors)),
-            failed=self.failed,
+            failed=self.failed or bool(self.errors),
             baselined=self.accepted.total(),
             unmatched=self.unmatched,
-            unread=dict(sorted(self.unread.items())),
+            unread=dict(sorted(unread.items())),
+            unchecked=sorted(self.unchecked),
         )
+
+
+def nothing_found(paths: Sequence[str]) -> str:
+    where = ", ".join(paths[:5]) or "an empty list of paths"
+    return f"no manifest found in {where} (--allow-empty accepts that)"
+
+
+def _has_unread_values(manifest: Manifest) -> bool:
+    model, config = manifest.model, manifest.config
+    if model is None or not model.tensors or config.deep or config.payloads == "skip":
+        return False
+    files = model.value_files(manifest.context)
+    return any(manifest.neighbours.state(name).kind == "file" for name in files)
 
 
 def _verified(manifest: Manifest) -> tuple[str, ...]:

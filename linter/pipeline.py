@@ -6,7 +6,8 @@ The steps after the rules are imported where they are used, so that a clean run 
 from functools import partial
 from typing import TYPE_CHECKING
 
-from qlint.api import Skipped
+from qlint.api import Skip, Skipped
+from qlint.api.problems import Raised
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError, reason
 from qlint.loading.job import Job
@@ -46,6 +47,15 @@ def check_file(workspace: Workspace, job: Job) -> Outcome:
     return outcome
 
 
+def report_unchecked(workspace: Workspace, job: Job, skip: Skip, outcome: Outcome) -> None:
+    """For `--strict`: a finding, which the configuration and the baseline treat like any other."""
+    manifest = workspace.load_unchecked(job, skip)
+    if manifest.config.baseline:
+        outcome.baselines.add(manifest.config.baseline)
+    if problems := _unaccepted(workspace, manifest, manifest.raised, outcome):
+        _report(workspace, job, [(manifest, problems)], outcome)
+
+
 def _load(workspace: Workspace, job: Job, outcome: Outcome) -> list[Manifest]:
     """Detect, read, validate and build."""
     if job.is_gone:
@@ -70,11 +80,16 @@ def _judge(workspace: Workspace, manifest: Manifest, outcome: Outcome) -> "list[
 
         raised = apply_inline_ignores(commented, raised, config, registry)
     outcome.add_run(workspace, manifest, run)
-    if not raised:
-        return []
+    return _unaccepted(workspace, manifest, raised, outcome) if raised else []
+
+
+def _unaccepted(
+    workspace: Workspace, manifest: Manifest, raised: list[Raised], outcome: Outcome
+) -> "list[Graded]":
     from qlint.findings.grading import grade
     from qlint.findings.suppressing import suppress
 
+    config, registry = manifest.config, workspace.registry
     baseline = workspace.baselines.accepted_by(config.baseline)
     problems, accepted = suppress(grade(manifest, raised, registry), config, baseline)
     outcome.count(reported=[each.key for each in problems], accepted=accepted)

@@ -1,6 +1,6 @@
 """What a run returns. Read fields by name: later releases may add some."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from qlint.api.problems import Severity, Skip
@@ -65,10 +65,21 @@ class CheckedFile(NamedTuple):
     skips: tuple[Skip, ...]
     #: What it was held against, in words.
     verified: tuple[str, ...] = ()
+    #: Whether it has values at hand that only `--deep` reads.
+    has_unread_values: bool = False
 
     @property
     def skipped_checks(self) -> list[str]:
         return sorted({skip.check for skip in self.skips})
+
+
+class UncheckedPath(NamedTuple):
+    """A model file in a format that qlint does not read, or a linked folder."""
+
+    path: str
+    skip: Skip
+    #: The format. None for a linked folder.
+    suffix: str | None
 
 
 class Report(NamedTuple):
@@ -76,7 +87,7 @@ class Report(NamedTuple):
     findings: list[Finding]
     #: What kept the run from being whole, such as an unreadable path or a crashed rule.
     errors: list[str]
-    #: Whether some finding is at or above the `fail-on` level.
+    #: Whether the command would fail: there are `errors`, or a finding at or above `fail-on`.
     failed: bool
     #: How many problems the baseline accepted.
     baselined: int
@@ -84,3 +95,4 @@ class Report(NamedTuple):
     unmatched: int = 0
     #: How many model files of each suffix are in a format that qlint does not read.
     unread: Mapping[str, int] = {}
+    unchecked: Sequence[UncheckedPath] = ()

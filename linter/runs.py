@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from qlint.discovery.arguments import discover
+from qlint.discovery.found import Found
 from qlint.loading.detector import TEXT_SUFFIXES
 from qlint.loading.job import Job
 from qlint.options import usable_cores
 from qlint.outcome import Outcome
-from qlint.pipeline import check_file
+from qlint.pipeline import check_file, report_unchecked
+from qlint.results import UncheckedPath
 from qlint.sources.places import open_places
 from qlint.sources.source import Source
 from qlint.workspace import Workspace
@@ -44,7 +46,7 @@ def _announce_streams(workspace: Workspace, source: Source, paths: list[str]) ->
         rehearsal = workspace.on(tally)
         rehearsal.progress = None
         _check_source(rehearsal, paths, ())
-        workspace.announce(source.label(paths[0]), sum(tally.lengths))
+        workspace.announce(source.label(paths[0]), tally.total)
 
 
 def _check_place(workspace: Workspace, paths: list[str], given: list[Job]) -> Outcome:
@@ -63,7 +65,6 @@ def _check_source(workspace: Workspace, paths: list[str], given: Iterable[Job]) 
     outcome = Outcome()
     outcome.errors += found.errors
     outcome.passed_over |= found.passed_over
-    outcome.unread.update(found.unread.values())
     pending = found.jobs | {os.path.abspath(job.path): job for job in given}
     seen: set[tuple[str, str | None]] = set()
     workspace.configs.prepare(job.path for job in pending.values())
@@ -76,7 +77,21 @@ def _check_source(workspace: Workspace, paths: list[str], given: Iterable[Job]) 
         pending = {path: job for path, job in reached if (path, job.anchor_of) not in seen}
         outcome.follow_ups = []
         workspace.configs.prepare(job.path for job in pending.values())
+    _add_unchecked(workspace, found, outcome)
     return outcome
+
+
+def _add_unchecked(workspace: Workspace, found: Found, outcome: Outcome) -> None:
+    """A plugin or a declared dialect may have read a file after all."""
+    checked = {path for path, _ in outcome.files}
+    for job, skip, suffix in found.unchecked():
+        label = workspace.source.label(job.path)
+        if label in checked:
+            continue
+        outcome.unchecked.append(UncheckedPath(label, skip, suffix))
+        outcome.passed_over.setdefault(label, skip.cause)
+        if workspace.options.strict:
+            report_unchecked(workspace, job, skip, outcome)
 
 
 def is_settled(workspace: Workspace, outcome: Outcome, key: "Key") -> bool:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from qlint.api import Dialect, Document, Model, Orphan, Rule, Skipped
+from qlint.api import Dialect, Document, Model, Orphan, Rule, Skip, Skipped
 from qlint.api.doubts import Remembered
 from qlint.api.wording import unknown
 from qlint.baseline.reading import Baselines
@@ -24,6 +24,7 @@ from qlint.loading.texts import PARSED_TEXT_BUDGET, Texts
 from qlint.options import Options, usable_cores
 from qlint.plugins.loading import load_plugins
 from qlint.plugins.registry import Condition, Registry
+from qlint.plugins.runner import skip_as_problem
 from qlint.sources.cache import Cache
 from qlint.sources.disk import Disk
 from qlint.sources.files import Files
@@ -34,6 +35,7 @@ from qlint.validation.dialect_schemas import DialectSchemas
 _Loaded = tuple[Claim | None, list[Manifest]]
 _LARGE_TEXT = 1 << 18
 _BINARY_DOCUMENT_WEIGHT = 1 << 18
+_NO_DIALECT = Dialect(name="", description="", build=lambda _: Model())
 
 
 class Sibling(NamedTuple):
@@ -181,6 +183,14 @@ class Workspace:
         nothing = TextDocument(Decoded(""), "json", parsed=False)
         manifest = build(nothing, dialect, [], self._neighbours(job, config), config)
         return [manifest._replace(model=Orphan())]
+
+    def load_unchecked(self, job: Job, skip: Skip) -> Manifest:
+        """A path that nothing reads, as a manifest whose only fault is that."""
+        document = Document(None)
+        document.parsed = False
+        document.faults = [skip_as_problem(skip)]
+        config = self.configs.for_file(job.path)
+        return build(document, _NO_DIALECT, [], self._neighbours(job, config), config)
 
     def load_first(self, job: Job) -> tuple[Document, Model | None]:
         manifest = self.load(job)[0]

@@ -43,7 +43,7 @@ def edited(data, changes):
 
 
 def lint(paths=".", **options):
-    report = qlint.lint(paths, **options)
+    report = qlint.lint(paths, allow_empty=True, **options)
     assert report.errors == []
     return report
 

@@ -6,13 +6,27 @@ import shutil
 
 import pytest
 
-from tests.builders import espresso, tfjs
+from tests.builders import espresso, header_of, safetensors_file, shard_files, tensor_cache, tfjs
 from tests.repositories import committed, git
 from tests.support import edited, found, lint, write
 
 MANIFEST = edited(tfjs(), {"/weightsManifest/0/paths/0": "weights.bin"})
 MODEL = {"m/model.json": MANIFEST, "m/weights.bin": bytes(12)}
 DELETED = '"weights.bin" is deleted or renamed by this commit'
+WEIGHTS = safetensors_file(header_of({"w": ("F16", [2, 2])}))
+SHARD, INDEX = "model-00001-of-00001.safetensors", "model.safetensors.index.json"
+CONFIG = {"config.json": {"model_type": "own"}}
+#: Each starts with its config, and ends with the file that a loader opens first.
+CHECKPOINTS = {
+    "one file": {**CONFIG, "model.safetensors": WEIGHTS},
+    "shards": {**CONFIG, SHARD: WEIGHTS, INDEX: {"metadata": {}, "weight_map": {"w": SHARD}}},
+    "diffusers": {
+        "config.json": {"_diffusers_version": "0.30.0"},
+        "diffusion_pytorch_model.safetensors": WEIGHTS,
+    },
+    "adapter": {"adapter_config.json": {"peft_type": "OWN"}, "adapter_model.safetensors": WEIGHTS},
+}
+each_checkpoint = pytest.mark.parametrize("files", CHECKPOINTS.values(), ids=CHECKPOINTS)
 
 
 @pytest.fixture
@@ -119,6 +133,73 @@ def test_a_config_that_loses_its_only_weights(judged, config, weights):
     assert judged() == []
 
 
+@each_checkpoint
+def test_weights_that_lose_their_config(judged, files):
+    config, *_, weights = files
+    committed(files)
+    git("rm", "-q", config)
+    lost = [(weights, "folder-incomplete", f'"{config}" is deleted or renamed by this commit')]
+    assert judged() == judged("--no-default-path") == lost
+    assert [rule for _, rule, _ in judged("--strict")].count("folder-incomplete") == 1
+
+
+@each_checkpoint
+def test_weights_whose_config_was_not_added(judged, files):
+    config, *others = files
+    committed({})
+    write(files)
+    git("add", *others)
+    advice = f'"{config}" is on disk, but not in the commit: `git add` it, or have git ignore it'
+    assert judged() == judged(*others) == [(others[-1], "folder-incomplete", advice)]
+    os.unlink(config)
+    assert judged() == [], "weights that never had a config"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [*CHECKPOINTS.values(), {**CONFIG, "pytorch_model.bin": b"PK"}],
+    ids=[*CHECKPOINTS, "a pickle"],
+)
+def test_a_config_that_loses_all_its_weights(judged, files):
+    config, *others = files
+    committed(files)
+    git("rm", "-q", *others)
+    lost = [(config, "payload-missing", f'"{others[-1]}" is deleted or renamed by this commit')]
+    assert judged() == judged("--no-default-path") == lost
+
+
+def test_an_mlc_config_that_loses_its_cache(judged):
+    cache = {"tensor-cache.json": tensor_cache(), **shard_files(tensor_cache())}
+    committed({"mlc-chat-config.json": {}, **cache})
+    git("rm", "-q", *cache)
+    advice = '"tensor-cache.json" is deleted or renamed by this commit'
+    lost = [("mlc-chat-config.json", "manifest-missing", advice)]
+    assert judged() == judged("--no-default-path") == lost
+
+
+@each_checkpoint
+@pytest.mark.parametrize("ignored", ["", "*.safetensors"])
+@pytest.mark.parametrize("change", ["rm -rq m", "rm -rq --cached m", "mv m n"])
+def test_a_whole_model_may_go_or_move(judged, files, ignored, change):
+    write(files, "m")
+    committed({".gitignore": ignored})
+    git(*change.split())
+    assert judged() == judged("--no-default-path") == []
+
+
+def test_a_file_that_stands_alone_needs_no_config(judged):
+    committed({**CONFIG, "flux.safetensors": WEIGHTS})
+    git("rm", "-q", "config.json")
+    assert judged() == []
+
+
+def test_without_the_default_path_only_deletions_are_checked(judged):
+    committed({"tensor-cache.json": "{", "n/notes.md": ""})
+    git("rm", "-q", "n/notes.md")
+    assert judged("--no-default-path") == []
+    assert [rule for _, rule, _ in judged()] == ["syntax-error"]
+
+
 def test_a_config_that_never_had_weights_or_does_not_parse_is_left_alone(judged):
     git("init", "-q")
     write({"m/config.json": {"model_type": "own"}, "app/config.json": "{ // a comment"})
@@ -150,6 +231,25 @@ def test_a_manifest_that_moves_away_from_its_payload(judged, name):
     advice = '"weights.bin" was not moved along with the manifest, from m/model.json'
     assert judged() == judged(f"n/{name}") == [(f"n/{name}", "payload-missing", advice)]
     git("mv", "m/weights.bin", "n")
+    assert judged() == []
+
+
+def test_a_manifest_that_is_moved_renamed_and_edited_at_once(judged):
+    committed(MODEL)
+    git("rm", "-q", "m/model.json")
+    write({"n/graph.json": {**MANIFEST, "generatedBy": "another"}})
+    git("add", "n")
+    advice = '"weights.bin" was not moved along with the manifest, from m/model.json'
+    assert judged() == judged("n/graph.json") == [("n/graph.json", "payload-missing", advice)]
+    git("mv", "m/weights.bin", "n")
+    assert judged() == []
+
+
+def test_a_deleted_file_that_did_not_name_the_payload_is_no_origin(judged):
+    committed({**MODEL, "m/labels.json": ["cat"]})
+    git("rm", "-q", "m/labels.json")
+    write({"n/graph.json": MANIFEST})
+    git("add", "n")
     assert judged() == []
 
 

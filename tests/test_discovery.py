@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.builders import espresso, tensor_cache
+from tests.repositories import git
 from tests.support import ROOT, lint, write
 
 
@@ -17,6 +18,7 @@ def test_a_walk_examines_known_suffixes_and_a_named_file_any():
 
 
 def test_tool_folders_and_ignored_paths_are_skipped_unless_named():
+    git("init", "-q")
     hidden = [
         ".git/a.json",
         "env/lib/a.json",

@@ -1,5 +1,6 @@
-"""A walk leaves out what git would, with git and without it."""
+"""A walk leaves out what git ignores, except for models."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.builders import espresso, header_of, safetensors_file
+from tests.builders import espresso
 from tests.repositories import committed, git
 from tests.support import found, lint, write
 
@@ -45,10 +46,10 @@ def test_the_walk_agrees_with_git(outer, inner):
         patch.chdir(folder)
         write(dict.fromkeys(FILES, '{"layer_shapes": {"x": {"n": 1, "k": 1, "h": 1, "w": 1}}}'))
         write({".gitignore": "\n".join(outer), "models/.gitignore": "\r\n".join(inner)})
-        without_git = checked()
+        assert checked() == sorted(FILES), "outside a work tree nothing is ignored"
         git("init", "-q")
         listed = git("ls-files", "-z", "--others", "--exclude-standard").split("\0")
-        assert checked() == without_git == sorted(set(listed) & set(FILES))
+        assert checked() == sorted(set(listed) & set(FILES))
 
 
 def test_a_tracked_file_is_never_ignored():
@@ -65,13 +66,10 @@ def test_gits_other_ignore_files_and_nested_repositories():
     assert checked() == ["b.json", "inner/a.json"]
 
 
-@pytest.mark.parametrize("has_git", [True, False])
-def test_a_named_folder_is_walked_although_it_is_ignored(monkeypatch, has_git):
+def test_a_named_folder_is_walked_although_it_is_ignored():
     git("init", "-q")
     write({".gitignore": "out/", "cache/.gitignore": "*", "src/.gitignore": "b.json"})
     write(dict.fromkeys(["out/x/a.json", "cache/a.json", "src/a.json", "src/b.json"], espresso()))
-    if not has_git:
-        monkeypatch.setenv("PATH", "")
     assert checked() == checked("src") == ["src/a.json"]
     assert checked(["out/x", "cache"]) == ["cache/a.json", "out/x/a.json"]
 
@@ -88,19 +86,38 @@ def test_no_setting_of_the_repository_starts_a_program(cli):
     assert not Path("spied").exists()
 
 
-@pytest.mark.parametrize("has_git", [True, False])
-def test_ignored_weights_are_checked_if_their_config_is_kept(has_git):
-    truncated = safetensors_file(header_of({"w": ("F16", [4])}))[:-1]
-    write({".gitignore": "*.safetensors\nscratch/config.json"})
-    for folder in ("kept", "scratch"):
-        write({"model.safetensors": truncated, "config.json": {}, "notes.md": ""}, folder)
-    if has_git:
-        git("init", "-q")
-    assert found() == ["E payload-size-mismatch kept/model.safetensors#/w/data_offsets/1"]
+def test_without_git_nothing_is_ignored(monkeypatch):
+    committed({".gitignore": "out/"})
+    write({"out/a.json": espresso()})
+    assert checked() == []
+    monkeypatch.setenv("PATH", "")
+    assert checked() == ["out/a.json"]
 
 
-@pytest.mark.parametrize("name", ["model.gguf", "model.onnx"])
-def test_ignored_weights_of_any_binary_format_go_with_a_kept_config(name):
-    write({".gitignore": name, f"kept/{name}": b"\xff" * 40, "kept/config.json": {}})
-    write({f"scratch/{name}": b"\xff" * 40})
-    assert [finding.path for finding in lint().findings] == [f"kept/{name}"]
+@pytest.mark.parametrize("name", ["a.gguf", "a.onnx", "a.safetensors", "tensor-cache.json"])
+@pytest.mark.parametrize("pattern", ["{name}", "{name}\nalone/deep/*"])
+def test_an_ignored_model_is_checked_unless_its_folder_is_ignored(name, pattern):
+    committed({".gitignore": pattern.format(name=name) + "\nscratch/", "beside/notes.md": ""})
+    folders = ["alone/deep/", "beside/", ""]
+    write({folder + name: b"\xff" * 40 for folder in [*folders, "scratch/", "alone/scratch/"]})
+    assert [each.path for each in lint().findings] == sorted(each + name for each in folders)
+    assert found(exclude=[name]) == []
+
+
+def test_an_ignored_model_in_an_unread_format_is_counted():
+    committed({".gitignore": "*.pt\nruns/"})
+    write({"m/a.pt": "", "runs/b.pt": ""})
+    assert [each.path for each in lint().unchecked] == ["m/a.pt"]
+
+
+@pytest.mark.parametrize("is_staged", [True, False])
+@pytest.mark.parametrize("name", ["model.gguf", "model.onnx", "model.safetensors"])
+def test_a_hook_checks_ignored_weights_only_with_a_kept_config(cli, name, is_staged):
+    committed({".gitignore": f"{name}\n*.pt", "kept/config.json": {}})
+    write({f"kept/{name}": b"\xff" * 40, f"scratch/{name}": b"\xff" * 40, "a.pt": ""})
+    if is_staged:
+        write({"notes.md": ""})
+        git("add", "-A")
+    report = json.loads(cli("--for-commit", "--format", "json").out)
+    assert [finding["path"] for finding in report["findings"]] == [f"kept/{name}"]
+    assert report["unchecked"] == []

@@ -70,6 +70,7 @@ def test_json(cli):
         "findings": [{**place, **finding, "related": related}],
         "errors": [],
         "unread": {},
+        "unchecked": [],
     }
 
 

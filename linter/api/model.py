@@ -52,6 +52,10 @@ class Model:
         """For the rules on single values. A model may leave out those that it knows are sound."""
         return self.encodings()
 
+    def value_files(self, context: "Context") -> Iterable[str]:
+        """The files whose values `--deep` reads. A plain run says that it left them unread."""
+        return (file for shard in self.shards for file in shard.files)
+
     def inventory(self, context: "Context") -> Inventory:
         """Rules ask `context.inventory(model)`, which calls this once."""
         encodings = {encoding.at: encoding for encoding in self.encodings()}

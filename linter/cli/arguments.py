@@ -12,6 +12,7 @@ _HOOK_SWITCHES = {
     "--allow-empty": "allow_empty",
     "--force-exclude": "force_exclude",
     "--for-commit": "for_commit",
+    "--no-default-path": "no_default_path",
 }
 
 
@@ -29,6 +30,7 @@ class Arguments:
     exclude: list[str] | None = None
     force_exclude = False
     for_commit = False
+    no_default_path = False
     show = False
     against: str | None = None
     format = "text"
@@ -66,7 +68,8 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
         arguments.paths = others
         for switch, name in _HOOK_SWITCHES.items():
             setattr(arguments, name, switch in argv)
-    arguments.paths = arguments.paths or ["-" if arguments.stdin_filename else "."]
+    if not arguments.no_default_path:
+        arguments.paths = arguments.paths or ["-" if arguments.stdin_filename else "."]
     if arguments.output == "-":
         arguments.output = None
     _refuse_conflicts(arguments)
@@ -88,7 +91,6 @@ def _refuse_conflicts(arguments: Arguments) -> None:
             f"--format {arguments.format} needs --show",
         ),
         (is_remote and (arguments.fix or arguments.diff), "--fix and --diff need local files"),
-        (arguments.config and arguments.isolated, "--config and --isolated exclude each other"),
         (arguments.stdin_filename and not reads_stdin, "--stdin-filename needs - as a path"),
         (arguments.fix and not arguments.diff and reads_stdin, "--fix needs a file: try --diff"),
         (

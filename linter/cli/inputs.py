@@ -39,7 +39,3 @@ def gather_inputs(arguments: Arguments) -> Inputs:
     if any(path.startswith(REMOTE_PREFIX) for path in paths):
         raise UsageError("with hf://, standard input needs --stdin-filename")
     return Inputs(source, paths, [Job(_NAMELESS, None, named=True)])
-
-
-def nothing_found(arguments: Arguments) -> str:
-    return f"no manifest found in {', '.join(arguments.paths[:5])} (--allow-empty accepts that)"

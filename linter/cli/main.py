@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from qlint import __version__
 from qlint.cli.arguments import Arguments, parse_arguments, to_options
-from qlint.cli.inputs import Inputs, gather_inputs, nothing_found
+from qlint.cli.inputs import Inputs, gather_inputs
 from qlint.cli.output import present
 from qlint.cli.process import INTERRUPTED, run
 from qlint.cli.terminal import (
@@ -67,8 +67,8 @@ def _dispatch(arguments: Arguments) -> int:
 
         return CLEAN if show_models(arguments, workspace, inputs) else TROUBLE
     outcome = _check(arguments, workspace, inputs)
-    if not (outcome.files or outcome.errors or arguments.allow_empty):
-        outcome.errors.append(nothing_found(arguments))
+    if not arguments.allow_empty:
+        outcome.require_a_manifest(arguments.paths)
     report = outcome.report
     for error in report.errors:
         complain(error)

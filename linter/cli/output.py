@@ -27,7 +27,7 @@ def present(report: Report, outcome: Outcome, arguments: Arguments, workspace: W
     )
     if shows_findings and (report.findings or shown_format != "text"):
         write_report(render(shown_format, report, view))
-    if (report.files or report.unread) and not arguments.quiet:
+    if (report.files or report.unchecked) and not arguments.quiet:
         if shows_findings and shown_format in ("text", "github"):
             write_report(summary(report, arguments.verbose) + "\n")
         else:

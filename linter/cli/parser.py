@@ -75,6 +75,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--exclude", action="append", metavar="GLOB", help="leave out matching paths")
     add("--force-exclude", action="store_true", help="apply configured excludes to named files")
     add("--for-commit", action="store_true", help="judge the commit being made, as a hook must")
+    add("--no-default-path", action="store_true", help="without a PATH, walk no folder")
 
     add = parser.add_argument_group("reviewing").add_argument
     add("--show", action="store_true", help="describe and draw each model, and run no rules")

@@ -5,11 +5,12 @@ import shutil
 import sys
 
 from qlint.cli.arguments import Arguments
-from qlint.cli.inputs import Inputs, nothing_found
+from qlint.cli.inputs import Inputs
 from qlint.cli.output import save_output
 from qlint.cli.terminal import complain, wants_color, write_report
 from qlint.inventory.render import Display, render
 from qlint.inventory.survey import Survey
+from qlint.outcome import nothing_found
 from qlint.reports.paths import terminal_path
 from qlint.workspace import Workspace
 
@@ -18,7 +19,7 @@ def show_models(arguments: Arguments, workspace: Workspace, inputs: Inputs) -> b
     """Returns whether all could be shown."""
     survey = Survey(workspace, inputs.paths, inputs.given)
     if not (survey.models or survey.errors or arguments.allow_empty):
-        survey.errors.append(nothing_found(arguments))
+        survey.errors.append(nothing_found(arguments.paths))
     for error in survey.errors:
         complain(error)
     plain = Display(is_verbose=arguments.verbose)

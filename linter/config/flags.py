@@ -23,6 +23,12 @@ def check_selection(options: Options, find_rule: Callable[[str], Rule]) -> None:
 
 
 def check_flags(options: Options) -> None:
+    if options.config and options.isolated:
+        raise UsageError("--config and --isolated exclude each other")
+    if options.select == ():
+        raise UsageError("--select needs at least one rule id")
+    if options.jobs < 0:
+        raise UsageError("--jobs cannot be negative")
     for kind, value, allowed in (
         ("fail-on level", options.fail_on, get_args(FailOn)),
         ("payload mode", options.payloads, get_args(PayloadMode)),

@@ -26,11 +26,12 @@ def discover(workspace: Workspace, paths: Iterable[str]) -> Found:
             folders[path] = None
         elif _is_excluded(workspace, path):
             found.pass_over(path, "excluded")
+            continue
         elif (governed := _governed_folder(workspace, path)) is not None:
             folders[governed] = None
         else:
             found.add(named_job(path, source))
-        found.note_if_unread(path)
+        found.note_if_unread(named_job(path, source))
     for path in source.removed_paths():
         found.jobs.setdefault(os.path.abspath(path), named_job(path, source)._replace(is_gone=True))
     for folder in folders:

@@ -2,13 +2,16 @@
 
 import errno
 import os
+from collections.abc import Iterator
 
+from qlint.api import Skip
 from qlint.discovery.unread import unread_kind
 from qlint.errors import reason
 from qlint.loading.job import Job
 from qlint.workspace import Workspace
 
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+_LINKED_FOLDER = Skip("linked-folder", "A link to a folder is walked only if named", "all checks")
 
 
 class Found:
@@ -19,8 +22,10 @@ class Found:
         self.jobs: dict[str, Job] = {}
         self.errors: list[str] = []
         self.passed_over: dict[str, str] = {}
-        #: The suffix of each model file that qlint cannot read, by absolute path.
-        self.unread: dict[str, str] = {}
+        #: The absolute folders that were walked.
+        self.walked: list[str] = []
+        self._unread: dict[str, Job] = {}
+        self._linked_folders: dict[str, Job] = {}
 
     def add(self, job: Job) -> None:
         try:
@@ -46,10 +51,26 @@ class Found:
         declared = self._workspace.configs.for_file(path).declared_dialect(os.path.abspath(path))
         return bool(declared or self._workspace.detector.by_name(os.path.basename(path)))
 
-    def note_if_unread(self, path: str) -> None:
-        name = os.path.basename(path)
-        if (kind := unread_kind(name)) and not self._workspace.detector.by_name(name):
-            self.unread[os.path.abspath(path)] = kind
+    def note_if_unread(self, job: Job) -> None:
+        name = os.path.basename(job.path)
+        if unread_kind(name) and not self._workspace.detector.by_name(name):
+            self._unread[os.path.abspath(job.path)] = job
+
+    def note_linked_folder(self, job: Job) -> None:
+        self.pass_over(job.path, "a link to a folder; name it to have it walked")
+        self._linked_folders[os.path.abspath(job.path)] = job
+
+    def unchecked(self) -> Iterator[tuple[Job, Skip, str | None]]:
+        """What may hold a model and was not looked into, with the suffix of an unread format."""
+        for job in self._unread.values():
+            suffix = unread_kind(os.path.basename(job.path))
+            yield job, Skip("format", f"qlint does not read {suffix} files", "all checks"), suffix
+        if not self._linked_folders:
+            return
+        walked = set(map(self._source.real_path, self.walked))
+        for path, job in self._linked_folders.items():
+            if path not in self._unread and self._source.real_path(path) not in walked:
+                yield job, _LINKED_FOLDER, None
 
     def pass_over(self, path: str, why: str) -> None:
         self.passed_over[self._source.label(path)] = why

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 
 from qlint.api import Dialect
+from qlint.discovery.unread import unread_kind
 from qlint.loading.detector import TEXT_SUFFIXES
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
@@ -29,13 +30,17 @@ def follow_ups(workspace: Workspace, job: Job, manifests: list[Manifest]) -> lis
     anchored = workspace.detector.anchors.get(os.path.basename(job.path))
     if anchored and job.tree and not manifests and not job.anchor_of and not job.is_gone:
         reached.append(job.leading_to(job.path)._replace(anchor_of=anchored.name))
-    if job.is_gone and (lost := workspace.detector.by_name(os.path.basename(job.path))):
-        reached += _anchor(workspace, job, lost)
+    if job.is_gone:
+        reached += _bereft_anchors(workspace, job)
     if job.named and job.tree and not workspace.options.dialect:
         reached += _companion_owners(workspace, job)
         if not any(map(_stands_alone, manifests)):
             reached += _readers(workspace, job)
             reached += _payload_owners(workspace, job)
+    if reached and job.is_gone and workspace.source.is_commit:
+        # Ignored weights stay on the disk when their model is taken out of the repository.
+        ignored = workspace.source.ignored_paths(folder_of(job.path))
+        reached = [other for other in reached if os.path.abspath(other.path) not in ignored]
     return [other for other in reached if not _is_excluded(workspace, other, reached_from=job)]
 
 
@@ -88,6 +93,16 @@ def _anchor(workspace: Workspace, job: Job, dialect: Dialect) -> Iterator[Job]:
     for name, anchored in workspace.detector.anchors.items():
         if anchored is dialect and name in names:
             yield job.leading_to(beside(job.path, name))._replace(anchor_of=dialect.name)
+
+
+def _bereft_anchors(workspace: Workspace, job: Job) -> Iterator[Job]:
+    """The files that a deleted model may leave with nothing to describe."""
+    name = os.path.basename(job.path)
+    if dialect := workspace.detector.by_name(name):
+        yield from _anchor(workspace, job, dialect)
+    elif unread_kind(name):
+        for dialect in workspace.detector.dialects:
+            yield from _anchor(workspace, job, dialect)
 
 
 def _readers(workspace: Workspace, job: Job) -> Iterator[Job]:

@@ -1,17 +1,16 @@
-"""Model formats that qlint does not read. The summary counts them, as not checked."""
+"""Model formats that qlint does not read. Each such file is a skipped check."""
 
 import os
 
 _SUFFIXES = frozenset(
     """
-    .caffemodel .ckpt .dlc .engine .ggml .h5 .hef .keras .litertlm .mlmodel .mlpackage .mnn
-    .nemo .ort .pdmodel .pdparams .pt .pt2 .pte .pth .ptl .rknn .task .tflite .torchscript
+    .caffemodel .ckpt .dlc .engine .ggml .h5 .hdf5 .hef .keras .litertlm .mlmodel .mlpackage .mnn
+    .nemo .ort .param .pb .pdiparams .pdmodel .pdparams .pt .pt2 .pte .pth .ptl .rknn .task
+    .tflite .torchscript
     """.split()  # noqa: SIM905 (as a list, it would take a line for each)
 )
 # Other things have these suffixes too, so the whole name must tell.
-_NAMES = frozenset(
-    ["flax_model.msgpack", "openvino_model.bin", "pytorch_model.bin", "saved_model.pb"]
-)
+_NAMES = frozenset(["flax_model.msgpack", "openvino_model.bin", "pytorch_model.bin"])
 #: For ruling most names out quickly.
 ENDINGS = (*_SUFFIXES, *_NAMES)
 

@@ -1,19 +1,19 @@
 """Walking a folder. Most files are ruled out here, by their names or by a byte search."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import cached_property
 from typing import NamedTuple
 
 from qlint.api import Dialect
 from qlint.config.settings import Config
 from qlint.discovery.found import Found
-from qlint.discovery.ignores import Ignores, ignores_for_named_folder
 from qlint.discovery.owners import match_name
-from qlint.discovery.unread import ENDINGS
+from qlint.discovery.unread import ENDINGS, unread_kind
 from qlint.loading.detector import is_vocabulary
 from qlint.loading.job import Job
 from qlint.sources.files import HEAD_BYTES
+from qlint.sources.paths import upward
 from qlint.sources.source import Kind
 from qlint.workspace import Workspace
 
@@ -27,7 +27,8 @@ class _Folder(NamedTuple):
     absolute_prefix: str
     entries: Mapping[str, Kind]
     config: Config
-    ignores: Ignores
+    #: The absolute paths that git ignores.
+    ignored: Set[str]
 
 
 class Walk:
@@ -49,10 +50,9 @@ class Walk:
         return self._workspace.configs.for_folder(self._root).exclude.matches(any_child)
 
     def run(self) -> None:
-        ignores = ignores_for_named_folder(self._workspace.files, self._root)
-        pending = [(self._shown_root, self._root, ignores)]
+        pending = [(self._shown_root, self._root, self._ignored_below_root())]
         while pending:
-            path, absolute, ignores = pending.pop()
+            path, absolute, ignored = pending.pop()
             try:
                 entries = self._source.list(path)
             except OSError as error:
@@ -62,23 +62,38 @@ class Walk:
                 if not _ENVIRONMENT_MARKS.isdisjoint(entries):
                     self._found.pass_over(path, "a virtual environment")
                     continue
-                ignores = ignores.entering(absolute, entries)
+                if ".git" in entries:
+                    ignored = self._source.ignored_paths(absolute)
+            self._found.walked.append(absolute)
             prefix = "" if path == "." else path.rstrip("/") + "/"
             config = self._workspace.configs.for_folder(absolute, entries)
-            folder = _Folder(prefix, os.path.join(absolute, ""), entries, config, ignores)
+            folder = _Folder(prefix, os.path.join(absolute, ""), entries, config, ignored)
             for name in self._visit(folder):
-                pending.append((prefix + name, folder.absolute_prefix + name, ignores))
+                pending.append((prefix + name, folder.absolute_prefix + name, ignored))
+
+    def _ignored_below_root(self) -> Set[str]:
+        """A folder that was named is walked in full if it, or all that it holds, is ignored."""
+        ignored = self._source.ignored_paths(self._root)
+        if not ignored or self._root == self._job.tree:
+            return ignored
+        names = self._workspace.files.listing(self._root)
+        held = {os.path.join(self._root, name) for name in names if not name.startswith(".")}
+        if held <= ignored or not ignored.isdisjoint(upward(self._root)):
+            return frozenset()
+        return ignored
 
     def _visit(self, folder: _Folder) -> list[str]:
         """Examine a folder's files, and return the names of the subfolders to walk."""
         subfolders = []
         for name, kind in folder.entries.items():
+            if name in _TOOL_FOLDERS:
+                continue
             if kind != "folder":
                 self._examine(folder, name)
-            elif name not in _TOOL_FOLDERS and self._is_wanted(folder, name):
+            elif self._is_wanted(folder, name):
                 subfolders.append(name)
             if name.lower().endswith(ENDINGS) and self._why_unwanted(folder, name) is None:
-                self._found.note_if_unread(folder.prefix + name)
+                self._found.note_if_unread(self._job.leading_to(folder.prefix + name))
         return subfolders
 
     def _examine(self, folder: _Folder, name: str) -> None:
@@ -91,8 +106,8 @@ class Walk:
             if self._is_wanted(folder, name):
                 job = self._job.leading_to(path)._replace(anchor_of=anchored.name)
                 self._found.jobs.setdefault(absolute, job)
-        elif folder.entries[name] == "link" and self._source.is_folder(path):
-            self._found.pass_over(path, "a link to a folder; name it to have it walked")
+        elif self._is_folder(folder, name) and self._is_wanted(folder, name):
+            self._found.note_linked_folder(self._job.leading_to(path))
 
     def _may_be_manifest(self, folder: _Folder, name: str) -> bool:
         detector, config = self._detector, folder.config
@@ -132,7 +147,7 @@ class Walk:
         return why is None
 
     def _why_unwanted(self, folder: _Folder, name: str) -> str | None:
-        absolute, is_folder = folder.absolute_prefix + name, folder.entries[name] == "folder"
+        absolute, is_folder = folder.absolute_prefix + name, self._is_folder(folder, name)
         if self._workspace.configs.flag_excludes.matches(absolute, is_folder=is_folder):
             return "excluded"
         if (
@@ -140,19 +155,31 @@ class Walk:
             and not self._lifts_excludes
         ):
             return "excluded"
-        if folder.ignores.covers(absolute, is_folder=is_folder):
-            dialect = None if is_folder else self._detector.by_name(name)
-            # Projects ignore weights for their size, and keep the files that go with them.
-            if not (dialect and dialect.reader and self._keeps_a_companion(dialect, folder)):
-                return "ignored by .gitignore"
+        if absolute in folder.ignored and not self._overrules_git(folder, name):
+            return "ignored by .gitignore"
         return None
+
+    def _is_folder(self, folder: _Folder, name: str) -> bool:
+        if folder.entries[name] == "link":
+            return self._source.is_folder(folder.prefix + name)
+        return folder.entries[name] == "folder"
+
+    def _overrules_git(self, folder: _Folder, name: str) -> bool:
+        """Projects ignore their models for their size, and not because they do not matter."""
+        if self._is_folder(folder, name):
+            return False
+        dialect = self._detector.by_name(name)
+        if self._source.is_for_hook:
+            # A commit answers for ignored weights only through a file that describes them.
+            return bool(dialect and dialect.reader and self._keeps_a_companion(dialect, folder))
+        return bool(dialect or unread_kind(name))
 
     def _keeps_a_companion(self, dialect: Dialect, folder: _Folder) -> bool:
         key = dialect.name, folder.absolute_prefix
         if key not in self._kept_companions:
             self._kept_companions[key] = any(
                 match_name(dialect.companions, name)
-                and not folder.ignores.covers(folder.absolute_prefix + name, is_folder=False)
+                and folder.absolute_prefix + name not in folder.ignored
                 for name in folder.entries
             )
         return self._kept_companions[key]

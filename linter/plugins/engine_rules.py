@@ -146,6 +146,8 @@ check_skipped = declare_rule(
 
     A plain run says so in its summary only. As a finding it lets `--fail-on note` refuse a model
     that was not verified in full, and a baseline or an ignore accept one check at a time.
+    A model file in a format that qlint does not read gets one too, and so does a linked folder
+    that the walk did not enter.
 
     Options: --strict
 

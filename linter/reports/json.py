@@ -24,6 +24,9 @@ def render(report: Report, view: View) -> str:
         "findings": findings,
         "errors": report.errors,
         "unread": report.unread,
+        "unchecked": [
+            {"path": each.path, "skipped_checks": [each.skip.check]} for each in report.unchecked
+        ],
     }
     return json.dumps(whole, indent=2) + "\n"
 

@@ -67,21 +67,26 @@ def _notification(level: str, text: str) -> dict[str, Any]:
 
 
 def _skipped_checks(report: Report, paths: RepositoryPaths) -> list[dict[str, Any]]:
-    """One notification for each reason, located at the manifests that it holds for."""
+    """One notification for each reason, located at the files that it holds for."""
     manifests: dict[Skip, list[str]] = defaultdict(list)
     for file in report.files:
         for skip in file.skips:
             manifests[skip].append(file.path)
+    others: dict[Skip, list[str]] = defaultdict(list)
+    for each in report.unchecked:
+        others[each.skip].append(each.path)
+    reasons = [(skip, skip_note(skip, len(files)), files) for skip, files in manifests.items()]
+    reasons += [(skip, f"Not checked: {skip.cause}.", files) for skip, files in others.items()]
     return [
         {
-            **_notification("note", skip_note(skip, len(files))),
+            **_notification("note", text),
             "locations": [
                 {"physicalLocation": {"artifactLocation": {"uri": _uri(paths.of(file))}}}
                 for file in files[:_MOST_LOCATIONS]
             ],
             "properties": {"skippedCheck": skip.check},
         }
-        for skip, files in manifests.items()
+        for skip, text, files in reasons
     ]
 
 

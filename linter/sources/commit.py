@@ -16,10 +16,11 @@ from qlint.sources.paths import beside, relative_within
 from qlint.sources.source import Kind
 
 _Origins = dict[str, list[str]]
+_SEARCHED_BYTES = 16 << 20
 
 
 def commit_source(named: Iterable[str]) -> Disk:
-    """The plain disk if no commit is being made. `named` files are never hidden."""
+    """The work tree if no commit is being made. `named` files are never hidden."""
     root = Disk().repository_root(os.getcwd())
     if root is None:
         raise UsageError("--for-commit needs a Git work tree")
@@ -28,23 +29,29 @@ def commit_source(named: Iterable[str]) -> Disk:
         changes = repository.staged_changes()
         is_in_hook = "GIT_INDEX_FILE" in os.environ
         if not changes and not is_in_hook:
-            return Disk()
+            return _WorkTree()
         return _PendingCommit(repository, changes, named)
     except GitError as error:
         raise UsageError(f"--for-commit cannot read the commit: {error}") from None
 
 
-class _PendingCommit(Disk):
+class _WorkTree(Disk):
+    is_for_hook = True
+
+
+class _PendingCommit(_WorkTree):
     is_commit = True
 
     def __init__(
         self, repository: Repository, changes: list[StagedChange], named: Iterable[str]
     ) -> None:
+        self._repository = repository
         self._root = repository.root
         named_paths = {spelling for path in named for spelling in _spellings(path)}
         self._untracked = repository.untracked_paths() - named_paths
         self._deleted = _lost(repository, changes)
         self._same_content, self._same_name = _origins(changes)
+        self._deleted_blobs = {each.path: each.blob for each in changes if each.status == "D"}
 
     def list(self, folder: str) -> Mapping[str, Kind]:
         real = os.path.realpath(folder)
@@ -80,7 +87,21 @@ class _PendingCommit(Disk):
                 return origin
         # A name alone shows a move only if the payload still lies there.
         origins = self._same_content.get(manifest) or self._same_name.get(manifest, [])
-        return next((each for each in origins if os.path.lexists(beside(each, name))), None)
+        for origin in origins:
+            if os.path.lexists(beside(origin, name)):
+                return origin
+        is_added = manifest in self._same_name
+        return self._former_owner(manifest, name) if is_added else None
+
+    def _former_owner(self, manifest: str, name: str) -> str | None:
+        """For a manifest with a new name and new content: a deleted one that named the payload."""
+        suffixes = (os.path.splitext(manifest)[1], ".json", ".yaml", ".yml")
+        for origin, blob in self._deleted_blobs.items():
+            if origin.endswith(suffixes) and os.path.lexists(beside(origin, name)):
+                head = next(self._repository.read_blob(blob, _SEARCHED_BYTES), b"")
+                if os.fsencode(os.path.basename(name)) in head:
+                    return origin
+        return None
 
 
 def _spellings(path: str) -> set[str]:

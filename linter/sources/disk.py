@@ -62,16 +62,16 @@ class Disk(Source):
     def real_path(self, path: str) -> str:
         return os.path.realpath(path)
 
-    def ignored_paths(self, folder: str) -> Set[str] | None:
+    def ignored_paths(self, folder: str) -> Set[str]:
         root = self.repository_root(folder)
         if root is None:
-            return None
+            return frozenset()
         from qlint.sources.git import GitError, Repository
 
         try:
             return Repository(root).ignored_paths(folder)
         except GitError:
-            return None
+            return frozenset()
 
     def why_unwritable(self, path: str) -> str | None:
         if not os.access(path, os.W_OK):

@@ -83,11 +83,16 @@ class Repository:
         return frozenset(self._absolute(each) for each in output.split(b"\0") if each)
 
     def ignored_paths(self, folder: str) -> frozenset[str]:
-        """A folder in which everything is ignored is given in place of its files."""
+        """An ignored folder is given in place of its files."""
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         # Git can fail on a path that lies in an ignored folder, so ask for its top folder.
         top = (relative_within(folder, self.root) or ".").partition("/")[0]
-        return self._paths(self.run(*listing, "--", f":(literal){top}"))
+        listed = self.run(*listing, "--", f":(literal){top}")
+        # Git also lists a folder that no pattern matches, if all that it holds is ignored.
+        folders = {self._absolute(each) for each in listed.split(b"\0") if each.endswith(b"/")}
+        files = self._paths(listed) - folders
+        folders.discard(self.root)
+        return files | self.ignored_among(folders) if folders else files
 
     def untracked_paths(self) -> frozenset[str]:
         """What is neither tracked nor ignored."""

@@ -10,6 +10,7 @@ class Overlay(Source):
     def __init__(self, base: Source, contents: Mapping[str, bytes]) -> None:
         self._base = base
         self.is_remote = base.is_remote
+        self.is_for_hook = base.is_for_hook
         self._contents = {os.path.abspath(path): content for path, content in contents.items()}
 
     def _content(self, path: str) -> bytes | None:
@@ -63,7 +64,7 @@ class Overlay(Source):
     def repository_root(self, folder: str) -> str | None:
         return self._base.repository_root(folder)
 
-    def ignored_paths(self, folder: str) -> Set[str] | None:
+    def ignored_paths(self, folder: str) -> Set[str]:
         return self._base.ignored_paths(folder)
 
     def removed_paths(self) -> Collection[str]:

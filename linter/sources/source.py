@@ -25,6 +25,10 @@ class Source(ABC):
     is_remote = False
     #: True for a commit that is being made, which can tell what it loses.
     is_commit = False
+    #: True if only what git keeps is to be judged, whether or not a commit is being made.
+    is_for_hook = False
+    #: Between two streams of a file, a gap up to this long is read too.
+    longest_gap = 0
 
     @abstractmethod
     def list(self, folder: str) -> Mapping[str, Kind]:
@@ -63,8 +67,8 @@ class Source(ABC):
         """The absolute path, with every link followed."""
         return os.path.abspath(path)
 
-    def ignored_paths(self, folder: str) -> Set[str] | None:
-        """The absolute paths that git ignores, in and above a folder. None if git cannot tell."""
+    def ignored_paths(self, folder: str) -> Set[str]:
+        """The absolute paths that git ignores, in and above a folder. Empty without git."""
         return frozenset()
 
     def removed_paths(self) -> Collection[str]:

@@ -43,6 +43,12 @@ def is_there(name: str, context: Context) -> bool:
     return context.neighbours.state(name).kind != "missing"
 
 
+def is_lost(name: str, context: Context) -> bool:
+    """Whether the commit that is being made deletes a file, leaves it out or leaves it behind."""
+    state = context.neighbours.state(name)
+    return state.kind == "missing" and bool(state.reason)
+
+
 def locate_payloads(model: Model, context: Context) -> Presence:
     """Where each payload is. A folder with no sign of any is taken for a manifest-only one."""
     presence = Presence({}, [], {})

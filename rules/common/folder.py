@@ -9,7 +9,8 @@ folder_incomplete = declare_rule(
 
     Weights need a config or an adapter config, and a config needs weights. The files that
     `auto_map`, `modules.json` and `tokenizer_files` name must be there. A plain run does not ask,
-    because a repository often holds only a part of a model.
+    because a repository often holds only a part of a model. The hooks report weights whose config
+    the commit deletes or leaves out.
 
     Options: --strict --payloads auto --ignore check-skipped
 

@@ -95,6 +95,9 @@ class Gguf(Model):
         else:
             self.members = fetched[:1]
 
+    def value_files(self, context: Context) -> list[str]:
+        return [context.name]
+
     def inventory(self, context: Context) -> Inventory:
         if self.kind == "part":
             first = self.part_name.sibling(1) if self.part_name else None

@@ -11,7 +11,12 @@ from qlint.api import DTYPES, Context, Model
 from qlint.rules.analysis.presence import is_local
 from qlint.rules.onnx.dtypes import BY_NAME
 from qlint.rules.onnx.stored import EXTERNAL, RAW, Stored
-from qlint.rules.onnx.typed_fields import PIECE, count_entries, fixed_width_bytes, varint_entries
+from qlint.rules.onnx.typed_fields import (
+    count_entries,
+    fixed_width_bytes,
+    packed_bytes,
+    varint_entries,
+)
 
 #: A tensor with more values than this is searched, but never held in memory.
 MOST_VALUES = 1 << 17
@@ -103,10 +108,8 @@ class Contents:
         if stored.literal is not None:
             yield struct.pack("<f", stored.literal)
         elif stored.start is not None:
-            end = stored.start + (stored.needed_bytes or 0)
-            for start in range(stored.start, end, PIECE):
-                length = min(PIECE, end - start)
-                yield context.neighbours.read(stored.file or context.name, start, length)
+            file = stored.file or context.name
+            yield from packed_bytes(file, stored.start, stored.needed_bytes or 0, context)
         elif stored.source in ("float_data", "double_data"):
             yield from fixed_width_bytes(stored, context)
         else:

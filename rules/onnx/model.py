@@ -52,6 +52,9 @@ class Onnx(Model):
         for node in self.all_nodes():
             node.inputs = node.outputs = []
 
+    def value_files(self, context: Context) -> list[str]:
+        return [context.name]
+
     def nodes(self, *op_types: str) -> list[Node]:
         """The nodes of all graphs with one of these standard or onnxruntime operators."""
         found = (node for op_type in op_types for node in self._by_op_type.get(op_type, ()))

@@ -44,8 +44,14 @@ def _may_be_adapter(model: Model, context: Context) -> bool:
     return context.name.lower().startswith("adapter")
 
 
+def _may_be_incomplete(model: Model, context: Context) -> bool:
+    # A state has a reason if a commit loses the file.
+    configs = map(context.neighbours.state, (CONFIG_NAME, ADAPTER_CONFIG_NAME))
+    return context.strict or isinstance(model, Orphan) or any(each.reason for each in configs)
+
+
 NEEDED_IF = {
     **dict.fromkeys(("adapter_lora", "adapter_saved_modules", "adapter_targets"), _may_be_adapter),
-    "folder": lambda model, context: context.strict or isinstance(model, Orphan),
+    "folder": _may_be_incomplete,
     "stored_values": lambda model, context: context.deep,
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from qlint.api import Context, Orphan, Path, Problem, quote, value_at
-from qlint.rules.analysis.presence import is_local, is_there
+from qlint.rules.analysis.presence import is_local, is_lost, is_there
 from qlint.rules.common.folder import folder_incomplete
 from qlint.rules.common.payload_files import payload_missing
 from qlint.rules.safetensors import ADAPTER_CONFIG_NAME, CONFIG_NAME
@@ -16,7 +16,12 @@ from qlint.rules.safetensors.model import Checkpoint
 _STANDARD_WEIGHTS = r"(?:model|(?:diffusion_)?pytorch_model)[.-].*"
 _ADAPTER_WEIGHTS = r"adapter_model[.-].*"
 _ANY_WEIGHTS = r"(?i).*\.(?:safetensors|bin|pth?|ckpt|gguf|onnx|h5|keras|msgpack|npz|ot|tflite)"
-_ONLY_WEIGHTS = {CONFIG_NAME: "model.safetensors", ADAPTER_CONFIG_NAME: "adapter_model.safetensors"}
+_WHOLE_WEIGHTS = ("model.safetensors", "diffusion_pytorch_model.safetensors", "pytorch_model.bin")
+#: The files that a loader looks for beside each config.
+_ENTRY_FILES = {
+    CONFIG_NAME: [*_WHOLE_WEIGHTS, *(f"{name}.index.json" for name in _WHOLE_WEIGHTS)],
+    ADAPTER_CONFIG_NAME: ["adapter_model.safetensors", "adapter_model.bin"],
+}
 _TRAINER_STATE = r"(?:training_args|optimizer|scheduler|scaler|rng_state).*"
 _EXPORT_FOLDERS = ("onnx", "openvino", "coreml")
 _WITH_AUTO_MAP = (
@@ -62,12 +67,27 @@ def weights_lost(orphan: Orphan, context: Context) -> Iterator[Problem]:
         )
 
 
+@folder_incomplete.also(on=Checkpoint)
+def config_lost(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    is_adapter = re.fullmatch(_ADAPTER_WEIGHTS, context.name)
+    name = ADAPTER_CONFIG_NAME if is_adapter else CONFIG_NAME
+    needs_config = is_adapter or re.fullmatch(_STANDARD_WEIGHTS, context.name)
+    if not needs_config or not is_lost(name, context):
+        return
+    # `--strict` asks for the config whatever became of it.
+    if not context.strict and context.inventory(checkpoint).scope == "model":
+        yield Problem(
+            (),
+            f"this commit leaves these weights without their {name}",
+            help=f"{quote(name)} {context.neighbours.state(name).reason}",
+            subject=name,
+        )
+
+
 def _lost_weights(context: Context) -> str | None:
     """The file that a commit is known to lose."""
-    name = _ONLY_WEIGHTS[context.name]
-    state = context.neighbours.state(name)
-    is_lost = state.kind == "missing" and state.reason and context.payloads != "skip"
-    return name if is_lost else None
+    lost = [name for name in _ENTRY_FILES[context.name] if is_lost(name, context)]
+    return lost[0] if lost and context.payloads != "skip" else None
 
 
 def _lacks_weights(context: Context) -> bool:
@@ -80,7 +100,7 @@ def _lacks_weights(context: Context) -> bool:
         return False
     config = context.neighbours.data(context.name, "config")
     # Many tools have a config.json, and so do the weightless modules of sentence-transformers.
-    keys = ("model_type", "architectures", "peft_type")
+    keys = ("model_type", "architectures", "peft_type", "_diffusers_version")
     return isinstance(config, dict) and not config.keys().isdisjoint(keys)
 
 

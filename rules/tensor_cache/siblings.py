@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from qlint.api import Context, Orphan, Path, Problem, Related, Stage, plural, quote, rule, show
 from qlint.rules.analysis.layout import analyse_layout
+from qlint.rules.analysis.presence import is_lost
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.model import TensorCache
 
@@ -14,6 +15,7 @@ _ORIGINALS = {
     "ndarray-cache-b16.json": "ndarray-cache.json",
     "tensor-cache-b16.json": "tensor-cache.json",
 }
+_MANIFESTS = ("tensor-cache.json", "ndarray-cache.json")
 _CHECKED_ALONE = ("ParamSize", "ParamBytes")
 
 
@@ -21,7 +23,8 @@ _CHECKED_ALONE = ("ParamSize", "ParamBytes")
 def manifest_missing(orphan: Orphan, context: Context) -> Iterator[Problem]:
     """MLC shard files lie beside `mlc-chat-config.json`, with no manifest.
 
-    Without it, no loader knows what the shards hold.
+    Without it, no loader knows what the shards hold. The hooks also report a commit that keeps
+    the config and loses the manifest.
 
     Example mlc-chat-config.json:
         {"quantization": "q0f16"}
@@ -40,6 +43,13 @@ def manifest_missing(orphan: Orphan, context: Context) -> Iterator[Problem]:
             f"this folder has {plural(shards, 'shard file')}, "
             "but no tensor-cache.json or ndarray-cache.json",
             help="add the manifest that was written with them",
+            subject="manifest",
+        )
+    elif lost := [name for name in _MANIFESTS if is_lost(name, context)]:
+        yield Problem(
+            (),
+            f"{CONFIG_NAME} describes a model, but {quote(lost[0])} is missing",
+            help=f"{quote(lost[0])} {context.neighbours.state(lost[0]).reason}",
             subject="manifest",
         )
 

@@ -63,6 +63,9 @@ class Tfjs(Model):
         for index in range(len(context.elements(root))):
             self._add_group((*root, index), context)
 
+    def value_files(self, context: Context) -> list[str]:
+        return [payload.path for payload in self.payloads]
+
     def _add_group(self, at: Path, context: Context) -> None:
         weights_at = (*at, "weights")
         tensors = [

@@ -5,6 +5,7 @@ import pytest
 
 from tests.builders import espresso, shard_files, tensor_cache, tfjs
 from tests.support import edited, spawn, succeed, write
+from tests.test_commits import CHECKPOINTS
 
 
 def commit(files):
@@ -66,12 +67,21 @@ def test_the_hooks_judge_the_commit(source, pre_commit_home, hook):
     assert commit({})[0]
 
     moves = [("m/weights.bin", "m/other.bin"), ("m/model.json", "n/model.json")]
-    if hook == "qlint-all":
-        moves.append(("m/weights.bin", os.path.join(pre_commit_home, "deleted")))
+    moves.append(("m/weights.bin", os.path.join(pre_commit_home, "deleted")))
     for old, new in moves:
         os.rename(old, new)
         passed, output = commit({})
         assert (passed, "error[payload-missing]" in output) == (False, True), new
+
+    checkpoint = {f"c/{name}": content for name, content in CHECKPOINTS["shards"].items()}
+    assert commit(checkpoint)[0]
+    config, *weights = checkpoint
+    for deleted, rule in (([config], "folder-incomplete"), (weights, "payload-missing")):
+        succeed("git", "rm", "-q", *deleted)
+        passed, output = commit({})
+        assert (passed, f"error[{rule}]" in output) == (False, True)
+    succeed("git", "rm", "-rq", "c")
+    assert commit({})[0]
 
     succeed("git", "rm", "-q", "--cached", "m/weights.bin")
     assert commit({".gitignore": "*.bin"})[0]

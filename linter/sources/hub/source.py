@@ -44,6 +44,7 @@ class _Stream:
 
 class Hub(ListedSource):
     block_bytes = _BLOCK_BYTES
+    longest_gap = _LONGEST_GAP
 
     is_remote = True
 

@@ -1,0 +1,56 @@
+"""The size that `--deep` announces, against what a server on loopback then sends."""
+
+import re
+
+import numpy
+import onnx
+import pytest
+
+from tests.builders import header_of, safetensors_file
+from tests.hub_server import HubServer
+from tests.support import QLINT, spawn
+
+VALUES = numpy.ones(1_000_000, "float32")
+
+
+def onnx_files(*, raw=True, external=False):
+    data = VALUES.tobytes() if raw else VALUES
+    weight = onnx.helper.make_tensor("w", onnx.TensorProto.FLOAT, VALUES.shape, data, raw=raw)
+    files = {}
+    if external:
+        onnx.external_data_helper.set_external_data(weight, "w.data", 0, len(data))
+        weight.ClearField("raw_data")
+        files["w.data"] = data
+    output = onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, VALUES.shape)
+    node = onnx.helper.make_node("Identity", ["w"], ["y"])
+    graph = onnx.helper.make_graph([node], "net", [], [output], [weight])
+    return {"model.onnx": onnx.helper.make_model(graph).SerializeToString(), **files}
+
+
+def floats_around_integers():
+    kinds = {"a": ("F32", [250_000]), "b": ("I32", [500_000]), "c": ("F32", [250_000])}
+    return {"w.safetensors": safetensors_file(header_of(kinds), data_bytes=0) + VALUES.tobytes()}
+
+
+MODELS = {
+    "onnx": onnx_files,
+    "onnx with typed fields": lambda: onnx_files(raw=False),
+    "onnx with external data": lambda: onnx_files(external=True),
+    "a gap that is read through": floats_around_integers,
+}
+
+
+@pytest.mark.parametrize("files", MODELS.values(), ids=MODELS)
+def test_the_figure_is_what_is_then_downloaded(files, tmp_path):
+    hub = HubServer()
+    hub.hold(files())
+    settings = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+    try:
+        result = spawn(*QLINT, "--deep", "hf://acme/model", env={**settings, "NO_PROXY": "*"})
+    finally:
+        hub.shutdown()
+        hub.server_close()
+    announced = re.match(r"--deep will read ([\d.]+) MB from", result.stderr)
+    assert float(announced[1]) * 1e6 == pytest.approx(hub.bytes_sent, rel=0.1)
+    assert hub.bytes_sent == pytest.approx(VALUES.nbytes, rel=0.1)
+    assert hub.requests.count(hub.requests[-1]) <= 4, "the values come as one stream"
