@@ -1,14 +1,16 @@
 """The size that `--deep` announces, against what a server on loopback then sends."""
 
 import re
+from pathlib import Path
 
+import gguf
 import numpy
 import onnx
 import pytest
 
-from tests.builders import header_of, safetensors_file
+from tests.builders import header_of, safetensors_file, tfjs
 from tests.hub_server import HubServer
-from tests.support import QLINT, spawn
+from tests.support import QLINT, edited, spawn
 
 VALUES = numpy.ones(1_000_000, "float32")
 
@@ -32,7 +34,25 @@ def floats_around_integers():
     return {"w.safetensors": safetensors_file(header_of(kinds), data_bytes=0) + VALUES.tobytes()}
 
 
+def gguf_files():
+    writer = gguf.GGUFWriter("written", "own")
+    writer.add_tensor("fc.weight", VALUES.reshape(1000, 1000))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return {"model.gguf": Path("written").read_bytes()}
+
+
+def tfjs_files():
+    weights = [{"name": "w", "shape": list(VALUES.shape), "dtype": "float32"}]
+    manifest = edited(tfjs(), {"/weightsManifest/0/weights": weights})
+    return {"model.json": manifest, "group1-shard1of1.bin": VALUES.tobytes()}
+
+
 MODELS = {
+    "gguf": gguf_files,
+    "tfjs": tfjs_files,
     "onnx": onnx_files,
     "onnx with typed fields": lambda: onnx_files(raw=False),
     "onnx with external data": lambda: onnx_files(external=True),

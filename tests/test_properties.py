@@ -117,7 +117,7 @@ def test_no_edit_crashes_a_rule(fixture, data):
     if "model.safetensors" in files:
         files["model.safetensors"] = builders.safetensors_file(files["model.safetensors"], 576)
     write(files)
-    assert qlint.lint(deep=True).errors == []
+    assert qlint.lint(deep=True, allow_empty=True).errors == []
 
 
 @pytest.mark.parametrize("fixture", [name for name in FIXTURES if "header" not in name])

@@ -186,7 +186,7 @@ def trial(folder, path, generator):
         mode = {**mode, "config": Path(folder, _POLICY_FILE)}
     path.write_bytes(spoilt)
     try:
-        return qlint.lint(folder, **mode), f"{path} {mode} {changes}"
+        return qlint.lint(folder, allow_empty=True, **mode), f"{path} {mode} {changes}"
     finally:
         path.write_bytes(healthy)
 
