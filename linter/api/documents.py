@@ -31,6 +31,9 @@ class Document:
     #: False if the data is known to hold no float, which spares a search for `16.0`.
     may_have_floats = True
     faults: Sequence[Raised] = ()
+    #: For a file that has not been fetched, a "module:function" that builds what is known of its
+    #: model even so, such as its size.
+    stand_in: str | None = None
 
     def __init__(self, data: Any) -> None:
         #: Plain values, as JSON has them, so that paths, ignores and baselines work on any format.

@@ -3,10 +3,9 @@
 import os
 from typing import NamedTuple
 
-from qlint.api import Inventory, Skipped
+from qlint.api import Inventory
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
-from qlint.loading.reading import SkippedManifest
 from qlint.workspace import Workspace
 
 
@@ -64,7 +63,7 @@ class Version(NamedTuple):
 
 def version_of(manifest: Manifest, workspace: Workspace) -> Version:
     named = Version(workspace.source.label(manifest.job.path), manifest.dialect.name)
-    if manifest.model is not None:
+    if manifest.model is not None and not manifest.document.stand_in:
         return named._replace(manifest=manifest)
     state = manifest.neighbours.state(os.path.basename(manifest.job.path))
     if state.kind == "pointer":
@@ -75,11 +74,4 @@ def version_of(manifest: Manifest, workspace: Workspace) -> Version:
 
 def load_versions(workspace: Workspace, job: Job, like: Manifest | None = None) -> list[Version]:
     """One for each document. Raises `Skipped` and `OSError`, as `Workspace.load` does."""
-    try:
-        return [version_of(manifest, workspace) for manifest in workspace.load(job, like)]
-    except SkippedManifest as skipped:
-        state = workspace.files.look_at(job.path)
-        if skipped.skip is None or state.kind != "pointer":
-            raise Skipped(str(skipped)) from None
-        path, obstacle = workspace.source.label(job.path), f"a {state.keeper} pointer"
-        return [Version(path, skipped.dialect.name, None, obstacle, is_pointer=True)]
+    return [version_of(manifest, workspace) for manifest in workspace.load(job, like)]

@@ -48,7 +48,7 @@ def _stands_alone(manifest: Manifest) -> bool:
     """Whether it cannot be a payload, as a binary file can if its dialect has indexes."""
     dialect = manifest.dialect
     is_only_binary = dialect.reader is not None and dialect.detect is None
-    return manifest.document.text is not None or (is_only_binary and manifest.model is not None)
+    return manifest.document.text is not None or (is_only_binary and manifest.document.parsed)
 
 
 def _is_excluded(workspace: Workspace, job: Job, reached_from: Job) -> bool:

@@ -24,7 +24,7 @@ class Manifest(NamedTuple):
     config: Config
     context: Context
     neighbours: FolderNeighbours
-    #: None if the document did not parse, or is too broken to validate.
+    #: None if the document did not parse and has no stand-in, or is too broken to validate.
     model: Model | None
     #: What the reader and the schema found.
     raised: list[Raised]
@@ -70,7 +70,8 @@ def build(
         settings=config.rule_settings,
     )
     can_be_built = document.parsed and violations[-1:] not in ([GAVE_UP], [TOO_DEEP_FOR_SCHEMA])
-    model = _model(dialect, context) if can_be_built else None
+    builder = dialect.build if can_be_built else document.stand_in
+    model = _model(dialect._replace(build=builder), context) if builder else None
     raised = [*document.faults, *violations]
     skipped = frozenset(neighbours.doubts.checks)
     return Manifest(

@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from qlint.api import Context, FileState, Model, Payload, Skip, Skipped, Unreadable
+from qlint.api import Context, FileState, Model, Payload
 from qlint.rules.analysis.renames import find_renamed
 
 
@@ -106,19 +106,6 @@ def why_lost(payload: Payload, model: Model, context: Context) -> str:
 
 def pointers_cause(state: FileState) -> str:
     return f"Payloads are {state.keeper} pointers"
-
-
-def unfetched(state: FileState, payloads: str) -> Unreadable | Skipped:
-    """For a reader whose binary file, manifest and payload in one, is only a pointer."""
-    if payloads == "present":
-        skip = Skip("payload-pointers", pointers_cause(state), "content checks")
-        return Skipped(f"a {state.keeper} pointer", skip)
-    size = f" to {state.size} bytes" if state.has_size else ""
-    return Unreadable(
-        f"the file is a {state.keeper} pointer{size}, so its header was not checked",
-        rule="payload-not-downloaded" if payloads == "require" else "lfs-pointer",
-        help=f"run `{state.fetch_command}`",
-    )
 
 
 def size_advice(actual: int, declared: int) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from qlint.api import Context, Inventory, Item, Model, Path, quote
 from qlint.rules.analysis.presence import locate_payloads
+from qlint.rules.analysis.unfetched import Unfetched
 
 
 class Subject(NamedTuple):
@@ -75,8 +76,11 @@ def files(model: Model, context: Context) -> list[Subject]:
         subjects.setdefault(payload.path, subject)
     inventory = context.inventory(model)
     holds_own_data = any(item.payload == context.name for item in inventory.items)
-    if holds_own_data and not _is_listed_by_whole(inventory, context):
-        subjects[context.name] = _file(context.name, context.neighbours.state(context.name).size)
+    if isinstance(model, Unfetched) or (
+        holds_own_data and not _is_listed_by_whole(inventory, context)
+    ):
+        own = context.neighbours.state(context.name)
+        subjects[context.name] = _file(context.name, own.size if own.has_size else None)
     return list(subjects.values())
 
 

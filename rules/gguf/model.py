@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from qlint.api import Context, Fields, Inventory, Item, Model, Path, Payload, Severity, Tensor
 from qlint.rules.analysis.presence import locate_payloads
+from qlint.rules.analysis.unfetched import Unfetched
 from qlint.rules.gguf import keys
 from qlint.rules.gguf.file_types import FILE_TYPES
 from qlint.rules.gguf.ggml_types import GgmlTypeNames
@@ -126,6 +127,22 @@ class Gguf(Model):
             )
             for tensor in self.tensors
         ]
+
+
+class UnfetchedGguf(Unfetched):
+    def inventory(self, context: Context) -> Inventory:
+        """The first part of a whole set speaks for it, with the sizes of all the pointers."""
+        inventory = super().inventory(context)
+        part = parse_part_name(context.name)
+        if part is None:
+            return inventory
+        names = part.present(context.neighbours)
+        states = [context.neighbours.state(name) for name in names]
+        if len(names) < part.of or not all(state.has_size for state in states):
+            return inventory._replace(scope="part")
+        if context.name != names[0]:
+            return inventory._replace(scope="part", whole=names[0])
+        return inventory._replace(declared_bytes=sum(state.size for state in states))
 
 
 def read_parts(first: Gguf, context: Context) -> dict[str, Gguf]:

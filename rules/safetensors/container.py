@@ -2,9 +2,9 @@
 
 import re
 
-from qlint.api import JsonHeader, Neighbours, Skipped, Unreadable, plural, value_at
+from qlint.api import Document, JsonHeader, Neighbours, Skipped, Unreadable, plural, value_at
 from qlint.rules.analysis.impostors import what_it_is
-from qlint.rules.analysis.presence import unfetched
+from qlint.rules.analysis.unfetched import unfetched
 from qlint.rules.safetensors import INDEX_NAME, MAGIC, SUFFIX
 
 LENGTH_BYTES = 8
@@ -36,7 +36,7 @@ def index_of(name: str, neighbours: Neighbours) -> str | None:
     return min((index for index, shards in indexes.items() if name in (shards or ())), default=None)
 
 
-def read_header(name: str, neighbours: Neighbours, payloads: str) -> JsonHeader | None:
+def read_header(name: str, neighbours: Neighbours, payloads: str) -> Document | JsonHeader | None:
     """None for an index, which is text."""
     state = neighbours.state(name)
     has_magic = state.kind == "file" and re.match(MAGIC, neighbours.read(name, 0, 64), re.DOTALL)
@@ -47,7 +47,7 @@ def read_header(name: str, neighbours: Neighbours, payloads: str) -> JsonHeader 
     if state.kind == "pointer":
         if is_shard(name, neighbours):
             raise Skipped(f"a {state.keeper} pointer, whose size is checked through its index")
-        raise unfetched(state, payloads)
+        return unfetched(state, payloads, "qlint.rules.safetensors.model:UnfetchedCheckpoint")
     length = _header_length(neighbours.read(name, 0, 64), state.size)
     return JsonHeader(neighbours.read(name, LENGTH_BYTES, length), LENGTH_BYTES, "header")
 

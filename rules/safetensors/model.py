@@ -24,6 +24,7 @@ from qlint.rules.analysis.numbering import parse_numbered
 from qlint.rules.analysis.packing import PackedModel, PackedWeight, with_packing
 from qlint.rules.analysis.presence import is_local, locate_payloads, pointers_cause
 from qlint.rules.analysis.records import from_columns
+from qlint.rules.analysis.unfetched import Unfetched
 from qlint.rules.safetensors import CONFIG_NAME, SUFFIX
 from qlint.rules.safetensors.container import LENGTH_BYTES, index_of, is_shard
 from qlint.rules.safetensors.quantization import quantization_name, read_quantization
@@ -133,6 +134,19 @@ class Header(Checkpoint):
             architecture=_model_type(context) if self.is_whole_model else None,
             quantization=quantization_name(context) if self.is_whole_model else None,
         )
+
+
+class UnfetchedCheckpoint(Unfetched, Checkpoint):
+    """A file that no index names. The index answers for a shard that is a pointer."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.is_whole_model = is_described_by_config(context.name, context.neighbours)
+
+    def inventory(self, context: Context) -> Inventory:
+        inventory = super().inventory(context)
+        numbered = parse_numbered(context.name)
+        return inventory._replace(scope="part") if numbered and numbered.of > 1 else inventory
 
 
 class Index(Checkpoint):

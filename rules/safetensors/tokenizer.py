@@ -3,7 +3,7 @@
 from typing import Any
 
 from qlint.api import Context, Path, value_at
-from qlint.rules.safetensors.model import Checkpoint
+from qlint.rules.safetensors.model import Checkpoint, UnfetchedCheckpoint
 from qlint.rules.tokenizer.generation import end_token_unlisted, tokenizer_truncates
 from qlint.rules.tokenizer.host import (
     Host,
@@ -42,12 +42,16 @@ def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Host | None
     if not isinstance(config, dict):
         config = {}
     embedding = largest_embedding(inventory.items)
-    # Without a token embedding, as in speech recognition, vocab_size counts the outputs.
-    vocab_size = first_stated(config, _CONFIG, _TEXT_MODELS, "vocab_size") if embedding else None
+    vocab_size = first_stated(config, _CONFIG, _TEXT_MODELS, "vocab_size")
     generates = _generates(config, context)
+    if isinstance(checkpoint, UnfetchedCheckpoint):
+        embeds_tokens = generates or _has_table(config)
+    else:
+        embeds_tokens = embedding is not None
     return Host(
         embedding=embedding,
-        vocab_size=vocab_size,
+        # Without a token embedding, as in speech recognition, vocab_size counts the outputs.
+        vocab_size=vocab_size if embeds_tokens else None,
         placeholders=placeholder_ids(config),
         may_embed_elsewhere=any(key in config for key in _OWN_EMBEDDINGS),
         stops=_stops(config, context) if generates else None,
@@ -65,6 +69,13 @@ def _generates(config: dict[str, Any], context: Context) -> bool:
         for root in _TEXT_MODELS
         for name in listed(value_at(config, (*root, "architectures")), str)
     )
+
+
+def _has_table(config: dict[str, Any]) -> bool:
+    """In every architecture that has a table, vocab_size is that of a token embedding."""
+    from qlint.rules.architecture.library import DEFAULT_SCHEME, read_built_in
+
+    return read_built_in(DEFAULT_SCHEME, str(config.get("model_type"))) is not None
 
 
 def _has_encoder(config: dict[str, Any]) -> bool:

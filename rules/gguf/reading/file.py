@@ -4,7 +4,7 @@ from functools import partial
 
 from qlint.api import Document, Neighbours, Skip, Skipped, Unreadable, plural
 from qlint.rules.analysis.impostors import what_it_is
-from qlint.rules.analysis.presence import unfetched
+from qlint.rules.analysis.unfetched import unfetched
 from qlint.rules.gguf import MAGIC
 from qlint.rules.gguf.part_names import parse_part_name
 from qlint.rules.gguf.reading.cursor import COPY_AGAIN, Cursor
@@ -23,7 +23,7 @@ def read_gguf(name: str, neighbours: Neighbours, payloads: str) -> Document:
     if state.kind == "pointer":
         if _has_fetched_part(name, neighbours) and payloads != "skip":
             raise Skipped(f"a {state.keeper} pointer, which is checked with the rest of its set")
-        raise unfetched(state, payloads)
+        return unfetched(state, payloads, "qlint.rules.gguf.model:UnfetchedGguf")
     head = neighbours.read(name, 0, _HEAD_BYTES)
     _check_magic(head)
     is_big_endian = head[4:6] == b"\0\0"

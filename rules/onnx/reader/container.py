@@ -6,7 +6,7 @@ from typing import Any
 
 from qlint.api import Document, Neighbours, Path, Region, Unreadable, plural
 from qlint.rules.analysis.impostors import what_it_is
-from qlint.rules.analysis.presence import unfetched
+from qlint.rules.analysis.unfetched import unfetched
 from qlint.rules.onnx.reader.decoder import Decoder, Entry, LocatingDecoder
 from qlint.rules.onnx.reader.messages import TABLES
 from qlint.rules.onnx.reader.wire import Malformed, Wire
@@ -46,7 +46,7 @@ def _has(container: Any, step: str | int) -> bool:
 def read_model(name: str, neighbours: Neighbours, payloads: str) -> Document:
     state = neighbours.state(name)
     if state.kind == "pointer":
-        raise unfetched(state, payloads)
+        return unfetched(state, payloads, "qlint.rules.onnx.unfetched:UnfetchedOnnx")
     head = neighbours.read(name, 0, 64)
     if not head:
         raise Unreadable("the file is empty", help=_FETCH_AGAIN)
