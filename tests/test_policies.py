@@ -259,3 +259,12 @@ def test_mistakes(cli, config, message):
     assert status == 2
     assert err.startswith("qlint: error: qlint.toml: policy[")
     assert message in err
+
+
+@pytest.mark.parametrize("dialect", ["onnx", "gguf"])
+def test_the_config_beside_another_format_is_no_model(dialect):
+    shutil.copytree(EXAMPLES / "healthy" / dialect, "m")
+    write({"m/config.json": {"model_type": "acme"}})
+    write({"qlint.toml": policy("model", f'nbytes.maximum = 10_000_000, dialect = "{dialect}"')})
+    assert found(strict=True, select=["house"]) == []
+    assert {file.dialect for file in lint(strict=True).files} == {dialect}

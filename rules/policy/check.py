@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Model, Path, Problem, value_at
+from qlint.api import Context, Model, Orphan, Path, Problem, value_at
 from qlint.rules.analysis.subjects import Subject, files, tensors, whole_model
 
 
@@ -40,6 +40,8 @@ def check_policy(terms: Terms, dialect: str, model: Model, context: Context) -> 
 
 
 def _subjects(terms: Terms, dialect: str, model: Model, context: Context) -> list[Subject]:
+    if isinstance(model, Orphan):
+        return []  # a config without its manifest is no model
     if terms.each == "file":
         return context.derive(files, model)
     if terms.each == "tensor":
