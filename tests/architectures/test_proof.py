@@ -11,10 +11,12 @@ pytest.importorskip("transformers", reason="needs the transformers extra")
 from qlint.rules.architecture.soundness import settings_read
 from qlint.rules.architecture.stored import pattern_of
 from tests.architectures import real, trials
+from tests.architectures.models import without
 from tests.architectures.support import LIBRARY, compare, table_names
 
 # A table without classes is a tower or a text model, and is proved as a part of another.
 PROVED = [name for name in table_names() if LIBRARY.find(name).classes]
+VISION_LANGUAGE = [name for name in PROVED if "text_width" in LIBRARY.find(name).let]
 #: What the loader rebuilds, ties to another tensor, or does not use.
 MAY_BE_ABSENT = re.compile(
     r"pooler\.|final_logits_bias|mask_token|act_fn\.(beta|eps)"
@@ -78,3 +80,15 @@ def test_a_table_has_the_defaults_of_its_class(name):
         if key in saved and table.defaults.get(key, "auto") not in ("auto", -1):
             ours = table.defaults[key]
             assert saved[key] in (ours, [ours] * saved.get("num_hidden_layers", 1)), key
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", VISION_LANGUAGE)
+def test_a_head_may_be_absent_only_where_transformers_ties_it(name):
+    for outer, inner in ((True, False), (False, True)):
+        config = trials.smallest(LIBRARY.find(name)) | {"tie_word_embeddings": outer}
+        config["text_config"]["tie_word_embeddings"] = inner
+        shapes = real.build(config).layouts[0]
+        heads = [each for each in shapes if each.endswith("lm_head.weight")]
+        faults = compare(config, without(shapes, *heads)).faults()
+        assert len(faults) == len(heads), (outer, inner)
