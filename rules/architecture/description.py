@@ -1,6 +1,6 @@
 """How a dialect tells the architecture rules what a model claims to be."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import singledispatch
 from typing import Any, Literal, NamedTuple
 
@@ -22,6 +22,8 @@ class Doubt(NamedTuple):
     severity: Severity = "warning"
     #: True if whole kinds of tensors may be left out or reshaped, and not only added or renamed.
     drops_tensors: bool = False
+    #: A regular expression for the tensors that it keeps even so, under the table's names.
+    keeps: str | None = None
 
 
 class Description(NamedTuple):
@@ -46,6 +48,10 @@ class Description(NamedTuple):
     doubt: Doubt | None = None
     #: Settings that `config-mismatch` reports, each with the value that the tensors have.
     corrections: Mapping[Key, int] = {}
+    #: Settings whose values are reported as invalid, so that nothing follows from them.
+    invalid: Collection[Key] = ()
+    #: Settings that other loaders take from elsewhere. A fault that one explains is a warning.
+    disputed: Collection[Key] = ()
 
 
 @singledispatch

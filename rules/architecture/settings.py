@@ -21,6 +21,13 @@ class Setting(NamedTuple):
     is_written: bool
 
 
+def _known(value: Any) -> Any:
+    """An `Unknown` may stand for a value, and is raised only when that is read."""
+    if isinstance(value, Unknown):
+        raise Unknown(*value.args)
+    return value
+
+
 class Reading:
     """One reading of a whole configuration, which remembers the settings that were asked for."""
 
@@ -51,7 +58,7 @@ class Settings:
     def value(self, name: str) -> Any:
         key = (*self._key, self._spelling(name))
         if key in self._reading.changes:
-            return self._reading.changes[key]
+            return _known(self._reading.changes[key])
         if key not in self._reading.read:
             self._reading.read[key] = self._resolve(name, key)
         value = self._reading.read[key].value
@@ -112,7 +119,6 @@ class Scope:
         self._pending: list[str] = []
 
     def bind(self, values: Mapping[str, Any]) -> "Scope":
-        """A value may be an `Unknown`, which is raised when its name is read."""
         return Scope(self.settings, {**self._bound, **values})
 
     def value(self, expression: Expression) -> Any:
@@ -143,9 +149,7 @@ class Scope:
     def _lookup(self, name: str) -> Any:
         table = self.settings.table
         if name in self._bound:
-            if isinstance(value := self._bound[name], Unknown):
-                raise Unknown(*value.args)
-            return value
+            return _known(self._bound[name])
         if name in table.let:
             return self.follow(name, table.let[name])
         if table.has_setting(name):

@@ -1,5 +1,6 @@
 """Holding a model against its table, and deciding which of the differences are faults."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from qlint.rules.architecture.description import (
     skip_architecture,
 )
 from qlint.rules.architecture.expectation import Expectation
-from qlint.rules.architecture.expressions import TableError
+from qlint.rules.architecture.expressions import TableError, Unknown
 from qlint.rules.architecture.library import Library
 from qlint.rules.architecture.stored import Stored, pattern_of
 from qlint.rules.architecture.table import Table
@@ -72,7 +73,8 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
     if library.is_own(table.name):
         description = description._replace(doubt=None)
     head, doubt = _head(table, description)
-    expectation = Expectation(library, table, description.settings, head)
+    invalid = {key: Unknown(f"{description.label(key)} is invalid") for key in description.invalid}
+    expectation = Expectation(library, table, description.settings, head, invalid)
     found = expectation.compare(stored)
     for reason in list(found.unknowns)[:1]:
         context.skip(CHECK, f"The configuration is unclear ({reason})", "checks of some tensors")
@@ -95,9 +97,13 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
         doubt = _RELAID
     if doubt and not _is_an_accident(found, blames, doubt):
         skip_architecture(context, doubt.reason)
-        return Verdict(None, is_confirmed)
-    faults = Faults(description, stored, items, found, blames, doubt.severity if doubt else None)
-    return Verdict(faults, is_confirmed)
+        found, blames = _sure_losses(found, doubt), []
+        if not found.faults():
+            return Verdict(None, is_confirmed)
+    severity = doubt.severity if doubt else None
+    if any(blame.setting.key in description.disputed for blame in blames):
+        severity = "warning"
+    return Verdict(Faults(description, stored, items, found, blames, severity), is_confirmed)
 
 
 def _what_was_verified(stored: Stored, found: Comparison, table: Table) -> str:
@@ -125,4 +131,17 @@ def _is_an_accident(found: Comparison, blames: Sequence[Blame], doubt: Doubt) ->
     if not doubt.drops_tensors:
         return True
     sound = Counter(pattern_of(name) for name in found.claimed if name not in found.misshapen)
-    return all(sound[pattern_of(name)] for name in [*found.missing, *found.misshapen])
+    kept = _sure_losses(found, doubt).missing
+    faulty = [*found.missing, *found.misshapen]
+    return all(name in kept or sound[pattern_of(name)] for name in faulty)
+
+
+def _sure_losses(found: Comparison, doubt: Doubt) -> Comparison:
+    """Only the absent tensors that the other layout has too, unless they may have been renamed."""
+    losses = Comparison()
+    losses.claimed = found.claimed
+    if doubt.keeps:
+        is_kept = re.compile(doubt.keeps).fullmatch
+        if any(map(is_kept, found.claimed)) and not any(map(is_kept, found.unexpected)):
+            losses.missing = [name for name in found.missing if is_kept(name)]
+    return losses

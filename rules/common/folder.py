@@ -7,10 +7,10 @@ folder_incomplete = declare_rule(
     "error",
     """With `--strict`: the folder lacks a file that its model needs in order to load.
 
-    Weights need a config or an adapter config, and a config needs weights. The files that
-    `auto_map`, `modules.json` and `tokenizer_files` name must be there. A plain run does not ask,
-    because a repository often holds only a part of a model. The hooks report weights whose config
-    the commit deletes or leaves out.
+    Weights need a config or an adapter config, unless they are a static embedding or the like. A
+    config needs weights, in any format. The files that `auto_map`, `modules.json` and
+    `tokenizer_files` name must be there. A plain run does not ask, because a repository often holds
+    only a part of a model. The hooks report weights whose config the commit deletes or leaves out.
 
     Options: --strict --payloads auto --ignore check-skipped
 

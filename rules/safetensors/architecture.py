@@ -3,19 +3,21 @@
 from typing import Any
 
 from qlint.api import Context, quote, value_at
-from qlint.rules.analysis.configs import corrections_of
+from qlint.rules.analysis.configs import corrections_of, setting
 from qlint.rules.architecture.description import (
     Description,
     Doubt,
+    Key,
     describe_architecture,
     skip_architecture,
 )
 from qlint.rules.common.architecture import tensor_missing, tensor_shape_mismatch, tensor_unexpected
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.config import AWQ_CONFIG_NAME, size_differences
-from qlint.rules.safetensors.model import Checkpoint, Header, Index, read_headers
+from qlint.rules.safetensors.model import Checkpoint
 from qlint.rules.safetensors.quantization import read_quantization
-from qlint.rules.safetensors.weight_names import loaded_instead, variant_of
+from qlint.rules.safetensors.roles import TEXT_MODEL, is_mlx, lacks_config
+from qlint.rules.safetensors.weight_names import is_loaded_by_name, loaded_instead
 
 # A dialect gets these rules by importing them.
 __all__ = ["tensor_missing", "tensor_shape_mismatch", "tensor_unexpected"]
@@ -23,6 +25,11 @@ __all__ = ["tensor_missing", "tensor_shape_mismatch", "tensor_unexpected"]
 _OWN_CODE = Doubt("The model brings its own code")
 # MLX's loaders reorder convolutions, rename layers and drop towers, and refuse what else is wrong.
 _MLX = Doubt("MLX has laid the model out in its own way", "error", drops_tensors=True)
+# What a language model holds besides its layers: the embedding, the final norm and the head.
+_TRUNK = rf"{TEXT_MODEL}\w+\.weight"
+_TRUNK_WITHOUT_HEAD = rf"(?!.*lm_head){_TRUNK}"
+_TIE = "tie_word_embeddings"
+_TIE_KEYS = ((_TIE,), ("text_config", _TIE))
 # EAGLE's draft models name the architecture of the model that they serve, and borrow its parts.
 _DRAFT = Doubt("The model is a draft for speculative decoding", drops_tensors=True)
 _DRAFT_NAMES = ("fc.weight", "model.fc.weight")
@@ -44,8 +51,10 @@ _QUANTIZERS_NAMES = (
 
 @describe_architecture.register
 def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Description | None:
-    if not checkpoint.is_whole_model or variant_of(context.name) is None:
+    if not checkpoint.is_whole_model or not is_loaded_by_name(context):
         return None
+    if lacks_config(checkpoint, context):
+        context.skip("config", f"There is no {CONFIG_NAME}", "config and architecture checks")
     config = context.neighbours.data(CONFIG_NAME, "config")
     if not isinstance(config, dict) or loaded_instead(context):
         return None
@@ -66,7 +75,20 @@ def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Description
         is_quantized=_is_quantized(checkpoint, context),
         doubt=_doubt(checkpoint, config, context),
         corrections=corrections_of(context.derive(size_differences, checkpoint)),
+        invalid=_invalid_settings(config, context),
+        disputed=_TIE_KEYS if True in _tie_flags(config) else (),
     )
+
+
+def _invalid_settings(config: dict[str, Any], context: Context) -> list[Key]:
+    """A size that is only written with a point, as `4096.0`, still says what it means."""
+    places = context.neighbours.validate(CONFIG_NAME, "transformers-config")
+    return [tuple(map(str, at)) for at in places if setting(config, at) is None]
+
+
+def _tie_flags(config: dict[str, Any]) -> list[Any]:
+    """Loaders, and the releases of each, differ in which of the two they read."""
+    return [value_at(config, key) for key in _TIE_KEYS]
 
 
 def _classes(config: dict[str, Any]) -> list[str]:
@@ -97,15 +119,9 @@ def _doubt(checkpoint: Checkpoint, config: dict[str, Any], context: Context) -> 
         each.name in _DRAFT_NAMES for each in checkpoint.tensors
     ):
         return _DRAFT
-    return _MLX if _is_mlx(checkpoint, context) else None
-
-
-def _is_mlx(checkpoint: Checkpoint, context: Context) -> bool:
-    quantization = read_quantization(context)
-    if quantization and quantization.method == "mlx":
-        return True
-    if isinstance(checkpoint, Index):
-        return any(
-            each.format == "mlx" for each in context.derive(read_headers, checkpoint).values()
-        )
-    return isinstance(checkpoint, Header) and checkpoint.format == "mlx"
+    if not is_mlx(checkpoint, context):
+        return None
+    # Where the config does not say, many of MLX's classes tie a head that transformers does not.
+    flags = _tie_flags(config)
+    is_untied = False in flags and True not in flags
+    return _MLX._replace(keeps=_TRUNK if is_untied else _TRUNK_WITHOUT_HEAD)

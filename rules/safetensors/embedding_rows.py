@@ -9,18 +9,19 @@ from qlint.rules.analysis.text_models import find_embedding
 from qlint.rules.common.vocabulary import vocab_size_mismatch
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint
-from qlint.rules.safetensors.roles import ModelConfig, Section, transformers_config
+from qlint.rules.safetensors.roles import TEXT_MODEL, ModelConfig, Section, transformers_config
 
-_TEXT_MODEL = r"(?:(?:model|language_model|transformer|decoder|gpt_neox|backbone)\.){0,4}"
 _EMBEDDING = (
-    rf"(?:{_TEXT_MODEL}(?:embed_tokens|tok_embeddings|embed_in|wte|word_embeddings|shared)"
+    rf"(?:{TEXT_MODEL}(?:embed_tokens|tok_embeddings|embed_in|wte|word_embeddings|shared)"
     r"|backbone\.embeddings|(?:\w+\.)?embeddings\.word_embeddings)\.weight"
 )
-_HEAD = rf"{_TEXT_MODEL}lm_head\.weight"
+_HEAD = rf"{TEXT_MODEL}lm_head\.weight"
 #: The classes that use these names hand `pad_token_id` to torch, which checks it.
 _PADDED_EMBEDDING = r"(?:.*\.)?(?:model\.embed_tokens|embeddings\.word_embeddings)\.weight"
 _GENERATIVE_CLASS = r"CausalLM|LMHead|ConditionalGeneration"
 _GENERATION_IDS = ("bos_token_id", "eos_token_id", "decoder_start_token_id")
+#: By `model_type`, the rows that a class adds to its embedding without a setting that says so.
+_SPARE_ROWS = {"moshi": 1}
 
 
 def _vocabulary_tensors(checkpoint: Checkpoint, context: Context) -> tuple[list[Item], list[Item]]:
@@ -50,7 +51,8 @@ def rows_against_config(checkpoint: Checkpoint, context: Context) -> Iterator[Pr
     (rows,) = sizes
     embedding = next(item for item in embeddings if _rows([item]))
     has_input_only_rows = rows > declared and declared in _rows(heads)
-    if has_input_only_rows or _is_explained(config.text, declared, rows):
+    has_spare_rows = rows - declared == _SPARE_ROWS.get(str(config.values["model_type"]))
+    if has_input_only_rows or has_spare_rows or _is_explained(config.text, declared, rows):
         return
     causes = (Cause.ARCHITECTURE, Cause.setting("vocab_size"), Cause.misshapen(embedding.name))
     if context.reported(*causes) or _is_another_models(config, embedding):

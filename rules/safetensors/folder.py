@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from qlint.api import Context, Orphan, Path, Problem, quote, value_at
@@ -11,17 +12,21 @@ from qlint.rules.common.folder import folder_incomplete
 from qlint.rules.common.payload_files import payload_missing
 from qlint.rules.safetensors import ADAPTER_CONFIG_NAME, CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint
+from qlint.rules.safetensors.roles import MODULES_NAME, lacks_config
 
-# Under any other name, a weight file may be a whole that needs no config, as in ComfyUI.
-_STANDARD_WEIGHTS = r"(?:model|(?:diffusion_)?pytorch_model)[.-].*"
 _ADAPTER_WEIGHTS = r"adapter_model[.-].*"
-_ANY_WEIGHTS = r"(?i).*\.(?:safetensors|bin|pth?|ckpt|gguf|onnx|h5|keras|msgpack|npz|ot|tflite)"
 _WHOLE_WEIGHTS = ("model.safetensors", "diffusion_pytorch_model.safetensors", "pytorch_model.bin")
 #: The files that a loader looks for beside each config.
 _ENTRY_FILES = {
     CONFIG_NAME: [*_WHOLE_WEIGHTS, *(f"{name}.index.json" for name in _WHOLE_WEIGHTS)],
     ADAPTER_CONFIG_NAME: ["adapter_model.safetensors", "adapter_model.bin"],
 }
+_CHECKPOINT = r"(?i).*\.(?:safetensors|bin|pth?|ckpt|h5|msgpack|npz|ot)"
+# Exporters copy config.json along, and often put the model in a folder below it.
+_EXPORT = (
+    r"(?i).*\.(?:dlc|engine|ggml|gguf|hef|keras|litertlm|llamafile|mlmodelc?|mlpackage|mnn|nemo"
+    r"|onnx|ort|pb|pdiparams|pdmodel|pdparams|pt2|pte|ptl|rkllm|rknn|task|tflite|torchscript)"
+)
 _TRAINER_STATE = r"(?:training_args|optimizer|scheduler|scaler|rng_state).*"
 _EXPORT_FOLDERS = ("onnx", "openvino", "coreml")
 _WITH_AUTO_MAP = (
@@ -30,7 +35,6 @@ _WITH_AUTO_MAP = (
     "preprocessor_config.json",
     "processor_config.json",
 )
-_MODULES = "modules.json"
 # These sentence-transformers modules save nothing, and git keeps no empty folder.
 _WITHOUT_FILES = ("Normalize",)
 
@@ -39,7 +43,7 @@ _WITHOUT_FILES = ("Normalize",)
 def companions_absent(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     if not context.strict or context.inventory(checkpoint).scope != "model":
         return
-    yield from _config_absent(context)
+    yield from _config_absent(checkpoint, context)
     for file in _WITH_AUTO_MAP:
         yield from _code_absent(file, context)
     yield from _modules_absent(context)
@@ -71,7 +75,7 @@ def weights_lost(orphan: Orphan, context: Context) -> Iterator[Problem]:
 def config_lost(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     is_adapter = re.fullmatch(_ADAPTER_WEIGHTS, context.name)
     name = ADAPTER_CONFIG_NAME if is_adapter else CONFIG_NAME
-    needs_config = is_adapter or re.fullmatch(_STANDARD_WEIGHTS, context.name)
+    needs_config = is_adapter or lacks_config(checkpoint, context)
     if not needs_config or not is_lost(name, context):
         return
     # `--strict` asks for the config whatever became of it.
@@ -93,10 +97,9 @@ def _lost_weights(context: Context) -> str | None:
 def _lacks_weights(context: Context) -> bool:
     names = context.neighbours.names()
     has_weights = any(
-        re.fullmatch(_ANY_WEIGHTS, name) and not re.fullmatch(_TRAINER_STATE, name)
-        for name in names
+        re.fullmatch(_CHECKPOINT, name) and not re.fullmatch(_TRAINER_STATE, name) for name in names
     )
-    if has_weights or not names.isdisjoint(_EXPORT_FOLDERS):
+    if has_weights or _has_export(context):
         return False
     config = context.neighbours.data(context.name, "config")
     # Many tools have a config.json, and so do the weightless modules of sentence-transformers.
@@ -104,10 +107,18 @@ def _lacks_weights(context: Context) -> bool:
     return isinstance(config, dict) and not config.keys().isdisjoint(keys)
 
 
-def _config_absent(context: Context) -> Iterator[Problem]:
+def _has_export(context: Context) -> bool:
+    names = context.neighbours.names()
+    if not names.isdisjoint(_EXPORT_FOLDERS):
+        return True
+    below = (name for folder in names for name in context.neighbours.names(folder))
+    return any(re.fullmatch(_EXPORT, name) for name in chain(names, below))
+
+
+def _config_absent(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     if re.fullmatch(_ADAPTER_WEIGHTS, context.name):
         needed = ADAPTER_CONFIG_NAME
-    elif re.fullmatch(_STANDARD_WEIGHTS, context.name):
+    elif lacks_config(checkpoint, context):
         needed = CONFIG_NAME
     else:
         return
@@ -147,7 +158,7 @@ def _references(value: Any, at: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _modules_absent(context: Context) -> Iterator[Problem]:
-    modules = context.neighbours.data(_MODULES, "module")
+    modules = context.neighbours.data(MODULES_NAME, "module")
     if not isinstance(modules, list):
         return
     for index, module in enumerate(modules):
@@ -158,8 +169,8 @@ def _modules_absent(context: Context) -> Iterator[Problem]:
             continue
         yield Problem(
             (index, "path"),
-            f"{_MODULES} names the folder {quote(folder)}, which is absent or empty",
+            f"{MODULES_NAME} names the folder {quote(folder)}, which is absent or empty",
             help="sentence-transformers loads each module from its folder",
-            file=_MODULES,
+            file=MODULES_NAME,
             subject=posixpath.normpath(folder),
         )

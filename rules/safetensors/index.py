@@ -7,6 +7,7 @@ from qlint.rules.analysis.presence import locate_payloads
 from qlint.rules.analysis.typos import is_typo
 from qlint.rules.safetensors import SUFFIX
 from qlint.rules.safetensors.model import WEIGHT_MAP, Index, agreeing_shards, read_headers
+from qlint.rules.safetensors.roles import is_mlx
 
 # What a file may hold besides tensor data. Real headers take 110 to 392 bytes for a tensor.
 _OVERHEAD_PER_TENSOR, _OVERHEAD_PER_SHARD = 1 << 10, 1 << 16
@@ -18,7 +19,8 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
     """The index maps a tensor to a shard that does not hold it.
 
     Loading fails, or the tensor keeps its random initial values. It is a warning when a shard
-    holds a tensor that the index does not map to it.
+    holds a tensor that the index does not map to it, and when an MLX model, whose loader reads no
+    index, has the tensor in another shard.
 
     Example model.safetensors.index.json:
       - {"metadata": {}, "weight_map": {"w": "part.safetensors", "b": "part.safetensors"}}
@@ -42,11 +44,13 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
         elif typos := [each for each in unmapped if holder[each] == shard and is_typo(each, name)]:
             misplaced.add(typos[0])
             advice = f"it holds {quote(typos[0])}, so one of the two names is misspelled"
+        is_harmless = name in holder and context.derive(is_mlx, index)
         yield Problem(
             (*WEIGHT_MAP, name),
             f"{quote(name)} is mapped to {quote(shard)}, which does not hold it",
             help=advice,
-            group=shard,
+            severity="warning" if is_harmless else None,
+            group=(shard, is_harmless),
             covers=(Cause.NAMES,),
         )
     found = context.derive(locate_payloads, index).found

@@ -4,18 +4,24 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Path, Severity
+from qlint.api import Context, Path, Severity, value_at
 from qlint.rules.analysis.whole_models import Whole, loaded_as
 from qlint.rules.common.completeness import no_tensors, numbering_gap, weight_empty
 from qlint.rules.safetensors import CONFIG_NAME
-from qlint.rules.safetensors.model import Checkpoint
-from qlint.rules.safetensors.weight_names import loaded_instead, variant_of
+from qlint.rules.safetensors.model import Checkpoint, Header, Index, read_headers
+from qlint.rules.safetensors.quantization import read_quantization
+from qlint.rules.safetensors.weight_names import is_loaded_by_name, loaded_instead
 
 # A dialect gets these rules by importing them.
 __all__ = ["no_tensors", "numbering_gap", "weight_empty"]
 
 PEFT_PREFIX = "base_model.model."
 ADAPTER_WEIGHTS = r"adapter_model\.(?:safetensors|bin)(?:\.index\.json)?"
+#: What stands before the members of a language model, in any family.
+TEXT_MODEL = r"(?:(?:model|language_model|transformer|decoder|gpt_neox|backbone)\.){0,4}"
+MODULES_NAME = "modules.json"
+# These modules of sentence-transformers save weights, and have no config.json.
+_WITHOUT_CONFIG = ("StaticEmbedding", "WordEmbeddings", "CNN", "LSTM")
 
 
 class Section(NamedTuple):
@@ -74,7 +80,7 @@ def folder_config(context: Context) -> ModelConfig | None:
 
 def model_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None:
     """The config that a loader builds a model from, and then fills with these very tensors."""
-    if not checkpoint.is_whole_model or variant_of(context.name) is None:
+    if not checkpoint.is_whole_model or not is_loaded_by_name(context):
         return None
     config = folder_config(context)
     if config is None or loaded_instead(context):
@@ -86,6 +92,39 @@ def model_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None
 def transformers_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None:
     config = context.derive(model_config, checkpoint)
     return config if config and config.is_transformers else None
+
+
+def lacks_config(checkpoint: Checkpoint, context: Context) -> bool:
+    """Under another name, a weight file may be a whole that needs none, as in ComfyUI."""
+    if context.neighbours.state(context.neighbours.companion(CONFIG_NAME)).kind != "missing":
+        return False
+    return is_loaded_by_name(context) and not _is_module_without_config(checkpoint, context)
+
+
+def _is_module_without_config(checkpoint: Checkpoint, context: Context) -> bool:
+    """`modules.json` lies in the module's folder or above it, and does not list a router's."""
+    if [tensor.name for tensor in checkpoint.tensors] == ["embedding.weight"]:
+        return True
+    neighbours = context.neighbours
+    for root in ("", "../"):
+        modules = neighbours.data(root + MODULES_NAME, "module")
+        for module in modules if isinstance(modules, list) else ():
+            folder, kind = value_at(module, ("path",)), str(value_at(module, ("type",)))
+            if not isinstance(folder, str) or kind.rpartition(".")[2] not in _WITHOUT_CONFIG:
+                continue
+            if neighbours.names(root + folder) == neighbours.names():
+                return True
+    return False
+
+
+def is_mlx(checkpoint: Checkpoint, context: Context) -> bool:
+    quantization = read_quantization(context)
+    if quantization and quantization.method == "mlx":
+        return True
+    if isinstance(checkpoint, Index):
+        headers = context.derive(read_headers, checkpoint).values()
+        return any(header.format == "mlx" for header in headers)
+    return isinstance(checkpoint, Header) and checkpoint.format == "mlx"
 
 
 @loaded_as.register

@@ -1,7 +1,7 @@
 """An index against the weight files of its folder."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Payload, Problem, Stage, listing, plural, quote, rule
@@ -11,8 +11,8 @@ from qlint.rules.analysis.voting import majority
 from qlint.rules.common.shared_ids import shard_sequence_gap
 from qlint.rules.safetensors import SUFFIX
 from qlint.rules.safetensors.container import shards_by_index
-from qlint.rules.safetensors.model import WEIGHT_MAP, Index
-from qlint.rules.safetensors.quantization import read_quantization
+from qlint.rules.safetensors.model import WEIGHT_MAP, Header, Index
+from qlint.rules.safetensors.roles import is_mlx
 from qlint.rules.safetensors.weight_names import loaded_instead, single_file_of, variant_of
 
 _WEIGHT_SUFFIXES = (SUFFIX, ".bin", ".pt", ".pth")
@@ -52,8 +52,8 @@ def index_stale(index: Index, context: Context) -> Iterator[Problem]:
     """None of the shards that an index names exists, but other weight files do.
 
     The index was copied along from the model that this one was converted from. Loaders follow it,
-    and fail. This is a warning where the index is never read: for MLX, and beside a file that
-    transformers takes first, such as `model.safetensors`.
+    and fail. This is a warning where the index is never read: beside a whole set of MLX's files,
+    and beside a file that the loader takes first, such as `model.safetensors`.
 
     Example model.safetensors.index.json:
       - {"metadata": {}, "weight_map": {"w": "model-00001-of-00001.safetensors"}}
@@ -66,20 +66,31 @@ def index_stale(index: Index, context: Context) -> Iterator[Problem]:
         return
     is_all_local = index.payloads and all(is_local(each.path) for each in index.payloads)
     if others := _unclaimed_weights(index, context) if is_all_local else []:
-        quantization = read_quantization(context)
-        is_mlx = quantization is not None and quantization.method == "mlx"
+        is_unread = is_mlx(index, context) or _are_written_by_mlx(others, context)
         advice = "delete the index, or write one for these files"
         if loaded := loaded_instead(context):
-            advice = f"delete the index: transformers ignores it, and loads {quote(loaded)}"
+            advice = f"delete the index: the loader ignores it, and takes {quote(loaded)}"
         yield Problem(
             index.payloads[0].at,
             f"the index names {plural(len(index.payloads), 'shard')} and none is here, "
             f"but the folder has {listing([quote(name) for name in others])}",
             help=advice,
-            severity="warning" if is_mlx or loaded else None,
+            severity="warning" if loaded or (is_unread and _is_whole_set(others)) else None,
             subject="shards",
-            covers=() if is_mlx and not loaded else (Cause.PAYLOADS,),
+            covers=(Cause.PAYLOADS,),
         )
+
+
+def _are_written_by_mlx(names: list[str], context: Context) -> bool:
+    headers = (context.neighbours.model(name, "header") for name in names if name.endswith(SUFFIX))
+    return any(isinstance(header, Header) and header.format == "mlx" for header in headers)
+
+
+def _is_whole_set(names: list[str]) -> bool:
+    """Without an index, only the numbers in the files' names can show that one is lost."""
+    numbered = list(filter(None, map(parse_numbered, names)))
+    counts = Counter((each.series, each.of) for each in numbered)
+    return all(count >= total for (_, total), count in counts.items())
 
 
 @rule("index-shadowed", "error", on=Index, stage=Stage.RELATIONS, needs="payloads")

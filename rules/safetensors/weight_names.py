@@ -1,16 +1,23 @@
-"""How transformers names weight files, and which of them it loads."""
+"""How loaders name weight files, and which of them they load."""
 
 import re
 
-from qlint.api import Context, value_at
-from qlint.rules.safetensors import CONFIG_NAME
+from qlint.api import Context, Neighbours, value_at
+from qlint.rules.safetensors import CONFIG_NAME, SUFFIX
+from qlint.rules.safetensors.quantization import GPTQ_CONFIG_NAME
 
-# transformers takes the first of these that exists. diffusers looks for its index first.
-_LOAD_ORDER = (
+# Each loader takes the first of its names that exists.
+_TRANSFORMERS_ORDER = (
     "model.safetensors",
     "model.safetensors.index.json",
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
+)
+_DIFFUSERS_ORDER = (
+    "diffusion_pytorch_model.safetensors.index.json",
+    "diffusion_pytorch_model.safetensors",
+    "diffusion_pytorch_model.bin.index.json",
+    "diffusion_pytorch_model.bin",
 )
 _SHARD_NUMBER = r"-\d+-of-\d+"
 _STANDARD_NAME = r"(?:model|(?:diffusion_)?pytorch_model)\..*"
@@ -29,14 +36,30 @@ def variant_of(name: str) -> str | None:
     return ".".join(word for word in name.split(".")[1:] if word not in _FORMAT_WORDS)
 
 
+def is_gptq_name(name: str, neighbours: Neighbours) -> bool:
+    """Whether GPTQ's own loaders look for this file or index, going by `quantize_config.json`."""
+    settings = neighbours.data(GPTQ_CONFIG_NAME, "config")
+    if not isinstance(settings, dict):
+        return False
+    usual = f"gptq_model-{settings.get('bits')}bit-{settings.get('group_size', -1)}g"
+    base_name = name.removesuffix(".index.json").removesuffix(SUFFIX)
+    return base_name in (usual, settings.get("model_file_base_name"))
+
+
+def is_loaded_by_name(context: Context) -> bool:
+    """Whether a loader that is given the folder finds this manifest by its name."""
+    return variant_of(context.name) is not None or is_gptq_name(context.name, context.neighbours)
+
+
 def _with_variant(name: str, variant: str) -> str:
     stem, _, suffix = name.rpartition(".")
     return f"{stem}.{variant}.{suffix}" if variant else name
 
 
 def loaded_instead(context: Context) -> str | None:
-    """The file that transformers loads in place of this index, if there is one."""
-    order = [_with_variant(name, variant_of(context.name) or "") for name in _LOAD_ORDER]
+    """The file that is loaded in place of this one, if there is one."""
+    names = _DIFFUSERS_ORDER if context.name.startswith("diffusion_") else _TRANSFORMERS_ORDER
+    order = [_with_variant(name, variant_of(context.name) or "") for name in names]
     if context.name not in order:
         return None
     chosen = value_at(context.neighbours.data(CONFIG_NAME, "config"), ("transformers_weights",))

@@ -77,7 +77,7 @@ def test_a_truncated_shard_is_reported_once_whichever_file_is_named(named, keep,
 
 def test_pointers_are_sized_through_the_index():
     write({INDEX: safetensors_index(), FIRST: lfs_pointer(900), SECOND: lfs_pointer(900)})
-    assert (found(), skipped()) == ([], {INDEX: ["headers", "payload-pointers"]})
+    assert (found(), skipped()) == ([], {INDEX: ["config", "headers", "payload-pointers"]})
     write({SECOND: lfs_pointer(10**9)})
     assert found() == [f"W total-size-mismatch {INDEX}#/metadata/total_size"]
 
