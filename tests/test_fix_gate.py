@@ -48,13 +48,16 @@ def is_mended(cli, healthy, changes, files=()):
         # One fix as the proof of another
         ({}, {f"{A}/nbytes": 7, f"{C}/nbytes": 7}, True),
         ({}, {f"{A}/nbytes": 7, f"{B}/byteOffset": 99}, False),
-        ({}, {f"{A}/nbytes": 7, SIZE: 99}, True),
+        ({}, {f"{A}/nbytes": 7, SIZE: 9}, True),
         ({}, {f"{D}/nbytes": 7, SIZE: 99}, False),
         ({}, {SIZE: 99, COUNT: 4}, False),
         ({BYTES: DELETE}, {f"{C}/shape/0": 0, f"{C}/byteOffset": 24, f"{D}/byteOffset": 16}, False),
         # A lost tensor
-        ({}, {SIZE: 99}, True),
-        ({BYTES: DELETE}, {SIZE: 99}, True),
+        ({}, {SIZE: 9}, True),
+        ({}, {SIZE: 99}, False),
+        ({}, {D: DELETE, COUNT: 4, BYTES: 30.0}, False),
+        ({BYTES: DELETE}, {SIZE: 9}, True),
+        (NO_TOTALS, {SIZE: 9}, False),
         (NO_TOTALS, {SIZE: 99}, False),
         (NO_TOTALS, {SIZE: 7, D: DELETE}, False),
         (NO_TOTALS, {f"{D}/byteOffset": 20}, True),
@@ -69,7 +72,11 @@ def is_mended(cli, healthy, changes, files=()):
         ({f"{D}/dtype": "novel"}, {f"{D}/nbytes": 7}, False),
         ({f"{D}/format": "f32-to-bf16"}, {f"{D}/dtype": "float32"}, False),
         # A lost shard
-        ({}, {COUNT: 6}, True),
+        ({}, {COUNT: 4}, True),
+        ({}, {COUNT: 6}, False),
+        ({}, {BYTES: 99.0}, False),
+        ({}, {"/records/1": DELETE, COUNT: 4}, False),
+        ({}, {"/records/1": DELETE, BYTES: 40.0}, False),
         ({}, {COUNT: 4, BYTES: 7.0}, True),
         ({}, {"/records/1": DELETE, COUNT: 1}, False),
         ({BYTES: DELETE}, {"/records/1": DELETE, COUNT: 1}, False),
@@ -86,6 +93,8 @@ def test_a_manifest_alone(cli, base, changes, expected):
         (NO_TOTALS, {SIZE: 99}, True),
         (NO_TOTALS, {f"{D}/byteOffset": 99}, True),
         (NO_TOTALS, {C: DELETE, SIZE: 32}, False),
+        ({}, {COUNT: 6}, True),
+        ({}, {BYTES: 99.0}, True),
         ({BYTES: DELETE}, {COUNT: 1}, True),
         ({BYTES: DELETE}, {COUNT: 6}, False),
         ({}, {"/records/1": DELETE, COUNT: 4}, False),
@@ -99,7 +108,7 @@ def test_a_manifest_with_its_payloads(cli, base, changes, expected):
     ("changes", "expected"),
     [
         ({"/metadata/vaeParamSize": 1}, True),
-        ({"/metadata/vaeParamSize": 9}, True),
+        ({"/metadata/vaeParamSize": 9}, False),
         ({f"{C}/name": "vae_2"}, False),
         ({f"{C}/name": "unet_0"}, False),
         ({BYTES: DELETE, "/records/1": DELETE}, False),
@@ -110,6 +119,11 @@ def test_totals_by_prefix(cli, changes, expected):
     totals = {COUNT: DELETE, "/metadata/clipParamSize": 3, "/metadata/vaeParamSize": 2}
     healthy = edited(cache("clip_0 clip_1 clip_2 vae_0 vae_1"), totals)
     assert is_mended(cli, healthy, changes) is expected
+
+
+def test_some_of_the_payloads_do_not_lower_a_total(cli):
+    first = dict(list(shard_files(cache()).items())[:1])
+    assert not is_mended(cli, cache(), {BYTES: 99.0}, first)
 
 
 @pytest.mark.parametrize(("first", "offset"), [(A, 0), (C, 16)])

@@ -37,7 +37,9 @@ def proven_values(model: Model, context: Context) -> Values:
             all_explained = False
 
     # A lone total that counts too little may be wrong and have lost its last shard as well.
-    is_backed = one_agrees or all_on_disk or len(wrong) > 1
+    can_raise = one_agrees or len(wrong) > 1
+    # One that counts too much may be the last sign of a lost shard, whatever the others say.
+    is_backed = all_on_disk or (can_raise and not counts_more)
     if all_explained and is_backed and not any(total.is_ambiguous for total in wrong):
         values.update({total.at: total.listed for total in wrong})
     return values
@@ -71,7 +73,8 @@ def _mend_shard(
     if shard.alignment > 1 and not _has_sound_sizes(shard, sizes, ends):
         return None
     if shard.size not in (None, *ends):
-        is_proven = on_disk is not None or (totals_agree and _has_checked_end(shard, model))
+        can_raise = totals_agree and _has_checked_end(shard, model)
+        is_proven = on_disk is not None or (can_raise and (shard.size or 0) < end)
         if shard.size_at is None or not is_proven:
             return None
         values[shard.size_at] = end

@@ -202,7 +202,7 @@ def shard_total_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """A shard's tensors do not end at its declared size.
 
     Loaders compare that size with the file, and then trust every range inside it. `--fix`
-    corrects the size if the file or the manifest's totals show no tensor lost.
+    corrects the size if the file shows no tensor lost. To raise it, the manifest's totals will do.
 
     Example ndarray-cache.json:
       - {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 3, "records": [

@@ -45,7 +45,8 @@ def param_count_mismatch(cache: TensorCache, context: Context) -> Iterator[Probl
     """ParamSize is not the number of tensors, or positional names have a gap.
 
     Loaders fetch `param_0` up to ParamSize, so this is an error when a declared name is absent.
-    `--fix` corrects ParamSize if the rest of the manifest shows that no tensor is lost.
+    `--fix` corrects ParamSize if the rest of the manifest shows that no tensor is lost, and lowers
+    it only if the payloads do too.
 
     Example ndarray-cache.json:
       - {"metadata": {"ParamSize": 2},
@@ -97,7 +98,7 @@ def param_bytes_mismatch(cache: TensorCache, context: Context) -> Iterator[Probl
 
     No loader reads it, but it shows that the records changed after they were written. A float32
     tensor counts in full even when it is stored as bfloat16. `--fix` corrects the total if the
-    rest of the manifest shows that no tensor is lost.
+    rest of the manifest shows that no tensor is lost, and lowers it only if the payloads do too.
 
     Example ndarray-cache.json:
       - {"metadata": {"ParamBytes": 8.0},
