@@ -4,8 +4,8 @@
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
-from functools import singledispatch
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce, singledispatch
 from itertools import accumulate
 from typing import NamedTuple
 from zlib import crc32
@@ -31,14 +31,19 @@ class Extent(NamedTuple):
 
 class Facts(NamedTuple):
     has_non_zero: bool = False
-    has_non_finite: bool = False
+    #: Counts of floats. Each takes in the next.
+    non_zeros: int = 0
+    non_finite: int = 0
+    minus_infinities: int = 0
     #: One for each chunk, if they were asked for.
     checksums: tuple[int, ...] = ()
 
     def join(self, later: "Facts") -> "Facts":
         return Facts(
             self.has_non_zero or later.has_non_zero,
-            self.has_non_finite or later.has_non_finite,
+            self.non_zeros + later.non_zeros,
+            self.non_finite + later.non_finite,
+            self.minus_infinities + later.minus_infinities,
             self.checksums + later.checksums,
         )
 
@@ -56,15 +61,43 @@ def packed_in_floats(model: Model, context: Context) -> Collection[str]:
     return ()
 
 
-def inspect(chunk: memoryview, mask: int, wants_checksum: bool) -> Facts:
+def is_mask(tensor: Tensor, facts: Facts) -> bool:
+    """Whether its values that are not finite are meant: -Infinity, to shut out attention or tokens.
+
+    An overflow hits a few values of many. In a mask, they are at least half of what is not zero.
+    """
+    return (
+        facts.minus_infinities == facts.non_finite
+        and 2 * facts.minus_infinities >= facts.non_zeros
+        and kind_of(tensor) is None
+    )
+
+
+def facts_of(chunks: Iterable[bytes | memoryview], dtype: DType, order: str = "<") -> Facts:
+    """For a dialect that reads a tensor's floats itself."""
+    each = (inspect(memoryview(chunk), dtype.non_finite_mask, False, order) for chunk in chunks)
+    return reduce(Facts.join, each, Facts())
+
+
+def inspect(chunk: memoryview, mask: int, wants_checksum: bool, order: str = "<") -> Facts:
     """The chunk holds whole values."""
     import numpy
 
-    values = numpy.frombuffer(chunk, f"<u{_lane_bytes(mask)}")
-    # Without its sign, a float's bits sort as its size does, with NaN and Infinity on top.
-    largest = int((values & (mask | (mask - 1)) if mask else values).max(initial=0))
+    width = _lane_bytes(mask)
+    values = numpy.frombuffer(chunk, f"{order}u{width}")
     checksums = (crc32(chunk),) if wants_checksum else ()
-    return Facts(largest != 0, mask != 0 and largest >= mask, checksums)
+    if not mask:
+        return Facts(bool(values.max(initial=0)), checksums=checksums)
+    # Without its sign, a float's bits sort as its size does, with NaN and Infinity on top.
+    sizes = values & (mask | (mask - 1))
+    non_zeros = int(numpy.count_nonzero(sizes))
+    non_finite = minus_infinities = 0
+    if sizes.max(initial=0) >= mask:
+        non_finite = int(numpy.count_nonzero(sizes >= mask))
+        if width > 1:  # in most types of one byte, these bits are a NaN
+            sign = 1 << (8 * width - 1)
+            minus_infinities = int(numpy.count_nonzero(values == sign | mask))
+    return Facts(non_zeros > 0, non_zeros, non_finite, minus_infinities, checksums)
 
 
 def _lane_bytes(mask: int) -> int:

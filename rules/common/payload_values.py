@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from qlint.api import Context, Model, Problem, Stage, Tensor, listing, quote, rule
-from qlint.rules.analysis.value_scan import scan_values
+from qlint.rules.analysis.value_scan import is_mask, scan_values
 from qlint.rules.analysis.zeros import kind_of
 
 _ZERO_CAUSES = {
@@ -17,8 +17,9 @@ def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
     """With `--deep`: a float tensor holds NaN or Infinity.
 
     One such weight spreads to every output. The usual cause is an overflow when converting to
-    float16. Reported once for a manifest. Packed integers in float storage are left alone. In
-    `gguf` it is an error, and covers the scales of blocks.
+    float16. Reported once for a manifest. Packed integers in float storage are left alone. So is
+    a mask: a tensor that is not named as a weight or a scale, in which -Infinity makes up at least
+    half of the values other than zero. In `gguf` it is an error, and covers the scales of blocks.
 
     Options: --deep
 
@@ -32,7 +33,8 @@ def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
       + <hex ff 7b>
     """
     scanned = context.derive(scan_values, model)
-    if affected := [tensor for tensor, facts in scanned if facts.has_non_finite]:
+    affected = [each for each, facts in scanned if facts.non_finite and not is_mask(each, facts)]
+    if affected:
         yield _at_first(
             affected,
             f"NaN or Infinity in the data of {_names(affected)}",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import reduce
 
 from qlint.api import Cause, Context, Problem, listing, quote
+from qlint.rules.analysis.value_scan import facts_of, is_mask
 from qlint.rules.analysis.zeros import kind_of
 from qlint.rules.common.payload_values import payload_all_zero, payload_non_finite
 from qlint.rules.gguf.ggml_types import TYPES, GgmlType
@@ -44,6 +45,11 @@ def non_finite(gguf: Gguf, context: Context) -> Iterator[Problem]:
             if block is not None:
                 first_blocks[index] = block
         done[index] += len(chunk)
+    first_blocks = {
+        index: block
+        for index, block in first_blocks.items()
+        if not _holds_a_mask(scanned[index], ranges[index], order, context)
+    }
     if not first_blocks:
         return
     index, block = next(iter(first_blocks.items()))
@@ -58,6 +64,16 @@ def non_finite(gguf: Gguf, context: Context) -> Iterator[Problem]:
         help="llama.cpp loads it and gives wrong output: download or quantize the model again",
         span=(start, start + block_bytes),
     )
+
+
+def _holds_a_mask(
+    placed: Placed, byte_range: tuple[str, int, int], order: str, context: Context
+) -> bool:
+    dtype = _type_of(placed).dtype
+    if dtype.block_bytes or kind_of(placed.tensor):
+        return False  # not worth a second reading
+    chunks = (chunk for _, chunk in context.neighbours.stream("mask scan", [byte_range]))
+    return is_mask(placed.tensor, facts_of(chunks, dtype, order))
 
 
 def _type_of(placed: Placed) -> GgmlType:

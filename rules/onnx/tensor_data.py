@@ -1,9 +1,9 @@
 """Rules about the values that a tensor holds. Raw bytes are measured by the shared rule."""
 
 from collections.abc import Iterator
-from math import inf
 
 from qlint.api import DTYPES, Context, Problem, Related, Stage, dims, listing, plural, quote, rule
+from qlint.rules.analysis.value_scan import facts_of, is_mask
 from qlint.rules.common.byte_ranges import nbytes_mismatch
 from qlint.rules.common.payload_values import payload_non_finite
 from qlint.rules.onnx.contents import Contents
@@ -113,7 +113,7 @@ def _limits(stored: Stored) -> tuple[int, int] | None:
 
 @payload_non_finite.also(on=Onnx)
 def weights_are_not_finite(model: Onnx, context: Context) -> Iterator[Problem]:
-    """A scalar or an attribute may be a bound or a filler, and masks hold minus infinity."""
+    """A scalar or an attribute may be a bound or a filler."""
     if context.payloads == "skip":
         return
     contents = context.derive(Contents, model)
@@ -122,7 +122,8 @@ def weights_are_not_finite(model: Onnx, context: Context) -> Iterator[Problem]:
         stored
         for stored in weights
         if stored and stored.elements > 1 and contents.is_readable(stored)
-        if any(value != -inf for _, value in contents.non_finite(stored))
+        if any(contents.non_finite(stored))
+        if not is_mask(stored.as_tensor(), facts_of(contents.pieces(stored), DTYPES[stored.dtype]))
     ]
     if affected:
         names = listing([quote(each.name) for each in affected[:3]], total=len(affected))
