@@ -30,7 +30,8 @@ def inventory(model, context):
         }
         known = {key: value for key, value in facts.items() if value is not None}
         items["/".join(filter(None, [item.graph, item.name]))] = known
-        assert item.nbytes is None or needed_bytes(item.written, model) in (None, item.nbytes)
+        if item.nbytes is not None and not item.block_format:
+            assert needed_bytes(item.written, model) in (None, item.nbytes)
     assert len(items) == len(found.items) or context.name == "hub.json"
     with open(f"{context.name}.inventory", "w") as file:
         json.dump({"scope": found.scope, "complete": found.complete, "items": items}, file)
@@ -84,7 +85,7 @@ def inventory_of(files, name):
         (
             {"a.json": builders.mx_dump()},
             "layers.0.fc.weight",
-            {"role": "weight", "shape": [128, 64], "dtype": "int8", "nbytes": 8192}
+            {"role": "weight", "shape": [128, 64], "dtype": "int8", "nbytes": 8448}
             | {"payload": "saved/layers.0.fc.weight.npy"},
         ),
         (

@@ -50,6 +50,8 @@ class Item(NamedTuple):
     #: The neighbour that the paths of `written` and `encoding` lie in, if not the manifest itself.
     file: str | None = None
     packing: Packing | None = None
+    #: Such as "MXINT8", where `dtype` is only that of the values in the blocks.
+    block_format: str | None = None
 
     @property
     def elements(self) -> int | None:

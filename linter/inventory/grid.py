@@ -16,6 +16,10 @@ _Stack = dict[str, Cells]
 #: Rows that differ in a number, like experts, become one if there are more than this.
 _MOST_ALIKE = 3
 _KINDS_OF_LAYER, _NAMED_COLUMNS = 8, 5
+#: What exporters put before the number that they give to a nameless value.
+_COUNTER = re.compile(r"(?:onnx::[A-Za-z]+|(?:^|/)(?:val|_v|unknown|Constant|Const))_$")
+#: A part of a model starts at a later layer than 0, but not this late.
+_LAST_FIRST_LAYER = 128
 
 
 class GridRow(NamedTuple):
@@ -37,7 +41,7 @@ class Grid(NamedTuple):
 def arrange(items: Sequence[Item]) -> Grid:
     stacks = _stacks(items)
     spans = {prefix: _layers_of(stack) for prefix, stack in stacks.items()}
-    # Numbers with wide gaps between them name nodes, and not layers.
+    # Numbers with wide gaps between or before them name nodes, and not layers.
     spans = {prefix: span for prefix, span in spans.items() if span}
     if not spans:
         return _by_module(items)
@@ -77,14 +81,15 @@ def _numbers_in(name: str) -> list[tuple[str, int, str]]:
     return [
         ("".join(parts[:index]), int(parts[index]), "".join(parts[index + 1 :]))
         for index in range(1, len(parts), 2)
-        if not parts[index - 1].endswith("[")
+        if not parts[index - 1].endswith("[") and not _COUNTER.search(parts[index - 1])
     ]
 
 
 def _layers_of(stack: _Stack) -> range:
     present = {layer for cells in stack.values() for layer in cells}
     span = range(min(present), max(present) + 1)
-    return span if 1 < len(span) <= 3 * len(present) else range(0)
+    is_dense = 1 < len(span) <= 3 * len(present)
+    return span if is_dense and span.start <= _LAST_FIRST_LAYER else range(0)
 
 
 def _with_experts_joined(stack: _Stack) -> _Stack:

@@ -11,6 +11,8 @@ PORTS = ("input", "output")
 
 def type_of(item: Item) -> str | None:
     """The type that the values are stored in, or the file's own word for an unknown one."""
+    if item.block_format:
+        return item.block_format
     return item.written.stored_as or (item.dtype.name if item.dtype else item.written.dtype)
 
 
@@ -70,9 +72,15 @@ def encoding_text(items: list[Item], digits: int = 3) -> str:
     scales = [scale for item in items for scale in scales_of(item)]
     zeros = [zero for item in items for zero in zero_points_of(item)]
     words = [f"scale {span_text(scales, digits)}"] if scales else []
-    words += [f"zero point {span_text(zeros, 10)}"] if zeros else []
+    words += [f"{_zero_label(items)} {span_text(zeros, 10)}"] if zeros else []
     maxima = [maximum for maximum in map(maximum_of, items) if maximum is not None]
     return ", ".join(words) or (f"max {span_text(maxima, digits)}" if maxima else "")
+
+
+def _zero_label(items: list[Item]) -> str:
+    """An offset has the opposite sign of a zero point, so it keeps its own name."""
+    keys = {item.encoding.fields.zero_point[-1:] for item in items if item.encoding}
+    return "offset" if ("offset",) in keys else "zero point"
 
 
 def full_name(item: Item) -> str:

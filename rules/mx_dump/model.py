@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from math import prod
 from typing import Any, NamedTuple
 
 from qlint.api import (
@@ -16,6 +17,7 @@ from qlint.api import (
     Role,
     Tensor,
 )
+from qlint.rules.analysis.blocks import axis_length
 
 META = "tensor_meta"
 PAYLOAD_KEYS = {"exp_mantissa", "hex", "int"}
@@ -25,13 +27,14 @@ _FIELDS = Fields(
     block_size=(META, "block_size"),
     block_axis=(META, "block_axis"),
 )
+#: The format, and the bits of an integer or of a float.
+_EMULATED = r"emulated_(mx(?:int([2-8]|16)|fp([468])(?:_?e\dm\d\w*)?))"
 _TORCH_ALIASES = {"half": "float16", "float": "float32", "double": "float64", "long": "int64"}
 
 
 class _DumpDTypes(DTypeNames):
     def knows(self, spelling: str) -> bool:
-        emulated = r"emulated_mx(?:int(?:[2-8]|16)|fp[468](?:_?e\dm\d\w*)?)"
-        return spelling in self.spellings or re.fullmatch(emulated, spelling) is not None
+        return spelling in self.spellings or re.fullmatch(_EMULATED, spelling) is not None
 
 
 class Entry(NamedTuple):
@@ -78,11 +81,26 @@ class MxDump(Model):
     def inventory(self, context: Context) -> Inventory:
         files = {payload.at[0]: payload.path for payload in reversed(self.payloads)}
         items = []
-        for tensor in self.tensors:
+        for entry in self.entries:
+            tensor = entry.tensor
             is_parameter = tensor.name.rpartition(".")[2] in ("weight", "bias")
             role: Role = "weight" if is_parameter else "activation"
-            items.append(self.item(tensor)._replace(role=role, payload=files.get(tensor.name)))
+            item = self.item(tensor)._replace(role=role, payload=files.get(tensor.name))
+            if emulated := re.fullmatch(_EMULATED, tensor.dtype or ""):
+                nbytes = _blocked_bytes(entry.block, bits=int(emulated[2] or emulated[3]))
+                item = item._replace(block_format=emulated[1].upper(), nbytes=nbytes)
+            items.append(item)
         return Inventory(items)
+
+
+def _blocked_bytes(block: BlockLayout | None, bits: int) -> int | None:
+    """The values, and a scale of one byte for each block."""
+    length = axis_length(block) if block else None
+    if block is None or not length or min(block.tensor.shape or ()) < 0:
+        return None
+    elements = prod(block.tensor.shape or ())
+    blocks = elements // length * -(-length // block.size)
+    return -(-elements * bits // 8) + blocks
 
 
 def _entry(name: str, raw: dict[str, Any]) -> Entry:

@@ -66,8 +66,7 @@ def change(name, data, changes):
         (
             {SCALE: 0.25},
             f"W io-changed {SCALE}",
-            'input "image" of "net" has scale 0.25, zero point -128,'
-            " but had scale 0.5, zero point -128",
+            'input "image" of "net" has scale 0.25, offset -128, but had scale 0.5, offset -128',
         ),
         (
             {AT: DELETE, "/components/other": NET["components"]["net"]},

@@ -273,3 +273,46 @@ def test_the_reference_files_fit_on_a_screen(cli, corpus):
         status, out, _ = cli("--show", folder)
         assert (status, "by layer" in out or "by module" in out) == (0, True)
         assert len(out.splitlines()) <= 50
+
+
+def test_an_offset_is_not_called_a_zero_point(cli):
+    write({"hub.json": builders.ai_hub()})
+    out = cli("--show", "-v")[1]
+    assert "scale 0.5, offset -300" in out
+    assert "zero point" not in out
+    assert -300 in [each.zero_point for each in qlint.show(".").models[0].tensors]
+    write({"m.onnx": onnx()})
+    assert "scale 0.5, zero point 0" in cli("--show", "m.onnx")[1]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length", "label", "bits"),
+    [
+        ("emulated_mxint8", 64, "MXINT8", "8.25"),
+        ("emulated_mxint8", 16, "MXINT8", "8.50"),
+        ("emulated_mxfp4_e2m1", 64, "MXFP4_E2M1", "4.25"),
+    ],
+)
+def test_an_mx_weight_has_its_format_and_counts_its_scales(cli, dtype, length, label, bits):
+    dump = builders.dumped("fc.weight", [8, length], -1)
+    write({"dump.json": edited(dump, {"/fc.weight/tensor_meta/dtype": dtype})})
+    out = cli("--show")[1]
+    assert f"{bits} bits per weight" in out
+    assert f"■ {label} " in out
+
+
+@pytest.mark.parametrize(
+    ("prefix", "first", "is_layer"),
+    [
+        ("onnx::MatMul_", 787, False),
+        ("onnx::Conv_", 7, False),
+        ("val_", 7, False),
+        ("", 787, False),
+        ("past_key_", 24, True),
+    ],
+)
+def test_an_exporters_counter_is_no_layer(cli, prefix, first, is_layer):
+    shapes = {f"{prefix}{first + n}": [2, 8 if n == 3 else 4] for n in range(8)}
+    write({"m.safetensors": weights(shapes)})
+    out = cli("--show")[1]
+    assert ("by layer" in out, "?" in out) == (is_layer, is_layer)
