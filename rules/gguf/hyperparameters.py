@@ -13,6 +13,14 @@ from qlint.rules.gguf.settings import UNSOUND, Settings, settings_of
 _HEADS, _KV_HEADS = "attention.head_count", "attention.head_count_kv"
 _EPSILONS = ("attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon")
 _ROTATE_WHOLE_HEADS = ("llama", "deci", "falcon")
+#: As the tables name them.
+_SIZE_A_HEAD = (
+    "embedding_length",
+    "attention_head_count",
+    "attention_head_count_kv",
+    "attention_key_length",
+    "rope_dimension_count",
+)
 _ROTATE_NOTHING = ("bert", "gpt2", "mamba")
 
 
@@ -116,7 +124,8 @@ def more_experts_used(gguf: Gguf, context: Context) -> Iterator[Problem]:
 def head_size(gguf: Gguf, context: Context) -> Iterator[Problem]:
     """It runs late, since a wrong width or head count, which the tensors show, upsets it too."""
     settings = _sound_settings(gguf, context)
-    if settings is None or context.reported(Cause.ARCHITECTURE):
+    misshapen = (Cause.misshapen(item.name) for item in context.inventory(gguf).items)
+    if settings is None or context.reported(*map(Cause.setting, _SIZE_A_HEAD), *misshapen):
         return
     heads, rotated = settings.by_layer(_HEADS), settings.integer("rope.dimension_count")
     if not heads or heads[0] < 1 or rotated is None or settings.architecture in _ROTATE_NOTHING:

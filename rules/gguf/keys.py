@@ -20,6 +20,8 @@ _FLAG = ("bool",)
 _COUNTS = ("u32", "u32[]", "i32[]")
 
 #: The special tokens whose ids llama.cpp reads. "seperator" is its spelling.
+BOS, EOS = "tokenizer.ggml.bos_token_id", "tokenizer.ggml.eos_token_id"
+ADD_BOS = "tokenizer.ggml.add_bos_token"
 TOKEN_IDS = tuple(
     f"tokenizer.ggml.{role}_token_id"
     for role in (

@@ -14,6 +14,9 @@ from qlint.rules.gguf.settings import TOKEN_COUNT, is_for_ollama, settings_of
 _NEED_MERGES = ("gpt2", "gemma4")
 # Its tokenizer is built into llama.cpp.
 _PRE_WITHOUT_MERGES = "kimi-k2"
+_ADD_BOS_BY_DEFAULT = ("llama", "bert")
+#: -1 without a sign, which converters write for a token that the model does not have.
+_NO_TOKEN = 2**32 - 1
 _THE_LIST = Related(key_at(keys.TOKENS), "the token list")
 
 
@@ -93,16 +96,27 @@ def special_ids(gguf: Gguf, context: Context) -> Iterator[Problem]:
     for key in gguf.metadata.entries:
         is_id = key.startswith("tokenizer.ggml.") and key.endswith("_token_id")
         token = gguf.metadata.integer(key) if is_id else None
-        if token is not None and token >= vocabulary.size:
-            is_read = key in keys.TOKEN_IDS
-            yield Problem(
-                key_at(key),
-                f"{key} is {token}, but there are only {plural(vocabulary.size, 'token')}",
-                help="llama.cpp only warns, and uses another token instead" if is_read else None,
-                related=(_THE_LIST,),
-                severity=vocabulary.severity if is_read else "warning",
-                group="beyond",
-            )
+        if token is None or token < vocabulary.size:
+            continue
+        is_needed = key == keys.EOS or (key == keys.BOS and _starts_with_bos(gguf))
+        if token == _NO_TOKEN and not is_needed:
+            continue
+        severity = vocabulary.severity if is_needed and token != _NO_TOKEN else "warning"
+        is_read = key in keys.TOKEN_IDS
+        yield Problem(
+            key_at(key),
+            f"{key} is {token}, but there are only {plural(vocabulary.size, 'token')}",
+            help="llama.cpp drops it, and uses its default if it has one" if is_read else None,
+            related=(_THE_LIST,),
+            severity=severity,
+            group=("beyond", severity),
+        )
+
+
+def _starts_with_bos(gguf: Gguf) -> bool:
+    if keys.ADD_BOS in gguf.metadata:
+        return bool(gguf.metadata.value(keys.ADD_BOS))
+    return gguf.metadata.text(keys.TOKENIZER) in _ADD_BOS_BY_DEFAULT
 
 
 @rule("tokenizer-incomplete", "error", on=Gguf)

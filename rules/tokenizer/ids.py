@@ -27,7 +27,8 @@ def token_out_of_range(model: Model, context: Context) -> Iterator[Problem]:
     ordinary token, the end token, and one that the post-processor or the chat template inserts. Any
     other added token is a warning. Spare rows are normal. Where no header can be read, `vocab_size`
     stands in for the rows. The special tokens of a `gguf` file and of `genai_config.json` are
-    checked too.
+    checked too. llama.cpp drops such an id, so in `gguf` only the end token and a start token that
+    is added are errors.
 
     Example model.safetensors.index.json:
         {"metadata": {}, "weight_map": {"model.embed_tokens.weight": "a.safetensors"}}

@@ -10,6 +10,7 @@ TOKENS = "tokenizer.ggml.tokens"
 _COUNT = len(BYTE_TOKENS)
 _BPE = {"tokenizer.ggml.model": "gpt2", TOKENS: ["a", "b", "Ċ", *BYTE_TOKENS[3:]]}
 _MERGES, _PRE = {"tokenizer.ggml.merges": ["a b"]}, {"tokenizer.ggml.pre": "gpt-2"}
+_BOS, _NO_TOKEN = "tokenizer.ggml.bos_token_id", Typed("u32", 2**32 - 1)
 _ROTARY = {"llama.rope.dimension_count": 8}
 _EPSILON = "llama.attention.layer_norm_rms_epsilon"
 _KV_HEADS = "llama.attention.head_count_kv"
@@ -99,6 +100,15 @@ CHANGES = {
     "a layer too many": _key("llama.block_count", 3, "E tensor-missing {}"),
     "a layer too few": _key("llama.block_count", 1, "E tensor-unexpected {}"),
     "a lost tensor": _tensor("blk.1.ffn_up.weight", DELETE, "E tensor-missing /tensors"),
+    "a strange tensor, and a wrong head size": Change(
+        _ROTARY | {"llama.attention.key_length": 16},
+        {"blk.1.extra.weight": Weight((8,))},
+        [
+            "E hyperparameter-invalid /metadata/llama.rope.dimension_count",
+            "W tensor-unexpected /tensors/blk.1.extra.weight/name",
+        ],
+        runs=False,
+    ),
     "a strange tensor": _tensor("blk.1.extra.weight", Weight((8,)), "W tensor-unexpected {}/name"),
     "a transposed weight": _tensor("blk.1.ffn_up.weight", Weight((32, 96)), _MISSHAPEN + "/shape"),
     "a norm in F16": _tensor(
@@ -123,6 +133,21 @@ CHANGES = {
     "a repeated token": _key(TOKENS, ["<s>", *BYTE_TOKENS[1:]], "E token-duplicate {}"),
     "an end beyond the tokens": _key(
         "tokenizer.ggml.eos_token_id", _COUNT, "E token-out-of-range {}", runs=True
+    ),
+    "a start beyond the tokens": _key(_BOS, _COUNT, "E token-out-of-range {}", runs=True),
+    "a start beyond the tokens that is never added": _key(
+        _BOS,
+        _COUNT,
+        "W token-out-of-range {}",
+        runs=True,
+        beside={"tokenizer.ggml.add_bos_token": False},
+    ),
+    "padding beyond the tokens": _key(
+        "tokenizer.ggml.padding_token_id", _COUNT, "W token-out-of-range {}", runs=True
+    ),
+    "a mask token of none": _healthy({"tokenizer.ggml.mask_token_id": _NO_TOKEN}),
+    "an end token of none": _key(
+        "tokenizer.ggml.eos_token_id", _NO_TOKEN, "W token-out-of-range {}", runs=True
     ),
     "an unread id beyond the tokens": _key(
         "tokenizer.ggml.image_token_id", _COUNT, "W token-out-of-range {}", runs=True
