@@ -59,7 +59,8 @@ def encoding_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
 def _voters(ports: list[Port], context: Context) -> list[Port]:
     """The first use of each encoding in each graph, so that a matching pair votes once."""
     # In a graph whose pair is in dispute, the half that was not blamed proves nothing either.
-    disputed = {port.graph for port in ports if is_reported(port.encoding, context)}
+    peers = list({port.encoding.dtype: port.encoding for port in ports}.values())
+    disputed = {port.graph for port in ports if is_reported(port.encoding, context, peers)}
     voters: dict[object, Port] = {}
     for port in ports:
         if port.graph not in disputed:

@@ -70,10 +70,15 @@ def aspect_at(encoding: Encoding, aspect: str) -> Path:
     return encoding.at if getattr(encoding, aspect) is None else encoding.at + field
 
 
-def is_reported(encoding: Encoding, context: Context) -> bool:
-    """Whether some part of the encoding, or the key that should hold it, has a fault already."""
+def is_reported(encoding: Encoding, context: Context, peers: Sequence[Encoding] = ()) -> bool:
+    """Whether some part of the encoding, or the key that should hold it, has a fault already.
+
+    A dtype that all the peers share explains no difference between them, even if it is unknown.
+    """
     fields = encoding.fields
-    return context.reported(*(encoding.at + getattr(fields, each)[:1] for each in _ASPECTS))
+    shares_dtype = {peer.dtype for peer in peers} == {encoding.dtype}
+    aspects = ("scale", "zero_point") if shares_dtype else _ASPECTS
+    return context.reported(*(encoding.at + getattr(fields, each)[:1] for each in aspects))
 
 
 def contrast(odd: Encoding, usual: Encoding) -> tuple[str, str, str]:

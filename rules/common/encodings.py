@@ -92,7 +92,8 @@ def scale_count_mismatch(model: GroupedModel, context: Context) -> Iterator[Prob
     """A tensor does not have one scale and one zero point for each of its channels or blocks.
 
     The runtime refuses the tensor, or reads scales past the end of the list. A single value
-    passes, since it holds for the whole tensor.
+    passes, alone or in a flat list, since it holds for the whole tensor. A nested list lays out
+    the blocks, and must have them all.
 
     Example qlint.toml:
         [[dialect]]
@@ -109,9 +110,10 @@ def scale_count_mismatch(model: GroupedModel, context: Context) -> Iterator[Prob
         if needed is None or context.reported(grouping.at, shape_at):
             continue
         for aspect, noun in (("scale", "scale"), ("zero_point", "zero point")):
-            count = count_numbers(getattr(encoding, aspect))
+            value = getattr(encoding, aspect)
+            count = count_numbers(value)
             at = aspect_at(encoding, aspect)
-            if count not in (1, needed) and not context.reported(at):
+            if count != needed and not _is_single(value) and not context.reported(at):
                 yield Problem(
                     at,
                     f"{quote(encoding.name)} has {plural(count, noun)}, but needs {show(needed)}: "
@@ -120,6 +122,12 @@ def scale_count_mismatch(model: GroupedModel, context: Context) -> Iterator[Prob
                     subject=encoding.name,
                 )
                 break
+
+
+def _is_single(value: object) -> bool:
+    if isinstance(value, list):
+        return len(value) == 1 and not isinstance(value[0], list)
+    return True
 
 
 def _unit_of(grouping: Grouping) -> str:
@@ -150,7 +158,8 @@ def io_pair_mismatch(model: Model, context: Context) -> Iterator[Problem]:
       +         {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 128}}
     """
     for usual, odd, witnesses, severity in model.pairs:
-        if signature(usual) == signature(odd) or any(is_reported(e, context) for e in (usual, odd)):
+        pair = usual, odd
+        if signature(usual) == signature(odd) or any(is_reported(e, context, pair) for e in pair):
             continue
         votes = list(map(signature, witnesses))
         if votes.count(signature(odd)) > votes.count(signature(usual)):

@@ -44,6 +44,8 @@ def duplicate_payload_path(model: Model, context: Context) -> Iterator[Problem]:
       -   {"dataPath": "a.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
       +   {"dataPath": "b.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
     """
+    # A warning must not stand in for the error that the file has the wrong size.
+    is_error = model.severities.get("duplicate-payload-path", "error") == "error"
     first_use: dict[str, Payload] = {}
     for payload in model.payloads:
         first = first_use.setdefault(posixpath.normpath(payload.path), payload)
@@ -54,5 +56,5 @@ def duplicate_payload_path(model: Model, context: Context) -> Iterator[Problem]:
                 related=(Related(first.at, "first used here", first.file),),
                 file=payload.file,
                 subject=payload.path,
-                covers=(Cause.shared(payload.path),),
+                covers=(Cause.shared(payload.path),) if is_error else (),
             )

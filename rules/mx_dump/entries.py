@@ -24,9 +24,13 @@ def emulation_mismatch(dump: MxDump, context: Context) -> Iterator[Problem]:
     """
     for entry in dump.entries:
         tensor = entry.tensor
-        places = (tensor.dtype_at, *((*tensor.at, META, key) for key in _BLOCK_FIELDS))
-        if not context.reported(*places) and (problem := _disagreement(entry)):
-            yield problem._replace(covers=places)
+        places = [(*tensor.at, META, key) for key in _BLOCK_FIELDS]
+        problem = _disagreement(entry)
+        if problem is None or context.reported(*places):
+            continue
+        is_misspelled = problem.at == tensor.dtype_at and context.reported(tensor.dtype_at)
+        if not is_misspelled:
+            yield problem._replace(covers=(tensor.dtype_at, *places))
 
 
 def _disagreement(entry: Entry) -> Problem | None:

@@ -50,7 +50,8 @@ def external_key_unknown(model: Onnx, context: Context) -> Iterator[Problem]:
     """An ONNX tensor's external data has a key that loaders do not know.
 
     onnxruntime refuses the model. `onnx` ignores the key, so a misspelled `offset` reads another
-    tensor's bytes. The keys are `location`, `offset`, `length`, `checksum` and `prepacked_N`.
+    tensor's bytes. A key that is nearly an absent one is therefore an error. The keys are
+    `location`, `offset`, `length`, `checksum` and `prepacked_N`.
 
     Example model.onnx:
         <ir_version: 10, opset_import: ["": 21]>
@@ -68,6 +69,7 @@ def external_key_unknown(model: Onnx, context: Context) -> Iterator[Problem]:
                 help=suggestion or f"the keys are {', '.join(_KEYS)}",
                 subject=stored.name,
                 group=key,
+                severity="error" if suggestion else None,
                 covers=(stored.garbled,) if suggestion else (),
             )
 

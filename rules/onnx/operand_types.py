@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from qlint.api import Context, Problem, Related, Severity, Stage, dims, quote, rule
+from qlint.api import Context, Problem, Related, Stage, dims, quote, rule
 from qlint.rules.onnx.dtypes import is_float, type_name
 from qlint.rules.onnx.findings import differ, show_shape
 from qlint.rules.onnx.graph import Node, Value
@@ -101,12 +101,13 @@ def _contradiction(fault: Contradiction) -> Problem:
     )
 
 
-@rule("value-info-mismatch", "warning", on=Onnx, stage=Stage.LATE_VALUES)
+@rule("value-info-mismatch", "warning", on=Onnx, stage=Stage.LAST)
 def value_info_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
     """An ONNX initializer is declared with another shape or type than it has.
 
     The declaration is left over from before an edit. `onnx.checker` refuses the model. onnxruntime
-    ignores it in `value_info`, but refuses it on an input, which makes it an error.
+    ignores it in `value_info`, but refuses it on an input, which makes it an error. An empty shape
+    in `value_info` passes, since writers use it for one that they do not state.
 
     Example model.onnx:
         <ir_version: 10, opset_import: ["": 21]>
@@ -118,28 +119,44 @@ def value_info_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
     for graph in model.graphs:
         inputs = {each.at for each in graph.inputs}
         for value in graph.values.values():
-            stored, declared = value.stored, value.declared
-            if not stored or not declared or context.reported(stored.shape_at, stored.dtype_at):
-                continue
-            name = quote(value.name)
-            severity: Severity | None = "error" if declared.at in inputs else None
-            if declared.dtype not in (None, stored.dtype):
-                yield Problem(
-                    declared.dtype_at,
-                    f"{name} is declared as {declared.dtype}, but holds {stored.dtype}",
-                    related=(Related(stored.dtype_at, "the tensor's own type"),),
-                    severity=severity,
-                    subject=value.name,
-                    group="type",
-                    covers=(stored.dtype_at,),
-                )
-            elif declared.shape is not None and differ(declared.shape, stored.shape):
-                yield Problem(
-                    declared.shape_at,
-                    f"{name} is declared as {show_shape(declared.shape)}, "
-                    f"but has the shape {dims(stored.shape)}",
-                    related=(Related(stored.shape_at, "the tensor's own shape"),),
-                    severity=severity,
-                    subject=value.name,
-                    group="shape",
-                )
+            is_input = value.declared is not None and value.declared.at in inputs
+            if not is_input and (problem := _misdeclared(value, context)):
+                yield problem
+
+
+@value_info_mismatch.also(on=Onnx, stage=Stage.LATE_VALUES)
+def input_does_not_fit_its_default(model: Onnx, context: Context) -> Iterator[Problem]:
+    """This runs early, as it explains faults of the nodes. The warning must not hide those."""
+    for graph in model.graphs:
+        for declared in graph.inputs:
+            value = graph.values[declared.name]
+            if value.declared is declared and (problem := _misdeclared(value, context)):
+                yield problem._replace(severity="error")
+
+
+def _misdeclared(value: Value, context: Context) -> Problem | None:
+    stored, declared = value.stored, value.declared
+    if not stored or not declared or context.reported(stored.shape_at, stored.dtype_at):
+        return None
+    name = quote(value.name)
+    if declared.dtype not in (None, stored.dtype):
+        return Problem(
+            declared.dtype_at,
+            f"{name} is declared as {declared.dtype}, but holds {stored.dtype}",
+            related=(Related(stored.dtype_at, "the tensor's own type"),),
+            subject=value.name,
+            group="type",
+            covers=(stored.dtype_at,),
+        )
+    # onnxruntime-genai's builder writes an empty shape for one that it does not state.
+    is_unstated = declared.shape == () and declared.at[-2] == "value_info"
+    if declared.shape is None or is_unstated or not differ(declared.shape, stored.shape):
+        return None
+    return Problem(
+        declared.shape_at,
+        f"{name} is declared as {show_shape(declared.shape)}, "
+        f"but has the shape {dims(stored.shape)}",
+        related=(Related(stored.shape_at, "the tensor's own shape"),),
+        subject=value.name,
+        group="shape",
+    )

@@ -90,7 +90,7 @@ def ir_version_too_old(model: Onnx, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("domain-not-imported", "warning", on=Onnx)
+@rule("domain-not-imported", "warning", on=Onnx, stage=Stage.LAST)
 def domain_not_imported(model: Onnx, context: Context) -> Iterator[Problem]:
     """An ONNX node belongs to a domain that the model does not import.
 

@@ -15,6 +15,7 @@ from qlint.api import (
 )
 from qlint.rules.common.architecture import tensor_missing, tensor_shape_mismatch
 from qlint.rules.common.shared_ids import op_shape_mismatch
+from qlint.rules.tfjs import classes
 from qlint.rules.tfjs.binding import bind_weights
 from qlint.rules.tfjs.fitting import Held, misfit, shown
 from qlint.rules.tfjs.flow import Flow, Shape
@@ -64,7 +65,7 @@ def inputs_do_not_join(model: Tfjs, context: Context) -> Iterator[Problem]:
 
 
 def _trace(model: Tfjs, context: Context) -> _Trace:
-    """Follow the input through the model. Nothing is concluded from a layer that is faulty."""
+    """Follow the input through the model. Nothing is concluded from a faulty or custom layer."""
     binding = context.derive(bind_weights, model)
     if binding is None:
         return _Trace([], [])
@@ -75,7 +76,7 @@ def _trace(model: Tfjs, context: Context) -> _Trace:
     misfits: list[Problem] = []
 
     def fits(layer: Layer, shape: Shape | None) -> bool:
-        if context.reported(layer.at):
+        if layer.kind not in classes.LAYERS or context.reported(layer.at):
             return False
         held = by_layer.get(layer.at)
         problem = misfit(layer, shape, held) if held else None

@@ -34,7 +34,7 @@ _SIZE_KEYS = ("units", "filters", "input_dim", "output_dim")
 _WEIGHT_NAME = r"[A-Za-z0-9][-A-Za-z0-9._/]*"
 
 
-@rule("layer-class-unknown", "warning", on=Tfjs)
+@rule("layer-class-unknown", "warning", on=Tfjs, stage=Stage.LAST)
 def layer_class_unknown(model: Tfjs, context: Context) -> Iterator[Problem]:
     """A layers model uses a class that TensorFlow.js does not have.
 

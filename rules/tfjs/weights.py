@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import isfinite
 
-from qlint.api import Cause, Context, Problem, Stage, listing, plural, quote, rule, show
+from qlint.api import Context, Problem, Stage, listing, plural, quote, rule, show
 from qlint.rules.analysis.numbering import parse_numbered
 from qlint.rules.analysis.presence import locate_payloads, size_advice
 from qlint.rules.common.encodings import scale_invalid
@@ -53,8 +53,7 @@ def group_size_mismatch(model: Tfjs, context: Context) -> Iterator[Problem]:
         states = [found[path].state for path in paths if path in found]
         if size is None or (exact and len(paths) == 1) or len(states) < len(paths):
             continue
-        is_in_doubt = context.reported(*(Cause.shared(path) for path in paths))
-        if is_in_doubt or any(state.kind == "unreadable" for state in states):
+        if any(state.kind == "unreadable" for state in states):
             continue
         actual = sum(state.size for state in states)
         if not exact:

@@ -134,3 +134,42 @@ def test_genie_config(changes, pointer):
 def test_an_embedding_with_a_wrong_context_is_one_finding():
     names = {"ar1_cl64_1_of_2": "ar1_cl46_1_of_2", "ar1_cl64_2_of_2": "ar1_cl64_2_of_2"}
     assert found_in(NAME, renamed(names)) == ["E graph-name-mismatch /components/ar1_cl46_1_of_2"]
+
+
+def components(name="net", tensor=None, **keys):
+    tensor = tensor or {"shape": [1, 4], "dtype": "int64"}
+    return {"components": {name: {"inputs": {"x": tensor}, "outputs": {}}}, **keys}
+
+
+@pytest.mark.parametrize("keys", [{}, {"precision": "fp16"}, {"runtime": "cpu", "model": "m"}])
+@pytest.mark.parametrize("shape", [[1, 4], ["batch", 4]])
+def test_the_components_of_another_tool_are_left_alone(shape, keys):
+    write({"a.json": components(tensor={"shape": shape, "dtype": "int64"}, **keys)})
+    write({NAME: ai_hub()})
+    assert found() == []
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        components("prompt_1_of_1", precision="w4"),
+        components(tensor=port([4]), precision="w4"),
+    ],
+)
+def test_an_export_without_a_key_is_known_by_another_sign(data):
+    assert [each.split()[:2] for each in found_in("a.json", data)] == [["E", "schema-violation"]]
+
+
+def test_an_export_with_a_misspelled_key_is_still_one():
+    findings = found_in("a.json", components(precision="w4", runtme="genie"))
+    assert findings == ["W misspelled-key /runtme", "E schema-violation /runtme"]
+
+
+def test_an_unknown_dtype_does_not_hide_a_pair_that_differs():
+    sides = {"inputs": {"s_in": port([4], "uint4")}, "outputs": {"s_out": port([4], "uint4", 2.0)}}
+    data = {"components": {"net": sides}, "precision": "w4", "runtime": "genie"}
+    assert found_in(NAME, data) == [
+        "W unknown-dtype /components/net/inputs/s_in/dtype",
+        "W unknown-dtype /components/net/outputs/s_out/dtype",
+        f"E io-pair-mismatch /components/net/outputs/s_out/{Q}/scale",
+    ]

@@ -102,3 +102,11 @@ def test_neither_a_prefix_nor_emulation_makes_an_operation_what_it_is_not(name, 
 def test_the_block_axis_runs_from_minus_rank(axis, is_wrong):
     expected = ["E block-axis-out-of-range /cache/tensor_meta/block_axis"] * is_wrong
     assert found_in("tensors.json", dumped("cache", [32, 64], axis)) == expected
+
+
+def test_an_unknown_dtype_does_not_hide_a_lost_block_size():
+    changes = {f"{WEIGHT}/dtype": "emulated_novel", f"{WEIGHT}/block_size": DELETE}
+    assert found_in(NAME, edited(mx_dump(), changes)) == [
+        f"E emulation-mismatch {WEIGHT}",
+        f"W unknown-dtype {WEIGHT}/dtype",
+    ]

@@ -37,7 +37,6 @@ WEIGHT = f"{GROUP}/weights/1"
         ({f"{WEIGHT}/name": "w0"}, f"E duplicate-tensor {WEIGHT}/name"),
         ({f"{WEIGHT}/name": "other"}, "E topology-mismatch /modelTopology/node/1/name"),
         ({f"{GROUP}/paths/0": f"./{SHARD}"}, None),
-        ({f"{GROUP}/paths": [SHARD, SHARD]}, f"W duplicate-payload-path {GROUP}/paths/1"),
         ({f"{GROUP}/paths": []}, f"E payload-size-mismatch {GROUP}/paths"),
     ],
 )
@@ -73,3 +72,10 @@ def test_shards_are_listed_in_numeric_order():
     paths = [f"group1-shard{n}of10.bin" for n in range(1, 11)]
     assert found_in("w.json", bare(paths)) == []
     assert found_in("w.json", bare(sorted(paths))) == ["W shard-sequence-gap /0/paths/0"]
+
+
+@pytest.mark.parametrize(("size", "is_wrong"), [(6, False), (12, True)])
+def test_a_repeated_file_does_not_hide_a_wrong_size(size, is_wrong):
+    write({"w.json": bare(["a", "a"]), "a": bytes(size)})
+    error = ["E payload-size-mismatch w.json#/0/paths"] * is_wrong
+    assert found() == [*error, "W duplicate-payload-path w.json#/0/paths/1"]

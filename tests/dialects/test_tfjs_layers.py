@@ -228,3 +228,11 @@ def test_no_value_in_a_topology_crashes_a_rule(build):
     edits = [{pointer: value} for pointer in pointers for value in values]
     write({f"{number}.json": edited(model, edit) for number, edit in enumerate(edits)})
     assert len(lint().files) == len(edits)
+
+
+def test_a_custom_activation_does_not_hide_a_wrong_shape():
+    changes = {f"{DENSE}/activation": "silu", f"{DENSE}/units": 6}
+    assert found_in(NAME, edited(classifier(), changes)) == [
+        f"E tensor-shape-mismatch {DENSE}/units",
+        f"W layer-class-unknown {DENSE}/activation",
+    ]

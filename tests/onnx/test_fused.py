@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.onnx.support import FAILS, RUNS, check, findings, tensor
+from tests.onnx.support import FAILS, RUNS, check, findings, model, tensor
 
 Y = "/graph/node/y"
 COUNT = f"E scale-count-mismatch {Y}/input"
@@ -158,3 +158,9 @@ PACKED = {"dtype": "uint8", "data": [3, 24]}
 )
 def test_gather_block_quantized(changes, expected):
     check(gather(**changes), expected, FAILS)
+
+
+def test_a_domain_that_is_not_imported_hides_no_error():
+    unimported = f"W domain-not-imported {Y}"
+    check(model(nbits(), microsoft=False), unimported, RUNS)
+    assert findings(model(nbits(scales=[2, 2]), microsoft=False)) == [unimported, f"{SHAPE}/2"]

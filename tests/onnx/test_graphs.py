@@ -48,6 +48,16 @@ ELSE = f"{Y}/attribute/else_branch/g"
             FAILS,
         ),
         ("(float w) => (float y) <float w = {1}> { y = Neg(w) }", None, RUNS),
+        (
+            "() => (int64[2] y) <int64 c> { c = Constant<value = int64[2] {1, 2}>() y = Neg(c) }",
+            None,
+            RUNS,
+        ),
+        (
+            "(float w) => (float[N] y) <float[2] w = {1, 2}> { y = Neg(w) }",
+            "E value-info-mismatch /graph/input/w/shape",
+            FAILS,
+        ),
         ("() => (float[1] y) <float[1] w = {1}, float[N] w> { y = Neg(w) }", None, RUNS),
         (
             "() => (float[1] y) <float[1] w = {1}, float[2] w> { y = Neg(w) }",
@@ -109,6 +119,11 @@ def test_operand_types(nodes, expected):
 def test_stale_value_info_is_one_finding():
     graph = "(float16 x) => (float16 y) <float h, float g> { h = Neg(x) g = Neg(h) y = Add(g, x) }"
     check(graph, "E operand-type-mismatch /graph/value_info/h/elem_type", FAILS)
+
+
+def test_a_stale_declaration_does_not_hide_a_clash_of_types():
+    graph = "(float16[1] x) => (float16[1] y) <float[1] b = {1}, float16[1] b> { y = Add(x, b) }"
+    check(graph, f"E operand-type-mismatch {Y}/input/1", FAILS)
 
 
 def test_an_operator_of_another_domain_is_not_judged():
