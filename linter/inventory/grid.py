@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from qlint.api import Item
-from qlint.rules.analysis.folding import first_layer_aliases, pattern_of, shared_length, split_name
+from qlint.rules.analysis.folding import (
+    first_layer_aliases,
+    pattern_of,
+    shared_length,
+    split_name,
+)
+from qlint.rules.analysis.layers import is_counter
 
 #: The tensors of each column. Experts, ranks and graphs put several in one.
 Cells = dict[int, list[Item]]
@@ -16,8 +22,6 @@ _Stack = dict[str, Cells]
 #: Rows that differ in a number, like experts, become one if there are more than this.
 _MOST_ALIKE = 3
 _KINDS_OF_LAYER, _NAMED_COLUMNS = 8, 5
-#: What exporters put before the number that they give to a nameless value.
-_COUNTER = re.compile(r"(?:onnx::[A-Za-z]+|(?:^|/)(?:val|_v|unknown|Constant|Const))_$")
 #: A part of a model starts at a later layer than 0, but not this late.
 _LAST_FIRST_LAYER = 128
 
@@ -49,8 +53,8 @@ def arrange(items: Sequence[Item]) -> Grid:
     for prefix, span in sorted(spans.items()):
         stack = _with_experts_joined(stacks[prefix])
         # TensorFlow counts its nodes, as in `Cast_7`, and drops those that it folds away.
-        is_counter = prefix.endswith("_") and len(stack) == 1
-        lost = {} if is_counter else _lost(stack, span)
+        counts_nodes = prefix.endswith("_") and len(stack) == 1
+        lost = {} if counts_nodes else _lost(stack, span)
         rows += [
             GridRow(f"{prefix}*{suffix}", cells, frozenset(lost.get(suffix, ())))
             for suffix, cells in sorted(stack.items())
@@ -81,7 +85,7 @@ def _numbers_in(name: str) -> list[tuple[str, int, str]]:
     return [
         ("".join(parts[:index]), int(parts[index]), "".join(parts[index + 1 :]))
         for index in range(1, len(parts), 2)
-        if not parts[index - 1].endswith("[") and not _COUNTER.search(parts[index - 1])
+        if not parts[index - 1].endswith("[") and not is_counter(parts[index - 1])
     ]
 
 

@@ -11,6 +11,8 @@ from qlint.rules.analysis.name_runs import runs_of
 Family = dict[int, Tensor]
 
 _LAYER_NUMBER = re.compile(r"(?<![^._/:-])(0|[1-9][0-9]{0,5})(?![^._/:-])")
+#: What exporters put before the number that they give to a nameless value.
+_COUNTER = re.compile(r"(?:onnx::[A-Za-z]+|(?:^|/)(?:val|_v|unknown|Constant|Const))_$")
 
 
 class Layers(NamedTuple):
@@ -36,6 +38,11 @@ def files_of_layers(model: Model, context: Context) -> dict[str, str]:
     return {item.name: item.file for item in items if item.file}
 
 
+def is_counter(before: str) -> bool:
+    """Whether the number after this text counts a graph's values, and so is no layer."""
+    return _COUNTER.search(before) is not None
+
+
 def _stacks(tensors: list[Tensor]) -> dict[str, dict[str, Family]]:
     stacks: dict[str, dict[str, Family]] = defaultdict(lambda: defaultdict(dict))
     unnumbered = {}
@@ -55,4 +62,4 @@ def _stacks(tensors: list[Tensor]) -> dict[str, dict[str, Family]]:
             # Keras numbers its layers "block", "block_1", "block_2".
             if first := unnumbered.get(prefix[:-1] + suffix):
                 family.setdefault(0, first)
-    return stacks
+    return {prefix: families for prefix, families in stacks.items() if not is_counter(prefix)}

@@ -13,7 +13,7 @@ from tests import builders
 from tests.gguf.models import part_name, split_llama
 from tests.show.readme_picture import picture
 from tests.show.support import CALIBRATION, onnx, weights
-from tests.support import DELETE, EXAMPLES, QLINT, ROOT, edited, lfs_pointer, succeed, write
+from tests.support import DELETE, EXAMPLES, QLINT, ROOT, edited, found, lfs_pointer, succeed, write
 
 INDEX = builders.safetensors_index()
 
@@ -316,3 +316,10 @@ def test_an_exporters_counter_is_no_layer(cli, prefix, first, is_layer):
     write({"m.safetensors": weights(shapes)})
     out = cli("--show")[1]
     assert ("by layer" in out, "?" in out) == (is_layer, is_layer)
+
+
+@pytest.mark.parametrize(("prefix", "is_layer"), [("onnx::MatMul_", False), ("layer_", True)])
+def test_nor_is_a_counter_a_layer_for_the_rules(prefix, is_layer):
+    shapes = {f"{prefix}{n}": [2, 8 if n == 3 else 4] for n in range(8)}
+    write({"m.safetensors": weights(shapes)})
+    assert found() == [f"W layer-outlier m.safetensors#/{prefix}3/shape/1"] * is_layer
