@@ -8,8 +8,17 @@ from qlint.api.dtypes import DTYPES, DType, DTypeNames
 from qlint.api.inventory import Dimensions, Inventory, Item, Packing, Role
 from qlint.api.model import Model, Orphan
 from qlint.api.neighbours import FileState, Neighbours
-from qlint.api.paths import Path, value_at
-from qlint.api.problems import Problem, Related, SettingError, Severity, Skip, Skipped, Unreadable
+from qlint.api.paths import Path, to_pointer, value_at
+from qlint.api.problems import (
+    Former,
+    Problem,
+    Related,
+    SettingError,
+    Severity,
+    Skip,
+    Skipped,
+    Unreadable,
+)
 from qlint.api.rules import Rule, Stage, declare_rule, rule
 from qlint.api.views import (
     BlockLayout,
@@ -36,6 +45,7 @@ __all__ = [
     "EncodingPair",
     "Fields",
     "FileState",
+    "Former",
     "Inventory",
     "Item",
     "JsonHeader",
@@ -66,5 +76,6 @@ __all__ = [
     "quote",
     "rule",
     "show",
+    "to_pointer",
     "value_at",
 ]

@@ -18,6 +18,15 @@ class Related(NamedTuple):
     span: tuple[int, int] | None = None
 
 
+class Former(NamedTuple):
+    """A baseline entry that an earlier release wrote for a problem, under another id."""
+
+    rule: str
+    subject: str
+    #: The neighbours of which the entry may name any one. None is the manifest itself.
+    files: tuple[str | None, ...] = (None,)
+
+
 class Problem(NamedTuple):
     """One fault. Pass everything after `message` by keyword."""
 
@@ -43,6 +52,8 @@ class Problem(NamedTuple):
     fix: int | None = None
     #: Offsets into the text, or into a binary file, for a fault that no path describes.
     span: tuple[int, int] | None = None
+    #: A baseline that has all of these entries accepts the problem too.
+    formerly: tuple[Former, ...] = ()
 
 
 class Raised(NamedTuple):
@@ -74,9 +85,10 @@ class Unreadable(Exception):
         rule: str = "syntax-error",
         help: str | None = None,
         span: tuple[int, int] = (0, 0),
+        severity: Severity | None = None,
     ) -> None:
         super().__init__(message)
-        self.raised = Raised(rule, Problem((), message, help=help, span=span))
+        self.raised = Raised(rule, Problem((), message, help=help, severity=severity, span=span))
 
 
 class Skipped(Exception):

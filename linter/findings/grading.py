@@ -18,6 +18,8 @@ class Graded(NamedTuple):
     path: str
     key: Key
     problem: Problem
+    #: For each entry of `Problem.formerly`, the keys that it may have.
+    former_keys: list[set[Key]]
 
 
 def grade(manifest: Manifest, raised: list[Raised], registry: Registry) -> list[Graded]:
@@ -38,7 +40,11 @@ def grade(manifest: Manifest, raised: list[Raised], registry: Registry) -> list[
         )
         path = path_of(problem.file)
         key = Key(anchor_of(path), rule_id, storable(subject_of(problem)))
-        graded.append(Graded(rule_id, severity, path, key, problem))
+        former_keys = [
+            {Key(anchor_of(path_of(file)), old.rule, storable(old.subject)) for file in old.files}
+            for old in problem.formerly
+        ]
+        graded.append(Graded(rule_id, severity, path, key, problem, former_keys))
     return graded
 
 

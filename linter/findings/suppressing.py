@@ -30,7 +30,18 @@ def suppress(
             accepted[problem.key] += 1
         else:
             kept.append(problem)
-    return kept, accepted
+    # An entry that a problem has under its own id is about that problem, and about no other.
+    spare = baseline - accepted if any(each.former_keys for each in kept) else Counter()
+    left = []
+    migrated: set[Key] = set()
+    for problem in kept:
+        entries = [{key for key in keys if key in spare} for keys in problem.former_keys]
+        if entries and all(entries):
+            migrated.update(*entries)
+        else:
+            left.append(problem)
+    accepted.update(migrated)
+    return left, accepted
 
 
 def _ignores(ignore: Ignore, graded: Graded) -> bool:

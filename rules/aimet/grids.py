@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
-from qlint.api import Context, Path, Problem, Related, Stage, quote, rule, show
+from qlint.api import Context, Former, Path, Problem, Related, Stage, quote, rule, show
 from qlint.rules.aimet.entries import Entry, doubtful_entries
 from qlint.rules.aimet.model import Encodings
-from qlint.rules.analysis.encodings import failing_numbers
+from qlint.rules.analysis.encodings import failing_numbers, former_violation
 from qlint.rules.common.encodings import zero_point_out_of_range
 
 # The offset is rounded and the range is not, and a strict symmetric grid has one step fewer.
@@ -121,6 +122,9 @@ def _off_grid(entry: Entry, low: float, high: float) -> Problem | None:
 def fractional_zero_points(model: Encodings, context: Context) -> Iterator[Problem]:
     """A zero point is whole, unless all those of its tensor are shifted by half a step."""
     fractions: dict[Path, float] = {}
+    # Where a tensor's later channels lack the shift, version 0.1 blamed the first one.
+    former_of_first: dict[Path, tuple[Former, ...]] = {}
+    is_whole = partial(_has_fraction, 0)
     for encoding in model.doubtful_encodings():
         if encoding.zero_range is None or encoding.zero_point is None:
             continue
@@ -128,6 +132,8 @@ def fractional_zero_points(model: Encodings, context: Context) -> Iterator[Probl
         tensor_at = encoding.at[:2] if len(encoding.at) == 3 else encoding.at
         if tensor_at not in fractions:
             fractions[tensor_at] = _SHIFT if _starts_shifted(encoding.zero_point) else 0
+            for place, zero in islice(failing_numbers(encoding.zero_point, is_whole), 1):
+                former_of_first[tensor_at] = former_violation(encoding, place, zero)
         low, high = encoding.zero_range
         has_fraction = partial(_has_fraction, fractions[tensor_at])
         for place, zero in failing_numbers(encoding.zero_point, has_fraction):
@@ -139,7 +145,8 @@ def fractional_zero_points(model: Encodings, context: Context) -> Iterator[Probl
                 complaint = "which is not an integer"
             (key,) = encoding.fields.zero_point
             message = f"{quote(encoding.name)} has {key} {show(zero)}, {complaint}"
-            yield Problem((*encoding.at, key, *place), message, group=tensor_at)
+            formerly = former_violation(encoding, place, zero) or former_of_first.get(tensor_at, ())
+            yield Problem((*encoding.at, key, *place), message, group=tensor_at, formerly=formerly)
 
 
 def _starts_shifted(zero_points: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Encoding, Model, Path, show
+from qlint.api import Context, Encoding, Former, Model, Path, show, to_pointer
 
 _ASPECTS = ("dtype", "scale", "zero_point")
 
@@ -50,6 +50,13 @@ def failing_numbers(
                 yield from failing_numbers(item, passes, (*at, index))
     elif value is not None and not passes(value):
         yield at, value
+
+
+def former_violation(encoding: Encoding, place: Path, zero: float) -> tuple[Former, ...]:
+    """In version 0.1, an `offset` with a fraction failed AIMET's schema."""
+    if encoding.fields.zero_point != ("offset",) or zero % 1 == 0:
+        return ()
+    return (Former("schema-violation", to_pointer((*encoding.at, "offset", *place))),)
 
 
 def is_positive(number: float) -> bool:

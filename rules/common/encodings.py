@@ -12,6 +12,7 @@ from qlint.rules.analysis.encodings import (
     contrast,
     count_numbers,
     failing_numbers,
+    former_violation,
     is_positive,
     is_reported,
     signature,
@@ -84,6 +85,7 @@ def zero_point_out_of_range(model: Model, context: Context) -> Iterator[Problem]
                 severity=encoding.severity,
                 subject=encoding.name,
                 group=encoding.at if place else None,
+                formerly=former_violation(encoding, place, zero),
             )
 
 

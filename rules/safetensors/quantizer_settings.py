@@ -1,10 +1,11 @@
 """A quantizer's settings against the tensors that it wrote."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from qlint.api import (
     Cause,
     Context,
+    Former,
     Problem,
     Related,
     Stage,
@@ -17,6 +18,7 @@ from qlint.api import (
     value_at,
 )
 from qlint.rules.analysis.configs import Difference, disagreement
+from qlint.rules.analysis.packing import PackedWeight
 from qlint.rules.common.shared_ids import config_mismatch
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint, describe
@@ -80,7 +82,22 @@ def quant_setting_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator
             subject=".".join(map(str, correction.at)),
             group=(key, says, _spelled(correction.value)),
             covers=(Cause.setting(str(key)), *([Cause.SHAPES] if rival else [])),
+            formerly=tuple(_entries_for_each(correction.faulty, checkpoint, context)),
         )
+
+
+def _entries_for_each(
+    weights: Iterable[PackedWeight], checkpoint: Checkpoint, context: Context
+) -> Iterator[Former]:
+    """Version 0.1 blamed each weight, and not the setting."""
+    for weight in weights:
+        # Which part it blamed, and so which shard, went by its own order of checks.
+        parts = [weight.main, *(each.tensor for each in weight.expected)]
+        files = tuple(checkpoint.file_of(part, context) for part in parts)
+        if weight.absent:
+            yield Former("quant-companion-missing", weight.main.name, files)
+        if weight.first_misfit():
+            yield Former("quant-shape-mismatch", weight.main.name, files)
 
 
 def _spelled(value: object) -> str:

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from qlint.api import Cause, Context, Payload, Problem, Stage, listing, plural, quote, rule
+from qlint.api import Cause, Context, Former, Payload, Problem, Stage, listing, plural, quote, rule
 from qlint.rules.analysis.numbering import Numbered, list_absent, parse_numbered
 from qlint.rules.analysis.presence import is_local, locate_payloads
 from qlint.rules.analysis.voting import majority
@@ -115,6 +115,7 @@ def index_shadowed(index: Index, context: Context) -> Iterator[Problem]:
             help=f"delete {quote(single)}, or the index and its shards if they are the older ones",
             on_key=True,
             subject=single,
+            formerly=(Former("shard-unreferenced", single),),
         )
 
 

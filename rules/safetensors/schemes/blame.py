@@ -27,6 +27,8 @@ class Correction(NamedTuple):
     #: By their positions, the weights that it mends, and all that it bears on, as they then are.
     mended: Sequence[int]
     weights: dict[int, PackedWeight]
+    #: The weights that it mends, as they are under the written setting.
+    faulty: Sequence[PackedWeight]
     #: Another setting and value that would do as well.
     rival: tuple[str, Any] | None = None
 
@@ -90,7 +92,8 @@ def _try(at: Path, value: Any, members: dict[int, LaidOut], scheme: Scheme) -> C
         return None
     is_grave = any(_severity(members[index].weight) == "error" for index in mended)
     severity: Severity = "error" if is_grave and key not in scheme.inferred else "warning"
-    return Correction(at, value, severity, mended, weights)
+    faulty = [members[index].weight for index in mended]
+    return Correction(at, value, severity, mended, weights, faulty)
 
 
 def _severity(weight: PackedWeight) -> Severity:
