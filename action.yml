@@ -58,7 +58,7 @@ runs:
         "$PYTHON" -I -m venv "$venv"
         bin="$venv/bin"
         [ -d "$bin" ] || bin="$venv/Scripts"
-        "$bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+        "$bin/python" -I -m pip install --quiet "${GITHUB_ACTION_PATH}[hub]"
         echo "qlint=$bin/qlint" >> "$GITHUB_OUTPUT"
 
     # This step never fails, so that the upload still runs. The last one does.

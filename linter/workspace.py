@@ -138,8 +138,9 @@ class Workspace:
         Raises `Skipped` if the file is no manifest, and `OSError` if it cannot be read.
         """
         config = like.config if like else self.configs.for_file(job.path)
-        if self.source.is_remote and config.payloads == "auto":
-            config = config._replace(payloads="present")  # what is not listed will not be there
+        if self.source.is_remote and config.payloads != "skip":
+            # A loader gets just what is served: no other file, and no pointer's content.
+            config = config._replace(payloads="require")
         forced = self.options.dialect if job.named else None
         if like and like.dialect.name in config.dialects:
             forced = like.dialect.name

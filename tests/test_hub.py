@@ -10,10 +10,11 @@ import pytest
 
 from tests import builders
 from tests.hub_server import HubServer
-from tests.support import EXAMPLES, QLINT, edited, spawn, succeed, write
+from tests.support import EXAMPLES, QLINT, edited, lfs_pointer, spawn, succeed, write
 
 MODEL, TOKEN = "hf://acme/model", "hf_secret0token"
 ONES = b"\0\x3c"
+POINTER = lfs_pointer(20_000).encode()
 
 
 @pytest.fixture
@@ -49,11 +50,18 @@ def checkpoint(count):
     return {"model.safetensors.index.json": {"metadata": {}, "weight_map": homes}, **files}
 
 
+WITH_TOKENIZER = {
+    "model.safetensors": shard("w"),
+    "config.json": {"model_type": "acme", "vocab_size": 8},
+    "tokenizer_config.json": {},
+}
+
+
 def test_every_dialect_gets_the_findings_that_it_gets_on_disk(hub, remote):
     files = [path for path in (EXAMPLES / "broken").rglob("*") if path.is_file()]
     hub.hold({path.relative_to(EXAMPLES).as_posix(): path.read_bytes() for path in files})
     local = spawn(
-        *QLINT, "--payloads", "present", "--format", "json", "broken", cwd=EXAMPLES
+        *QLINT, "--payloads", "require", "--format", "json", "broken", cwd=EXAMPLES
     ).stdout
     result = remote("--format", "json", f"{MODEL}/broken")
     there, here = json.loads(result.stdout.replace(f"{MODEL}/", "")), json.loads(local)
@@ -141,6 +149,9 @@ def stalling(handler):
         ("hf://acme", None, "is not of the form"),
         (MODEL, refusing(401, {"X-Error-Code": "GatedRepo"}, ".safetensors"), "it is gated"),
         (MODEL, refusing(429, {"Retry-After": "600"}), "rate limit"),
+        (MODEL, refusing(429, {"RateLimit": '"api";r=0;t=600'}), "rate limit"),
+        (MODEL, lambda each: "-of-" in each.path and each.send_file(1), "is cut too often"),
+        (MODEL, lambda each: "-of-" in each.path and each.answer(200, POINTER), "served with 130"),
         (MODEL, refusing(503, only="/tree/"), "the server failed with status 503"),
         (MODEL, refusing(404, only="00002-of"), "refuses model-00002-of-00002.safetensors"),
         (MODEL, lambda handler: handler.answer(200, b"<html>"), "answer is not JSON"),
@@ -154,7 +165,7 @@ def test_a_failure_is_one_line_and_status_2(hub, remote, address, trouble, cause
     result = remote(address, HF_HUB_DOWNLOAD_TIMEOUT="1" if trouble is stalling else "10")
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert cause in result.stderr
-    assert len(hub.requests) < 20
+    assert len(hub.requests) < (210 if "too often" in cause else 20)
 
 
 def test_a_failure_while_a_rule_reads_is_no_crash_of_that_rule(hub, remote):
@@ -181,6 +192,88 @@ def test_a_rate_limit_and_a_cut_connection_are_retried(hub, remote):
     hub.trouble = trouble
     result = remote("--deep", "--format", "concise", MODEL)
     assert [line.split()[2] for line in result.stdout.splitlines()] == ["payload-non-finite"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "pause"),
+    [
+        ({"RateLimit": '"api";r=0;t=55'}, 56),
+        ({"RateLimit": '"resolvers"; r=0; t=300', "Retry-After": "1"}, 301),
+        ({"RateLimit": '"api";r=7;t=55'}, 0.5),
+        ({"Retry-After": "40"}, 40),
+    ],
+)
+def test_a_rate_limit_is_waited_out(hub, headers, pause):
+    hub.hold(checkpoint(1))
+    answers = [refusing(429, headers)]
+    hub.trouble = lambda handler: answers and answers.pop()(handler)
+    script = f"import time, qlint; time.sleep = print; print(qlint.lint({MODEL!r}).failed)"
+    env = {"HF_ENDPOINT": hub.url, "HF_TOKEN": TOKEN, "HF_HUB_OFFLINE": "0", "NO_PROXY": "*"}
+    result = spawn(sys.executable, "-c", script, env=env)
+    assert result.stdout.split() == [str(float(pause)), "False"]
+    assert (f"waiting {pause} seconds" in result.stderr) == (pause > 1)
+
+
+def test_a_stream_that_advances_may_be_cut_again_and_again(hub, remote):
+    hub.hold({"w.safetensors": shard("w", values=1_000_000, last=b"\0\x7c")})
+    hub.trouble = lambda handler: "/resolve/" in handler.path and handler.send_file(15_000)
+    result = remote("--deep", "--format", "concise", MODEL)
+    assert [line.split()[2] for line in result.stdout.splitlines()] == ["payload-non-finite"]
+    assert len(hub.requests) > 130
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "place"),
+    [
+        ({}, "model.safetensors", None),
+        ({}, "model.gguf", None),
+        ({}, "model.onnx", None),
+        ({}, "model.safetensors.index.json", None),
+        ({"model.safetensors": shard("w")}, "config.json", None),
+        (WITH_TOKENIZER, "tokenizer.json", None),
+        (WITH_TOKENIZER, "tokenizer.model", None),
+        (checkpoint(1), "model-00001-of-00001.safetensors", "model.safetensors.index.json"),
+        (
+            {"tensor-cache.json": builders.cache_of([("w", [10_000], "float16")])},
+            "params_shard_0.bin",
+            "tensor-cache.json",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_pointer_that_is_served_as_the_content(hub, remote, files, name, place):
+    hub.hold({**files, name: POINTER})
+    result = remote("--payloads", "present", "--format", "json", MODEL)
+    findings = [(each["rule"], each["path"]) for each in json.loads(result.stdout)["findings"]]
+    rule = "lfs-pointer" if name.endswith((".json", ".model")) else "payload-not-downloaded"
+    assert findings == [(rule, f"{MODEL}/{place or name}")]
+    assert result.returncode == 1
+
+
+def test_an_address_may_say_that_it_is_a_models(hub, remote):
+    hub.hold({"a/tensor-cache.json": "{"}, "v2")
+    result = remote("--format", "concise", "hf://models/acme/model@v2/a")
+    assert result.stdout.startswith(f"{MODEL}@v2/a/tensor-cache.json:1:")
+
+
+@pytest.mark.parametrize(
+    ("url", "advice"),
+    [
+        ("https://huggingface.co/acme/model", f"write {MODEL}"),
+        ("https://hf.co/acme/model.git", f"write {MODEL}"),
+        ("https://huggingface.co/acme/model/tree/main/", f"write {MODEL}"),
+        ("https://huggingface.co/acme/model/discussions/3", f"write {MODEL}"),
+        ("https://huggingface.co/acme/model/tree/refs%2Fpr%2F7", f"write {MODEL}@refs%2Fpr%2F7"),
+        ("https://huggingface.co/acme/model/resolve/v2/a.gguf?x=1", f"write {MODEL}@v2/a.gguf"),
+        ("https://huggingface.co/datasets/acme/words", "or a model as hf://OWNER/NAME"),
+        ("https://example.invalid/acme/model", "or a model as hf://OWNER/NAME"),
+    ],
+)
+def test_a_pasted_url_is_refused_with_its_address(cli, url, advice):
+    for arguments in ([url], ["--show", url], ["--against", url]):
+        status, out, error = cli(*arguments)
+        assert (status, out) == (2, "")
+        assert error.endswith(f"{advice}\n")
 
 
 def test_a_server_that_ignores_ranges_is_not_downloaded_from(hub, remote):

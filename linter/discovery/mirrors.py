@@ -11,7 +11,7 @@ from qlint.errors import UsageError
 from qlint.sources.disk import Disk
 from qlint.sources.files import Files
 from qlint.sources.paths import folder_of
-from qlint.sources.places import REMOTE_PREFIX, open_places
+from qlint.sources.places import REMOTE_PREFIX, open_places, refuse_url
 from qlint.workspace import Workspace
 
 #: What splitting a model up adds to the name of its file.
@@ -46,6 +46,7 @@ def open_mirrors(
     against, source = workspace.options.against, workspace.source
     if not against:
         raise UsageError("--against needs a path or a revision, but is empty")
+    refuse_url(against)
     folders = [os.path.abspath(p) if source.is_folder(p) else folder_of(p) for p in paths or ["."]]
     if against.startswith(REMOTE_PREFIX) or _exists(against):
         return _path_mirrors(workspace, against, folders, is_one_file)

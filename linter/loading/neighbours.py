@@ -16,6 +16,7 @@ from qlint.loading.texts import Texts
 from qlint.sources.files import Files
 from qlint.sources.paths import beside, folder_of, relative_within, with_lower_suffix
 from qlint.sources.source import Progress
+from qlint.sources.stand_ins import served_pointer
 from qlint.validation.dialect_schemas import DialectSchemas
 
 if TYPE_CHECKING:
@@ -201,6 +202,8 @@ class FolderNeighbours:
         state = self.state(name)
         if state.kind == "pointer":
             self._skip(check, f"{name} is a {state.keeper} pointer")
+            if self._files.source.is_remote and size_limit is not None:  # others are payloads
+                self._add_fault(served_pointer(state).raised, name)
         elif state.kind == "unreadable":
             self._skip(check, f"{name} is unreadable ({state.reason})")
         elif size_limit is not None and state.size > size_limit:

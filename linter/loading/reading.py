@@ -13,6 +13,7 @@ from qlint.loading.detector import by_broken_text, by_content, could_be_text, is
 from qlint.loading.texts import Texts
 from qlint.plugins.loading import imported
 from qlint.plugins.runner import skip_as_problem
+from qlint.sources.stand_ins import served_pointer
 
 _NOT_A_MANIFEST = "not a manifest"
 _MOST_REMOTE_BYTES_SEARCHED = 1 << 20
@@ -158,6 +159,8 @@ def _pointer(file: Candidate, state: FileState) -> TextDocument:
         text = decode(file.files.head(file.job.path))
     except FileNotFoundError:  # git-annex leaves a dangling link
         text = decode(b"")
+    if file.files.source.is_remote:
+        return unparsed(served_pointer(state), text)
     failure = Unreadable(
         f"the manifest is a {state.keeper} pointer{size}, so nothing in it was checked",
         rule="lfs-pointer",

@@ -114,7 +114,8 @@ lfs_pointer = declare_rule(
     "warning",
     """The manifest itself is a pointer of Git LFS or git-annex.
 
-    As checked out, no loader can read it, and qlint could check nothing in it.
+    As checked out, no loader can read it, and qlint could check nothing in it. On the Hub it is an
+    error, for a companion too, since the pointer is all that a loader gets.
 
     Example ndarray-cache.json:
       - <Git LFS pointer to 2048 bytes>

@@ -2,7 +2,7 @@
 
 import re
 
-from qlint.api import FileState
+from qlint.api import FileState, Unreadable
 
 LONGEST_POINTER = 1024
 # Git LFS still reads the pointers that it wrote under its two earlier names.
@@ -32,3 +32,13 @@ def annex_state(target: str) -> FileState | None:
     if size is None:
         return FileState("pointer", reason="git-annex", has_size=False)
     return FileState("pointer", int(size[1]), "git-annex")
+
+
+def served_pointer(state: FileState) -> Unreadable:
+    """On the Hub a pointer is no file that is yet to be fetched: it is all that a loader gets."""
+    return Unreadable(
+        f"a {state.keeper} pointer is served in place of the file's content",
+        rule="lfs-pointer",
+        help="fetch the content, and upload the file again",
+        severity="error",
+    )

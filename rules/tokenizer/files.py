@@ -16,6 +16,8 @@ _SETTINGS = "tokenizer_config.json"
 _SPECIAL_TOKENS = "special_tokens_map.json"
 _ADDED_TOKENS = "added_tokens.json"
 _TEMPLATE = "chat_template.jinja"
+#: The loader reads these, though no rule parses them.
+_UNPARSED = ("tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "merges.txt", _TEMPLATE)
 _DECODER = "added_tokens_decoder"
 _LONGEST_TEMPLATE = 1 << 20
 #: Every file that a finding about a tokenizer can depend on, besides the model's own config.
@@ -50,6 +52,9 @@ def read_tokenizer(model: Model, context: Context) -> Tokenizer | None:
     host = describe_host(model, context)
     if host is None:
         return None
+    for name in _UNPARSED:
+        if context.neighbours.state(name).kind == "pointer" and context.payloads == "require":
+            context.neighbours.whole(name, "tokenizer")  # which reports the pointer
     settings = read_companion(context, _SETTINGS, "tokenizer-config") or {}
     # The two older files count only where the settings do not list the added tokens.
     if _DECODER in settings:

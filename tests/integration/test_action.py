@@ -68,6 +68,8 @@ def test_the_shell_steps(source, tmp_path_factory):
     assert check(fail_on="never")[0] == check(args="--deep\n --ignore shard-total-mismatch")[0] == 0
     assert check(args="`touch pwned`", fail_on='"; touch pwned; "')[0] == 2
     assert not Path("pwned").exists()
+    runner["HF_HUB_OFFLINE"] = "1"
+    assert "offline mode is on" in check(paths="ok", against="hf://acme/model")[1]
 
 
 def test_the_job_summary_has_the_findings_and_the_difference(tmp_path_factory):

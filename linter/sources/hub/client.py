@@ -5,8 +5,9 @@ settings. Its own listing and download functions are not used: they can wait wit
 """
 
 import json
+import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ from qlint.errors import SourceError, UsageError
 from qlint.sources.hub.address import Address
 
 try:
-    from huggingface_hub import constants, get_session, get_token, hf_hub_url
+    from huggingface_hub import constants, get_session, get_token, hf_hub_url, logging
     from huggingface_hub.errors import OfflineModeIsEnabled
 except ImportError:
     raise UsageError(
@@ -27,8 +28,13 @@ except ImportError:
 
 T = TypeVar("T")
 
+_LOG = logging.get_logger("huggingface_hub.qlint")
+
 _PAUSES = (0.5, 1.0, 2.0)
-_LONGEST_PAUSE = 10.0
+#: The Hub counts requests in windows of five minutes.
+_LONGEST_PAUSE = 301.0
+#: How often a download may be cut, besides once for each `_SLOWEST` bytes that arrived.
+_FREE_CUTS = 100
 _LONGEST_SILENCE = 15
 #: Bytes a second. A slower answer is taken for one that will never end.
 _SLOWEST = 10_000
@@ -43,6 +49,14 @@ class _Passing(Exception):
     def __init__(self, cause: str, pause: float = 0) -> None:
         super().__init__(cause)
         self.pause = pause
+
+
+def _pause_asked_for(headers: Mapping[str, str]) -> float:
+    """`RateLimit` gives the requests that remain, and the whole seconds until there are more."""
+    if used_up := re.search(r";\s*r\s*=\s*0\s*;\s*t\s*=\s*([0-9]+)", headers.get("ratelimit", "")):
+        return float(used_up[1]) + 1
+    stated = headers.get("retry-after", "")
+    return float(stated) if stated.isdecimal() else 0
 
 
 class Client:
@@ -98,7 +112,9 @@ class Client:
         """A range of a file of `size` bytes, in pieces. A cut connection is taken up again."""
         url = hf_hub_url(self._address.repository, path, revision=self.commit)
         pauses = iter(_PAUSES)
+        first, cuts = start, 0
         while start < end:
+            resumed_at = start
             try:
                 wanted = {"Range": f"bytes={start}-{end - 1}"}
                 with self._get(url, wanted, subject=path) as response:
@@ -112,12 +128,23 @@ class Client:
                 if start < end:
                     raise _Passing(f"the connection was cut in {path}")
             except _Passing as failure:
-                self._pause(failure, pauses)
+                if start == resumed_at:
+                    self._pause(failure, pauses)
+                    continue
+                pauses = iter(_PAUSES)
+                cuts += 1
+                if cuts > _FREE_CUTS + (start - first) / _SLOWEST:
+                    raise self._failure(f"the connection is cut too often in {path}") from None
 
     def _require_range(self, response: Any, path: str, start: int, end: int, size: int) -> None:
-        if response.status_code == 200 and (start, end) == (0, size):
-            return
         stated = response.headers.get("content-range", "")
+        is_whole = response.status_code == 200
+        served = response.headers.get("content-length", "") if is_whole else stated.split("/")[-1]
+        # A mirror may list the size of a file, and serve its pointer.
+        if served.isdecimal() and served != str(size):
+            raise self._failure(f"{path} is listed with {size} bytes, but served with {served}")
+        if is_whole and (start, end) == (0, size):
+            return
         if response.status_code != 206 or not stated.startswith(f"bytes {start}-"):
             raise self._failure(f"the server ignores ranges, and would send all of {path}")
 
@@ -157,11 +184,11 @@ class Client:
     def _refusal(self, response: Any, subject: str | None) -> Exception:
         status, code = response.status_code, response.headers.get("x-error-code")
         if status == 429:
-            stated = response.headers.get("retry-after", "")
-            pause = float(stated) if stated.isdecimal() else 0
+            pause = _pause_asked_for(response.headers)
             return _Passing(f"the Hub's rate limit is reached: wait, or {_LOG_IN}", pause)
         if status >= 500:
-            return _Passing(f"the server failed with status {status}")
+            pause = _pause_asked_for(response.headers)
+            return _Passing(f"the server failed with status {status}", pause)
         if code == "GatedRepo":
             return self._failure(f"it is gated: accept its terms on its page, and {_LOG_IN}")
         if code == "RevisionNotFound":
@@ -186,6 +213,8 @@ class Client:
         pause = next(pauses, None)
         if pause is None or failure.pause > _LONGEST_PAUSE:
             raise self._failure(str(failure)) from None
+        if failure.pause > _LONGEST_SILENCE:
+            _LOG.warning("The Hub asks for a pause: waiting %d seconds.", failure.pause)
         time.sleep(max(pause, failure.pause))
 
     def _failure(self, cause: str) -> SourceError:
