@@ -123,9 +123,17 @@ def test_a_small_run_imports_nothing_heavy():
     write({"a.json": tensor_cache()})
     script = "import sys, qlint.cli.main as m; m.main(['.']); print(*sys.modules)"
     loaded = set(succeed(sys.executable, "-c", script).split())
-    heavy = {"numpy", "yaml", "jsonschema", "pathspec", "importlib.metadata", "multiprocessing"}
+    heavy = {
+        "numpy",
+        "yaml",
+        "jsonschema",
+        "pathspec",
+        "regex",
+        "importlib.metadata",
+        "multiprocessing",
+    }
     heavy |= {"jsonschema_rs", "qlint.rules.common.blocks", "qlint.rules.tokenizer.ids"}
-    heavy |= {"argparse", "json"}
+    heavy |= {"argparse", "json", "regex"}
     assert "qlint.rules.tensor_cache.model" in loaded
     assert loaded & {*heavy, "qlint.rules.ai_hub.model", "qlint.formats.json.regions"} == set()
 

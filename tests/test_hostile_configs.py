@@ -7,7 +7,7 @@ from pathspec import GitIgnoreSpec
 
 from qlint.config.globs import _StepwiseGlobs
 from tests.builders import blob
-from tests.support import QLINT, found, spawn, write
+from tests.support import QLINT, found, lint, spawn, write
 
 DIALECT = '[[dialect]]\nname = "a"\nfiles = ["m.json"]\nschema = "s.json"\n'
 STARS = "*a" * 20 + "*b"
@@ -59,6 +59,34 @@ def test_patterns_that_backtrack(pattern):
     write({"qlint.toml": DIALECT, "s.json": {"items": {"pattern": pattern}}})
     write({"m.json": ["a" * 90 + "b"]})
     assert found() == ["E schema-violation m.json#/0"]
+
+
+# Each step looks ahead to the end, and none backtracks.
+SCANNING = "^(?:(?=.*[xy]).)*$"
+
+
+def test_a_pattern_that_looks_ahead_in_long_strings():
+    write({"qlint.toml": DIALECT, "s.json": {"items": {"$ref": "t.json"}}})
+    write({"t.json": {"pattern": SCANNING}})
+    write({"m.json": ["ax", "a" * 3000 + "x", 1, "a", "a" * 3000, "x" + "a" * 400_000 + "y"]})
+    findings = lint().findings
+    assert [each.pointer for each in findings] == ["/3", "/4", "/5"]
+    assert findings[0].message == f'[3] must match {SCANNING}, but is "a"'
+    assert findings[2].message == "[5] takes too many steps to match against its pattern"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "length", "rule"),
+    [
+        (SCANNING, 400_000, "input-too-large"),
+        (SCANNING, 100, "schema-violation"),
+        ("x$", 400_000, "schema-violation"),
+    ],
+)
+def test_a_pattern_that_looks_ahead_in_long_keys(pattern, length, rule):
+    write({"qlint.toml": DIALECT, "s.json": {"patternProperties": {pattern: {"type": "string"}}}})
+    write({"m.json": {"a" * length + "x": 1}})
+    assert [each.rule for each in lint().findings] == [rule]
 
 
 def doubling(levels, place="#/$defs/"):

@@ -33,6 +33,14 @@ def policy(each, require, where="", more=""):
 SMALL = policy("tensor", "nbytes.maximum = 100", 'dtype = "F32"', 'message = "use 16 bits"')
 
 
+def test_a_pattern_in_where_that_is_given_up_is_a_stated_skip():
+    write({"qlint.toml": policy("tensor", "nbytes = 1", r"name.pattern = '^(?=a)(a|aa)+\1$'")})
+    for name, is_skipped in (("ab", False), ("a" * 90 + "b", True)):
+        write({"tensor-cache.json": cache_of([(name, [8], "float32")])})
+        assert found() == []
+        assert ("house" in skipped()["tensor-cache.json"]) == is_skipped
+
+
 def breaches(paths=".", **options):
     return [(each.pointer, each.message) for each in lint(paths, **options).findings]
 

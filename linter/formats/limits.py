@@ -8,6 +8,8 @@ MAX_ALIAS_GROWTH = 100
 MAX_SCHEMA_ERRORS = 50_000
 # Anything longer overflows a float, and takes quadratic time to convert.
 MAX_INTEGER_DIGITS = 300
+#: Only look-arounds and back-references backtrack. A string that needs more fails its pattern.
+MAX_BACKTRACKS = 20_000
 
 
 def too_large(message: str, offset: int = 0, help: str | None = None) -> Unreadable:

@@ -14,7 +14,7 @@ from qlint.loading.job import Job
 from qlint.loading.neighbours import FolderNeighbours
 from qlint.plugins.loading import imported
 from qlint.validation.dialect_schemas import DialectSchemas
-from qlint.validation.schemas import TOO_DEEP_FOR_SCHEMA
+from qlint.validation.schemas import KEY_TOO_LONG_FOR_SCHEMA, TOO_DEEP_FOR_SCHEMA
 
 
 class Manifest(NamedTuple):
@@ -69,7 +69,8 @@ def build(
         strict=config.strict,
         settings=config.rule_settings,
     )
-    can_be_built = document.parsed and violations[-1:] not in ([GAVE_UP], [TOO_DEEP_FOR_SCHEMA])
+    unvalidated = [GAVE_UP], [TOO_DEEP_FOR_SCHEMA], [KEY_TOO_LONG_FOR_SCHEMA]
+    can_be_built = document.parsed and violations[-1:] not in unvalidated
     builder = dialect.build if can_be_built else document.stand_in
     model = _model(dialect._replace(build=builder), context) if builder else None
     raised = [*document.faults, *violations]

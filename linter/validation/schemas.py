@@ -16,10 +16,11 @@ from qlint.formats.parsing import parse
 from qlint.sources.disk import Disk, read_local
 
 _SUFFIX = ".schema.json"
-#: The only problem of a file that was not validated at all, and so cannot have a model.
+#: Each is the only problem of a file that was not validated at all, and so cannot have a model.
 TOO_DEEP_FOR_SCHEMA = too_large(
     "values are nested too deeply for a schema that branches at every level"
 ).raised
+KEY_TOO_LONG_FOR_SCHEMA = too_large("a key is too long for a pattern that backtracks").raised
 
 # Keywords whose subschemas must all hold. Closing an object under `if` or `anyOf` would
 # change which branch applies.

@@ -9,8 +9,9 @@ from typing import Any
 from qlint.api.paths import Path
 from qlint.api.problems import Raised
 from qlint.errors import UsageError
-from qlint.formats.limits import GAVE_UP, MAX_SCHEMA_ERRORS
+from qlint.formats.limits import GAVE_UP, MAX_BACKTRACKS, MAX_SCHEMA_ERRORS
 from qlint.validation.schemas import (
+    KEY_TOO_LONG_FOR_SCHEMA,
     TOO_DEEP_FOR_SCHEMA,
     closed_copy,
     known_keys,
@@ -18,8 +19,6 @@ from qlint.validation.schemas import (
 )
 from qlint.validation.shortcut import Allowance, is_plainly_valid
 
-# Only look-arounds and back-references backtrack. A string that needs more fails its pattern.
-_MOST_BACKTRACKS = 20_000
 # One for the process, like the import that it stands against.
 _ALLOWANCE = Allowance()
 
@@ -29,13 +28,23 @@ class SchemaValidator:
         """A schema that `is_foreign` comes from a user, and is kept from hanging the run."""
         self.schema = dict(schema)
         self._is_foreign = is_foreign
-        self._safe_depth = None
+        self._safe_depth: int | None = None
+        self._keywords: dict[str, Any] = {}
+        self._limits_keys = False
         if is_foreign and schema:
-            from qlint.validation.cost import safe_depth
-
-            self._safe_depth = safe_depth(self.schema)
+            self._bound_cost()
         if is_foreign:  # its mistakes must show now
             self._native = self._compile(self.schema)
+
+    def _bound_cost(self) -> None:
+        from qlint.validation.cost import patterns_in, safe_depth
+        from qlint.validation.long_strings import TimedPattern, backtracks
+
+        self._safe_depth = safe_depth(self.schema)
+        for_strings, for_keys = patterns_in(self.schema)
+        if any(map(backtracks, for_strings)):
+            self._keywords["pattern"] = TimedPattern
+        self._limits_keys = any(map(backtracks, for_keys))
 
     @cached_property
     def _native(self) -> Any:
@@ -53,8 +62,9 @@ class SchemaValidator:
             return jsonschema_rs.validator_for(
                 schema,
                 mask="",
+                keywords=self._keywords,
                 retriever=load_local_reference,
-                pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=_MOST_BACKTRACKS),
+                pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS),
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise UsageError(f"the schema cannot be used: {str(error).splitlines()[0]}") from None
@@ -70,6 +80,8 @@ class SchemaValidator:
         """`spelling` also looks for unknown keys that are close to a known one."""
         if self._is_too_deep(data):
             return [TOO_DEEP_FOR_SCHEMA]
+        if self._has_too_long_a_key(data):
+            return [KEY_TOO_LONG_FOR_SCHEMA]
         if self._passes_without_native(data, spelling):
             return []
         instance = _with_stand_ins(data, strict=True) if strict_integers else data
@@ -121,6 +133,13 @@ class SchemaValidator:
         from qlint.validation.cost import is_deeper
 
         return is_deeper(data, self._safe_depth)
+
+    def _has_too_long_a_key(self, data: Any) -> bool:
+        if not self._limits_keys:
+            return False
+        from qlint.validation.long_strings import has_long_key
+
+        return has_long_key(data)
 
 
 def _with_stand_ins(value: Any, *, strict: bool) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import SEVERITIES, Problem, Raised
 from qlint.api.wording import did_you_mean, listing, plural, quote, shorten, show
+from qlint.rules.analysis.patterns import TOO_MANY_STEPS
 from qlint.validation.error_paths import ErrorPaths, failing_subschema
 from qlint.validation.schemas import known_keys
 from qlint.validation.spelling import is_slip
@@ -145,8 +146,8 @@ def _complaint(error: Any, subschema: dict[str, Any], value: Any) -> tuple[str, 
     # For a pattern or a combination of schemas, the author's title says it best.
     if isinstance(title := subschema.get("title"), str):
         return f"must be {title}" + ("" if isinstance(value, dict | list) else f", {actual}"), None
-    if keyword == "pattern" and "pattern" not in details:
-        return "takes too many steps to match against its pattern", None
+    if keyword == "pattern" and (pattern := details.get("pattern") or details.get("message")):
+        return f"must match {pattern}, {actual}", None
     if keyword == "pattern":
-        return f"must match {details['pattern']}, {actual}", None
+        return TOO_MANY_STEPS, None
     return f'does not satisfy the "{keyword}" condition of its schema', None

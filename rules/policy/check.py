@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from qlint.api import Context, Model, Orphan, Path, Problem, value_at
+from qlint.rules.analysis.patterns import TOO_MANY_STEPS
 from qlint.rules.analysis.subjects import Subject, files, tensors, whole_model
 
 
@@ -24,7 +25,7 @@ class Terms(NamedTuple):
 def check_policy(terms: Terms, dialect: str, model: Model, context: Context) -> Iterator[Problem]:
     unknown: dict[str, None] = {}
     for subject in _subjects(terms, dialect, model, context):
-        if not all(_matches(subject, condition) for condition in terms.where):
+        if not all(_matches(subject, condition, terms.id, context) for condition in terms.where):
             continue
         for field, complain in terms.require:
             if subject.values[field] is None:
@@ -52,9 +53,14 @@ def _subjects(terms: Terms, dialect: str, model: Model, context: Context) -> lis
     return [subject._replace(values={**subject.values, "dialect": dialect})]
 
 
-def _matches(subject: Subject, condition: Condition) -> bool:
+def _matches(subject: Subject, condition: Condition, policy: str, context: Context) -> bool:
     value = subject.values[condition.field]
-    return value is not None and not condition.complain(value)
+    if value is None:
+        return False
+    complaints = condition.complain(value)
+    if any(complaint == TOO_MANY_STEPS for _, complaint in complaints):
+        context.skip(policy, "A regular expression is too costly to run", f"{policy} checks")
+    return not complaints
 
 
 def _breach(

@@ -45,16 +45,17 @@ def quant_skip_list_mismatch(checkpoint: Checkpoint, context: Context) -> Iterat
     if not quantized:
         return
     scheme = schemes()[quantization.method]
+    config = context.neighbours.data(CONFIG_NAME, "config")
     try:
         selection = Selection(quantization.settings, scheme)
+        excluded = selection.excluded(quantized)
+        lacking = dict(selection.lacking(tensors, quantized, config))
     except UnknownLayout:
-        cause = "A pattern in the quantization config is invalid or too intricate"
+        cause = "A pattern in the quantization config is invalid or too costly to run"
         context.skip("skip-list", cause, "checks of the modules left out")
         return
-    if excluded := selection.excluded(quantized):
+    if excluded:
         yield _wrongly_listed(excluded, quantization)
-    config = context.neighbours.data(CONFIG_NAME, "config")
-    lacking = dict(selection.lacking(tensors, quantized, config))
     if lacking:
         yield _not_listed(lacking, quantization, scheme.skips)
 

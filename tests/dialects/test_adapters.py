@@ -221,10 +221,16 @@ def test_the_rank_that_would_fit_is_named():
     assert finding.help == "set it to 2"
 
 
-@pytest.mark.parametrize("pattern", ["(.*)*x", "(a|a)+x", ".*.*x", ".*a" * 9, "(.|.)" * 30 + "x"])
+@pytest.mark.parametrize("pattern", [r"(.*)*(.*)*\1\2[!#]", "(a{9999}){9999}"])
 def test_a_costly_pattern_is_skipped(pattern):
     assert check({"target_modules": pattern}) == []
     assert list(skipped()[FILE]) == ["adapter"]
+
+
+def test_an_intricate_pattern_that_runs_quickly_is_judged():
+    pattern = r"(?!.*vision)(?:\w+\.)*(?:\d+\.)+.*.*\.(%s)_proj"
+    assert check({"target_modules": pattern % "q|v"}) == []
+    assert skipped()[FILE] == []
 
 
 def test_other_tools_adapters_are_left_alone():

@@ -123,7 +123,7 @@ def test_an_index_without_its_shards_is_enough():
     assert found() == [f"E {RULE} {AT}/ignore"]
 
 
-@pytest.mark.parametrize("pattern", ["re:(.*)*x", "re:("])
+@pytest.mark.parametrize("pattern", [r"re:(.*)*(.*)*\1\2[!#]", "re:a{999999999}", "re:("])
 def test_a_pattern_that_cannot_be_used_is_a_stated_skip(pattern):
     assert check("ct", [UP], {"ignore": [pattern]}) == []
     assert skipped() == {MODEL: ["architecture", "skip-list"]}

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from qlint.api import Cause, Context, Path, plural
+from qlint.rules.analysis.patterns import Undecidable
 from qlint.rules.safetensors import ADAPTER_CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint
 from qlint.rules.safetensors.peft.adapter import (
@@ -12,7 +13,7 @@ from qlint.rules.safetensors.peft.adapter import (
     read_adapter,
     skip_adapter,
 )
-from qlint.rules.safetensors.peft.matching import BadPattern, Ranks, Targets, Undecidable
+from qlint.rules.safetensors.peft.matching import BadPattern, Ranks, Targets
 
 HEADS = ("lm_head", "embed_out")
 

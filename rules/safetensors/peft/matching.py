@@ -2,18 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from qlint.api import Path
-from qlint.rules.analysis.patterns import compile_modest
+from qlint.rules.analysis.patterns import Patterns, Undecidable
 from qlint.rules.safetensors.peft.adapter import Adapter
 
 _DEFAULT_RANK = 8
 _LONGEST_NAME = 300
-
-
-class Undecidable(Exception):
-    """A regular expression is too costly to run."""
 
 
 class BadPattern(Exception):
@@ -29,26 +24,19 @@ def endings(name: str) -> Iterator[str]:
     return (".".join(steps[start:]) for start in range(len(steps)))
 
 
-@lru_cache(maxsize=4096)
-def _compile(pattern: str, at: Path) -> re.Pattern[str]:
-    try:
-        compiled = compile_modest(pattern)
-    except re.error as error:
-        raise BadPattern(at, error.msg) from None
-    if compiled is None:
-        raise Undecidable
-    return compiled
-
-
-def _matches(pattern: str, name: str, at: Path) -> bool:
+def _matches(patterns: Patterns, pattern: str, name: str, at: Path) -> bool:
     if len(name) > _LONGEST_NAME:
         raise Undecidable
-    return _compile(pattern, at).fullmatch(name) is not None
+    try:
+        return patterns.matches(pattern, name, "fullmatch")
+    except re.error as error:
+        raise BadPattern(at, error.msg) from None
 
 
 class Targets:
     def __init__(self, adapter: Adapter) -> None:
         self._settings = adapter.settings
+        self._patterns = Patterns()
         self._listed = {
             key: set(adapter.names(key)) for key in ("target_modules", "exclude_modules")
         }
@@ -83,7 +71,7 @@ class Targets:
     def chooses(self, key: str, module: str) -> bool:
         value = self._settings.get(key)
         if isinstance(value, str):
-            return _matches(value, module, (key,))
+            return _matches(self._patterns, value, module, (key,))
         return not self._listed[key].isdisjoint(endings(module))
 
     def _is_in_layers(self, module: str) -> bool:
@@ -102,6 +90,7 @@ class Ranks:
         self._order = {key: position for position, key in enumerate(self._pattern)}
         # Some tools write a key for every module, so plain names are looked up and not matched.
         self._expressions = [key for key in self._pattern if not re.fullmatch(r"[\w.]+", key)]
+        self._patterns = Patterns()
 
     def possible(self) -> set[int]:
         return {self._default, *self._pattern.values()}
@@ -112,7 +101,8 @@ class Ranks:
         keys = [tail for tail in tails if tail in self._pattern]
         for key in self._expressions:
             candidates = [module] if key.startswith("^") else tails
-            if any(_matches(key, tail, ("rank_pattern", key)) for tail in candidates):
+            at = ("rank_pattern", key)
+            if any(_matches(self._patterns, key, tail, at) for tail in candidates):
                 keys.append(key)
                 break
         if not keys:

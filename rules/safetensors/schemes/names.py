@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Generic, TypeVar
 
 from qlint.rules.analysis.name_runs import runs_of
-from qlint.rules.analysis.patterns import compile_modest
+from qlint.rules.analysis.patterns import Patterns, Undecidable
 from qlint.rules.safetensors.schemes.modules import UnknownLayout
 from qlint.rules.safetensors.schemes.table import module_names
 
@@ -59,39 +59,44 @@ def aliases(name: str) -> list[str]:
     return list(dict.fromkeys([*forms, *moved]))
 
 
-def regex(pattern: str) -> Test:
-    """A test of a name's start. Raises UnknownLayout if it is invalid or could take long."""
+def regex(pattern: str, patterns: Patterns) -> Test:
+    """A test of a name's start. Both raise UnknownLayout if it is invalid or takes too long."""
     try:
-        compiled = compile_modest(re.sub(r"(?:\.\*)+", ".*", pattern))
-    except re.error:
+        patterns.add(pattern)
+    except (re.error, Undecidable):
         raise UnknownLayout from None
-    if compiled is None:
-        raise UnknownLayout
-    return compiled.match
+
+    def test(name: str) -> bool:
+        try:
+            return patterns.matches(pattern, name)
+        except Undecidable:
+            raise UnknownLayout from None
+
+    return test
 
 
-def _exact(entry: str) -> Test:
+def _exact(entry: str, patterns: Patterns) -> Test:
     """A whole name, or a regular expression after `re:`."""
-    return regex(entry.removeprefix("re:")) if entry.startswith("re:") else entry.__eq__
+    return regex(entry.removeprefix("re:"), patterns) if entry.startswith("re:") else entry.__eq__
 
 
-def _transformers(entry: str) -> Test:
+def _transformers(entry: str, patterns: Patterns) -> Test:
     """The end of a name, or a regular expression from its start up to a dot."""
     if _PLAIN.fullmatch(entry):
         start, end = entry.removesuffix(".") + ".", "." + entry.removeprefix(".")
         return lambda name: f"{name}.".startswith(start) or f".{name}".endswith(end)
     if entry.startswith("re:"):
-        return _exact(entry)
+        return _exact(entry, patterns)
     if entry.startswith("*"):  # no regular expression, and meant for another loader
-        return _glob(entry)
-    return regex(rf"(?:{entry})(?:(?<=\.)|(?=\.|$))")
+        return _glob(entry, patterns)
+    return regex(rf"(?:{entry})(?:(?<=\.)|(?=\.|$))", patterns)
 
 
-def _glob(entry: str) -> Test:
+def _glob(entry: str, patterns: Patterns) -> Test:
     return lambda name: fnmatchcase(name, entry)
 
 
-def _anywhere(entry: str) -> Test:
+def _anywhere(entry: str, patterns: Patterns) -> Test:
     """Part of a name, as older loaders take a plain entry."""
     return lambda name: entry in name
 

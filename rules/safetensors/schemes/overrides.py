@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from qlint.api import Path, value_at
+from qlint.rules.analysis.patterns import Patterns
 from qlint.rules.safetensors.schemes.modules import Settings
 from qlint.rules.safetensors.schemes.names import GRAMMARS, NameList, Test, regex
 
@@ -25,21 +26,24 @@ def members(settings: Settings, key: str) -> Settings:
 
 def _dynamic(settings: Settings) -> Entries:
     """GPTQModel's regular expressions, of which those after `-:` leave modules out."""
+    patterns = Patterns()
     for key, own in members(settings, "dynamic").items():
         changes = None if key.startswith("-:") else own if isinstance(own, dict) else {}
-        test = regex(key[2:] if key.startswith(("-:", "+:")) else key)
+        test = regex(key[2:] if key.startswith(("-:", "+:")) else key, patterns)
         yield key, test, Override(("dynamic", key), changes)
 
 
 def _extra_config(settings: Settings) -> Entries:
     """auto-round's names and regular expressions, where 16 bits or more leave a module out."""
     entries = members(settings, "extra_config")
-    patterns = dict.fromkeys(key for key in entries if re.search(r"\.\*|[\^$|()\[\]?+]", key))
-    for key in (*(key for key in entries if key not in patterns), *patterns):
+    patterns = Patterns()
+    expressions = dict.fromkeys(key for key in entries if re.search(r"\.\*|[\^$|()\[\]?+]", key))
+    for key in (*(key for key in entries if key not in expressions), *expressions):
         if isinstance(own := entries[key], dict):
             bits = own.get("bits")
             changes = None if type(bits) is int and bits >= 16 else own
-            test = regex(f".*(?:{key.removeprefix('.*')})") if key in patterns else _within(key)
+            anywhere = f".*(?:{key.removeprefix('.*')})"
+            test = regex(anywhere, patterns) if key in expressions else _within(key)
             yield key, test, Override(("extra_config", key), changes)
 
 
@@ -57,8 +61,9 @@ def _modules(settings: Settings) -> Entries:
 def _targets(settings: Settings) -> Entries:
     """The targets of compressed-tensors that are names, then the regular expressions."""
     targets = _groups_by_target(settings)
+    patterns = Patterns()
     for target in sorted(targets.keys() - _CLASSES, key=lambda each: ("re:" in each, each)):
-        yield target, GRAMMARS["exact"](target), targets[target]
+        yield target, GRAMMARS["exact"](target, patterns), targets[target]
 
 
 def _classes(settings: Settings) -> Entries:

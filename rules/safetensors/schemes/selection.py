@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from qlint.api import Path, Severity, Tensor, value_at
+from qlint.rules.analysis.patterns import Patterns
 from qlint.rules.safetensors.schemes.modules import Settings
 from qlint.rules.safetensors.schemes.names import (
     GRAMMARS,
@@ -23,7 +24,7 @@ _TOWERS = ("vision", "visual", "audio")
 
 
 class Selection:
-    """Raises UnknownLayout for a regular expression that cannot be used."""
+    """Each method raises UnknownLayout for a regular expression that cannot be used."""
 
     def __init__(self, settings: Settings, scheme: Scheme) -> None:
         self._settings = settings
@@ -31,9 +32,10 @@ class Selection:
         skips = scheme.skips
         entries = [each for key in skips.keys for each in _entries(settings, key)]
         grammar = GRAMMARS[skips.grammar]
-        self._listed = NameList((text, grammar(text), at) for text, at in entries)
+        patterns = Patterns()
+        self._listed = NameList((text, grammar(text, patterns), at) for text, at in entries)
         self._listed_loosely = NameList(
-            (part, GRAMMARS["anywhere"](part), at)
+            (part, GRAMMARS["anywhere"](part, patterns), at)
             for text, at in entries
             if (part := _from_layers(text) if skips.grammar == "exact" else text)
         )
