@@ -8,6 +8,7 @@ from qlint.api import (
     Former,
     Problem,
     Related,
+    Severity,
     Stage,
     dims,
     listing,
@@ -27,7 +28,7 @@ from qlint.rules.safetensors.quantization import (
     Quantization,
     read_quantization,
 )
-from qlint.rules.safetensors.schemes.stored import Stored, parse_json
+from qlint.rules.safetensors.schemes.stored import Stored
 from qlint.rules.safetensors.schemes.table import schemes
 
 SETTINGS_FILES = r"hf_quant_config\.json"
@@ -62,13 +63,18 @@ def quant_setting_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator
     tensors = context.derive(describe, checkpoint)
     for correction in context.derive(survey, tensors).corrections:
         *parent, key = correction.at
-        written = value_at(quantization.settings, correction.at)
-        says = "not set" if written is None else _spelled(written)
+        holder = value_at(quantization.settings, tuple(parent))
+        if isinstance(holder, dict) and key in holder:
+            at, says = quantization.place(correction.at), f"{key} is {_spelled(holder[key])}"
+        else:
+            # Another object or file may well have the key, so this says where it is absent.
+            at = quantization.place(tuple(parent))
+            says = f"{quote(str(at[-1])) if at else quantization.file} has no {key}"
         example = correction.weights[correction.mended[0]].main
         weights, rival = plural(len(correction.mended), "packed weight"), correction.rival
         yield Problem(
-            quantization.place(tuple(parent) if written is None else correction.at),
-            f"{key} is {says}, but the tensors of {weights} fit {_spelled(correction.value)}",
+            at,
+            f"{says}, but the tensors of {weights} fit {_spelled(correction.value)}",
             help=f"{rival[0]} {_spelled(rival[1])} would fit them too" if rival else None,
             related=(
                 Related(
@@ -80,7 +86,7 @@ def quant_setting_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator
             severity=correction.severity,
             file=quantization.file,
             subject=".".join(map(str, correction.at)),
-            group=(key, says, _spelled(correction.value)),
+            group=(key, _spelled(value_at(holder, (key,))), _spelled(correction.value)),
             covers=(Cause.setting(str(key)), *([Cause.SHAPES] if rival else [])),
             formerly=tuple(_entries_for_each(correction.faulty, checkpoint, context)),
         )
@@ -112,12 +118,16 @@ def nothing_is_packed(checkpoint: Checkpoint, context: Context) -> Iterator[Prob
     if not quantization or not quantization.at or not _promises_weights(quantization):
         return
     scheme = schemes().get(quantization.method)
-    marks = tuple(scheme.marks) if scheme else ()
-    if not marks or any(tensor.name.endswith(marks) for tensor in checkpoint.tensors):
+    if scheme is None or not scheme.marks:
         return
+    marks = tuple(scheme.marks)
+    if any(tensor.name.endswith(marks) for tensor in checkpoint.tensors):
+        return
+    model_type = value_at(context.neighbours.data(CONFIG_NAME, "config"), ("model_type",))
+    severity: Severity = "warning" if model_type in scheme.plain_types else "error"
     says, first = f"{quantization.method} quantization", checkpoint.tensors[0]
     difference = Difference(says, "no tensors packed that way", first.at, quantization.at)
-    for problem in disagreement(CONFIG_NAME, [difference], "error"):
+    for problem in disagreement(CONFIG_NAME, [difference], severity):
         yield problem._replace(
             help=f"if the weights were dequantized or merged, remove {quantization.at[-1]}",
             covers=(Cause.setting("quantization_config"),),
@@ -183,16 +193,24 @@ def quant_metadata_missing(checkpoint: Checkpoint, context: Context) -> Iterator
     quantization = quantization_of(checkpoint, context)
     if quantization is None or quantization.method != "torchao":
         return
-    (suffix,) = schemes()["torchao"].values
-    packed = [tensor for tensor in checkpoint.tensors if tensor.name.endswith(suffix)]
+    from qlint.rules.safetensors.schemes.renames import Renames
+    from qlint.rules.safetensors.schemes.torchao import VALUES, described_weights, key_of
+
+    packed = [tensor for tensor in checkpoint.tensors if tensor.name.endswith(VALUES)]
     stored = Stored(context.derive(describe, checkpoint), context)
     metadata = stored.metadata() if packed else None
     if metadata is None:
         return
-    listed = parse_json(metadata.get("tensor_names"))
-    names = set(map(str, listed)) & metadata.keys() if isinstance(listed, list) else set()
-    lost = [each for each in packed if f"{each.name.removesuffix(suffix)}.weight" not in names]
-    if lost:
+    described, renames = described_weights(metadata), Renames(stored.config())
+    lost = [
+        tensor
+        for tensor in packed
+        if key_of(tensor.name.removesuffix(VALUES), described, renames) not in described
+    ]
+    if lost and not renames.are_known and len(described) >= len(packed):
+        cause = "torchao's metadata has other names than the tensors"
+        context.skip("quantization", cause, "packed weight checks")
+    elif lost:
         examples = listing([quote(each.name) for each in lost[:1]], total=len(lost))
         yield Problem(
             lost[0].name_at,

@@ -23,7 +23,8 @@ def quant_skip_list_mismatch(checkpoint: Checkpoint, context: Context) -> Iterat
     A loader builds each layer from the settings and not from the tensors, so it fills such a layer
     with noise. The lists are `ignore`, `modules_to_not_convert`, `llm_int8_skip_modules` and
     `exclude_modules`, and the entries for single modules in `dynamic`, `extra_config` and MLX's
-    settings. Where some loaders cope with an omitted module, it gives a warning.
+    settings. Where some loaders cope with an omitted module, it gives a warning. bitsandbytes may
+    leave all experts plain, and its entries must match the names in transformers' memory.
 
     Example config.json:
         {"quantization_config": {"quant_method": "awq",
@@ -47,15 +48,19 @@ def quant_skip_list_mismatch(checkpoint: Checkpoint, context: Context) -> Iterat
     scheme = schemes()[quantization.method]
     config = context.neighbours.data(CONFIG_NAME, "config")
     try:
-        selection = Selection(quantization.settings, scheme)
+        selection = Selection(quantization.settings, scheme, config)
         excluded = selection.excluded(quantized)
-        lacking = dict(selection.lacking(tensors, quantized, config))
+        doubtful = selection.doubtful(excluded.values(), tensors)
+        lacking = dict(selection.lacking(tensors, quantized))
     except UnknownLayout:
         cause = "A pattern in the quantization config is invalid or too costly to run"
         context.skip("skip-list", cause, "checks of the modules left out")
         return
-    if excluded:
-        yield _wrongly_listed(excluded, quantization)
+    if doubtful:
+        cause = "The loader's names for the modules are unknown"
+        context.skip("skip-list", cause, "checks of the modules left out")
+    if surely := {module: at for module, at in excluded.items() if at not in doubtful}:
+        yield _wrongly_listed(surely, quantization)
     if lacking:
         yield _not_listed(lacking, quantization, scheme.skips)
 

@@ -103,6 +103,41 @@ def test_healthy_adapters(settings, shapes):
     assert check(settings, shapes) == []
 
 
+DEEP = [f"model.layers.{n}.attn.q_proj" for n in range(8)]
+WITHOUT_ONE = {
+    name: shape for module in DEEP if module != DEEP[3] for name, shape in pair(module).items()
+}
+
+
+@pytest.mark.parametrize(
+    ("settings", "shapes"),
+    [
+        ({"layers_to_transform": [0, 1, 2, 4, 5, 6, 7]}, {}),
+        ({"exclude_modules": [DEEP[3]]}, {}),
+        ({"target_modules": r".*\.[^3]\.attn\.q_proj"}, {}),
+        ({"modules_to_save": [DEEP[3]]}, {f"{DEEP[3]}.weight": [6, 8]}),
+        ({"rank_pattern": {DEEP[3]: 1}}, pair(DEEP[3], 1)),
+    ],
+)
+def test_settings_may_set_one_layer_apart(settings, shapes):
+    assert check({"target_modules": ["q_proj"], **settings}, WITHOUT_ONE | shapes) == []
+
+
+@pytest.mark.parametrize("layers", [None, list(range(8))])
+def test_a_chosen_layer_that_is_absent(layers):
+    assert check({"target_modules": ["q_proj"], "layers_to_transform": layers}, WITHOUT_ONE) == [
+        f"W layer-tensor-missing {FILE}#/{PREFIX}{DEEP[2]}.lora_A.weight"
+    ]
+
+
+def test_a_rank_that_all_layers_have_explains_no_odd_shape():
+    settings = {"target_modules": ["q_proj"], "rank_pattern": {"q_proj": 2}}
+    odd = f"{DEEP[3]}.lora_A.weight"
+    assert check(settings, WITHOUT_ONE | pair(DEEP[3]) | {odd: [2, 9]}) == [
+        f"W layer-outlier {FILE}#/{PREFIX}{odd}/shape/1"
+    ]
+
+
 @pytest.mark.parametrize(
     ("settings", "shapes", "expected"),
     [

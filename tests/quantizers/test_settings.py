@@ -78,7 +78,43 @@ def test_the_finding_names_the_value_and_hides_no_other_fault():
 def test_a_setting_that_is_left_to_its_default():
     write_model(tensors_of(models.awq), {"quant_method": "awq"})
     assert found() == [f"E quant-setting-mismatch {AT}"]
-    assert messages() == ["group_size is not set, but the tensors of 6 packed weights fit 32"]
+    assert messages() == [
+        '"quantization_config" has no group_size, but the tensors of 6 packed weights fit 32'
+    ]
+
+
+def test_a_setting_that_is_null_is_not_called_absent():
+    write_model(tensors_of(models.bnb), SCHEMES["bnb"][1] | {"bnb_4bit_quant_type": None})
+    assert messages() == [
+        'bnb_4bit_quant_type is null, but the tensors of 6 packed weights fit "nf4"'
+    ]
+
+
+@pytest.mark.parametrize("key", ["version", "format", "checkpoint_format"])
+def test_a_setting_is_blamed_under_the_key_that_it_has(key):
+    write_model(tensors_of(models.awq), SCHEMES["awq"][1] | {key: "gemv"})
+    assert found() == [f"E quant-setting-mismatch {AT}/{key}"]
+
+
+def modelopt_in_groups_of(size):
+    return SCHEMES["modelopt"][1] | {"config_groups": {"a": {"weights": {"group_size": size}}}}
+
+
+def test_modelopt_has_its_group_size_in_a_group():
+    write_model(tensors_of(models.nvfp4), modelopt_in_groups_of(16))
+    assert found() == []
+    write_model(tensors_of(models.nvfp4), modelopt_in_groups_of(32))
+    assert found() == [f"E quant-setting-mismatch {AT}{WEIGHTS}/group_size"]
+
+
+@pytest.mark.parametrize("settings", [modelopt_in_groups_of(16), SCHEMES["modelopt"][1]])
+def test_nvfp4_with_half_of_its_scales_is_no_fault_of_the_settings(settings):
+    def halved(n, k):
+        return models.nvfp4(n, k) | {".weight_scale": ("F8_E4M3", [n, k // 32])}
+
+    write_model(tensors_of(halved), settings)
+    first = next(iter(MODULES))
+    assert found() == [f"E quant-shape-mismatch {MODEL}#/{first}.weight_scale/shape/1"]
 
 
 def test_only_weight_shape_shows_the_bits_of_a_scale_for_each_row():

@@ -127,3 +127,46 @@ def test_an_index_without_its_shards_is_enough():
 def test_a_pattern_that_cannot_be_used_is_a_stated_skip(pattern):
     assert check("ct", [UP], {"ignore": [pattern]}) == []
     assert skipped() == {MODEL: ["architecture", "skip-list"]}
+
+
+def test_bitsandbytes_leaves_all_experts_plain_or_none():
+    experts = [f"model.layers.0.mlp.experts.{number}.up_proj" for number in (0, 1)]
+    assert check("bnb", experts, {}) == []
+    assert check("awq", experts, {}) == [f"E {RULE} {AT}"]
+    assert check("bnb", ["model.layers.0.mlp.shared_experts.up_proj"], {}) == [f"E {RULE} {AT}"]
+    mixed = {experts[0]: models.bnb, experts[1]: models.plain}
+    write_model(tensors_of(models.bnb, mixed), SCHEMES["bnb"][1])
+    assert found() == [f"E {RULE} {AT}"]
+
+
+@pytest.mark.parametrize(
+    ("plain", "changes", "expected"),
+    [
+        (2, {}, []),
+        (1, {}, [f"E {RULE} {AT}"]),
+        (2, {"llm_int8_skip_modules": ["lm_head"]}, [f"E {RULE} {AT}/llm_int8_skip_modules"]),
+    ],
+)
+def test_without_a_list_bitsandbytes_leaves_the_last_module_plain(plain, changes, expected):
+    layouts = {f"outputs.{n}": models.plain if n == plain else models.bnb for n in range(3)}
+    write_model(tensors_of(models.bnb, layouts), SCHEMES["bnb"][1] | changes)
+    assert found() == expected
+
+
+def deep(layout, odd):
+    layouts = {f"blocks.{n}.up_proj": odd if n == 3 else layout for n in range(8)}
+    return tensors_of(layout, layouts)
+
+
+def test_an_inner_layer_that_the_settings_set_apart_is_no_outlier():
+    settings = SCHEMES["bnb"][1] | {"llm_int8_skip_modules": ["blocks.3"]}
+    write_model(deep(models.bnb, models.plain), settings)
+    assert found() == []
+    settings = SCHEMES["gptq"][1] | {"dynamic": {"blocks.3": {"bits": 8}}}
+    write_model(deep(models.gptq, lambda n, k: models.gptq(n, k, bits=8)), settings)
+    assert found() == []
+
+
+def test_an_inner_layer_of_another_size_still_is():
+    write_model(deep(models.fp8, lambda n, k: models.fp8(32, k)), SCHEMES["fp8"][1])
+    assert found() == [f"W layer-outlier {MODEL}#/blocks.3.up_proj.weight/shape/0"]

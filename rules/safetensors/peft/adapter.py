@@ -69,6 +69,12 @@ def read_adapter(checkpoint: Checkpoint, context: Context) -> Adapter | None:
     return Adapter(settings, list(modules.values()), others, labelled)
 
 
+def module_of(tensor: str) -> str | None:
+    """The module that a tensor adapts. None for a whole weight."""
+    found = re.search(_PARAMETER, tensor)
+    return tensor[: found.start()].removeprefix(PEFT_PREFIX) if found else None
+
+
 def _read_settings(context: Context) -> dict[str, Any]:
     settings = context.neighbours.data(ADAPTER_CONFIG_NAME, "adapter")
     if settings is None:

@@ -39,15 +39,15 @@ def find_corrections(
     faulty = {index for index, each in enumerate(laid_out) if is_faulty(each.weight)}
     if not faulty:
         return
-    governed: dict[Path, list[int]] = defaultdict(list)
+    governed: dict[tuple[str, Path], list[int]] = defaultdict(list)
     for index, each in enumerate(laid_out):
         for key in scheme.choices if each.quantized.places else ():
-            governed[_place_of(key, each.quantized, settings)].append(index)
+            governed[key, _place_of(key, each.quantized, settings, scheme)].append(index)
     candidates: dict[tuple[int, ...], list[Correction]] = defaultdict(list)
-    for at, indices in governed.items():
+    for (key, at), indices in governed.items():
         if not faulty.isdisjoint(indices):
             members = {index: laid_out[index] for index in indices}
-            trials = (_try(at, value, members, scheme) for value in scheme.choices[str(at[-1])])
+            trials = (_try(at, value, members, scheme) for value in scheme.choices[key])
             if found := next(filter(None, trials), None):
                 candidates[tuple(found.mended)].append(found)
     explained: set[int] = set()
@@ -61,9 +61,12 @@ def is_faulty(weight: PackedWeight) -> bool:
     return bool(weight.absent or weight.first_misfit())
 
 
-def _place_of(key: str, quantized: Quantized, settings: Settings) -> Path:
-    places = [(*place, key) for place in quantized.places]
-    return next((at for at in places if value_at(settings, at) is not None), places[-1])
+def _place_of(key: str, quantized: Quantized, settings: Settings, scheme: Scheme) -> Path:
+    """Where the setting is written, or else where it would be."""
+    spellings = scheme.spellings.get(key, [key])
+    places = [(*place, spelling) for spelling in spellings for place in quantized.places]
+    written = (at for at in places if value_at(settings, at) is not None)
+    return next(written, (*quantized.places[-1], key))
 
 
 def _try(at: Path, value: Any, members: dict[int, LaidOut], scheme: Scheme) -> Correction | None:

@@ -21,7 +21,7 @@ from qlint.rules.safetensors.schemes.modules import (
     widened,
 )
 from qlint.rules.safetensors.schemes.names import role_of
-from qlint.rules.safetensors.schemes.overrides import Groups, Override, members
+from qlint.rules.safetensors.schemes.overrides import Groups, members, only_group
 from qlint.rules.safetensors.schemes.stored import Stored
 
 _FP4_GROUPS = {"nvfp4-pack-quantized": 16, "mxfp4-pack-quantized": 32}
@@ -31,7 +31,7 @@ _UNPACKED_FORMATS = ("float-quantized", "int-quantized", "naive-quantized", "mxf
 def compressed_tensors(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     if (value_at(settings, ("sparsity_config", "format")) or "dense") != "dense":
         raise UnknownLayout
-    groups, fallback = Groups(settings), _only_group(settings)
+    groups, fallback = Groups(settings), only_group(settings)
     inputs_of: dict[tuple[str, Shape], int | None] = {}
     layouts: dict[tuple[Path, int | None], partial[PackedWeight]] = {}
     anchors = (".weight_packed", ".weight_scale")
@@ -48,15 +48,6 @@ def compressed_tensors(stored: Stored, settings: Settings) -> Iterator[Quantized
             activations = members(group, "input_activations")
             layouts[at, inputs] = partial(_weight, layout, activations, inputs)
         yield Quantized(module, members(group, "weights"), layouts[at, inputs], [(*at, "weights")])
-
-
-def _only_group(settings: Settings) -> Override:
-    """For a module that no target is known to match, such as one of a model's own classes."""
-    groups = members(settings, "config_groups")
-    if len(groups) != 1:
-        return Override((), None)
-    (name,) = groups
-    return Override(("config_groups", name), members(groups, name))
 
 
 def _recorded_inputs(module: Module, stored: Stored) -> int | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from qlint.api import Path, value_at
 from qlint.rules.analysis.packing import PackedWeight
 from qlint.rules.safetensors.schemes.modules import (
     Module,
@@ -15,7 +16,7 @@ from qlint.rules.safetensors.schemes.modules import (
     one_per_block,
     widened,
 )
-from qlint.rules.safetensors.schemes.overrides import members
+from qlint.rules.safetensors.schemes.overrides import members, only_group
 from qlint.rules.safetensors.schemes.stored import Stored
 from qlint.rules.safetensors.schemes.table import module_names
 
@@ -98,13 +99,19 @@ def _mxfp4_weight(module: Module, settings: Settings) -> PackedWeight:
 
 def modelopt(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     layers = members(settings, "quantized_layers")
+    # config.json has the group size among the settings of a group, as compressed-tensors does.
+    at, group = only_group(settings)
+    shared = settings
+    places: list[Path] = [()]
+    if size := value_at(group, ("weights", "group_size")):
+        shared, places = settings | {"group_size": size}, [(*at, "weights"), ()]
     anchors = (".weight_scale", ".weight_scale_2")
     for module in find_modules(stored, *anchors, or_weight_of=["U8", "F8_E4M3"]):
         # A mixed model has an entry for each module, or one for all the experts of a layer.
         names = (module.prefix, module.prefix.partition(".experts.")[0] + ".experts")
         name = next((each for each in names if isinstance(layers.get(each), dict)), None)
         if name is None:
-            yield Quantized(module, settings, _modelopt_weight)
+            yield Quantized(module, shared, _modelopt_weight, places)
         else:
             yield Quantized(module, layers[name], _modelopt_weight, [("quantized_layers", name)])
 

@@ -18,6 +18,7 @@ from qlint.rules.safetensors.schemes.modules import (
 )
 from qlint.rules.safetensors.schemes.overrides import read_overrides
 from qlint.rules.safetensors.schemes.stored import Stored
+from qlint.rules.safetensors.schemes.table import schemes
 
 _TRIPLE = (".qweight", ".qzeros", ".scales")
 
@@ -96,7 +97,7 @@ def _gptq_weight(required: tuple[str, ...], module: Module, settings: Settings) 
 
 
 def _awq_weight(module: Module, settings: Settings) -> PackedWeight:
-    spellings = (settings.get(key) for key in ("checkpoint_format", "version", "format"))
+    spellings = (settings.get(key) for key in schemes()["awq"].spellings["version"])
     version = str(next(filter(None, spellings), "gemm")).lower()
     if version not in ("gemm", "gemv"):
         raise UnknownLayout

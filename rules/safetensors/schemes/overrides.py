@@ -102,6 +102,15 @@ def read_overrides(kind: str | None, settings: Settings) -> NameList[Override]:
     return NameList(_READERS[kind](settings) if kind else ())
 
 
+def only_group(settings: Settings) -> Override:
+    """For a module that no target is known to match, such as one of a model's own classes."""
+    groups = members(settings, "config_groups")
+    if len(groups) != 1:
+        return Override((), None)
+    (name,) = groups
+    return Override(("config_groups", name), members(groups, name))
+
+
 class Groups:
     """The `config_groups` of compressed-tensors. A name counts for more than a class."""
 

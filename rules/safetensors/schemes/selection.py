@@ -1,6 +1,6 @@
 """Which modules a quantizer's settings choose, held against those that are quantized."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from qlint.api import Path, Severity, Tensor, value_at
@@ -15,6 +15,7 @@ from qlint.rules.safetensors.schemes.names import (
     stacks_of,
 )
 from qlint.rules.safetensors.schemes.overrides import Groups, read_overrides
+from qlint.rules.safetensors.schemes.renames import Renames
 from qlint.rules.safetensors.schemes.survey import layer_count
 from qlint.rules.safetensors.schemes.table import Scheme, module_names
 
@@ -26,10 +27,12 @@ _TOWERS = ("vision", "visual", "audio")
 class Selection:
     """Each method raises UnknownLayout for a regular expression that cannot be used."""
 
-    def __init__(self, settings: Settings, scheme: Scheme) -> None:
+    def __init__(self, settings: Settings, scheme: Scheme, config: Any) -> None:
+        self._config = config
         self._settings = settings
         self._scheme = scheme
         skips = scheme.skips
+        self._renames = Renames(config if skips.in_memory else None)
         entries = [each for key in skips.keys for each in _entries(settings, key)]
         grammar = GRAMMARS[skips.grammar]
         patterns = Patterns()
@@ -53,10 +56,18 @@ class Selection:
         override = self._overrides.find(module)
         if override and override.settings is None:
             return override.at
-        return self._listed.find(module)
+        # An entry that misses the name in memory has no effect, on saving or on loading.
+        places = [self._listed.find(name) for name in self._renames.names_of(module)]
+        return places[-1] if all(places) else None
+
+    def doubtful(self, entries: Iterable[Path], tensors: Mapping[str, Tensor]) -> set[Path]:
+        """The entries that left nothing plain, where the names in memory are unknown."""
+        if self._renames.are_known:
+            return set()
+        return set(entries).difference(map(self._listed.find, self._plain_modules(tensors)))
 
     def lacking(
-        self, tensors: Mapping[str, Tensor], quantized: Sequence[str], config: Any
+        self, tensors: Mapping[str, Tensor], quantized: Sequence[str]
     ) -> Iterator[tuple[str, Severity]]:
         """The plain modules that a loader will take for quantized ones."""
         skips = self._scheme.skips
@@ -65,24 +76,34 @@ class Selection:
         plain = list(self._plain_modules(tensors))
         roles = _roles_of_peers(quantized, plain)
         stacks = stacks_of(quantized)
-        layers = layer_count(config)
+        layers = layer_count(self._config)
         for module in plain:
             layer = layer_of(module)
-            is_linear = last_name(module) in module_names().linear and not skips.by_peers
+            by_peers = skips.by_peers or (skips.plain_experts and ".experts." in module)
+            is_linear = last_name(module) in module_names().linear and not by_peers
             severity: Severity | None = None
             if skips.overrides == "modules":
                 severity = "warning" if isinstance(self._settings.get(module), dict) else None
             elif layer and layer[0] in stacks:
                 # Layers for multi-token prediction follow the counted ones, and are not loaded.
                 is_loaded = layers is None or layer[1] < layers
-                if is_loaded and (is_linear or role_of(module) in roles):
+                is_expected = is_linear or role_of(module) in roles
+                if is_loaded and is_expected and not self._may_be_last(module, tensors):
                     severity = skips.lacking
             elif skips.has_targets and last_name(module) == _HEAD:
-                severity = "error" if _is_untied(config) else None
+                severity = "error" if _is_untied(self._config) else None
             elif skips.has_targets and is_linear and any(word in module for word in _TOWERS):
                 severity = "warning"  # a loader may leave the whole tower out
             if severity and self._is_surely_chosen(module):
                 yield module, severity
+
+    def unlike_their_peers(
+        self, tensors: Mapping[str, Tensor], quantized: Sequence[str]
+    ) -> set[str]:
+        """The modules with settings of their own, and the plain ones among quantized ones."""
+        roles = set(map(role_of, quantized))
+        plain = {module for module in self._plain_modules(tensors) if role_of(module) in roles}
+        return plain | {module for module in quantized if self._overrides.find_alias(module)}
 
     def _plain_modules(self, tensors: Mapping[str, Tensor]) -> Iterator[str]:
         suffixes = (*self._scheme.values, *self._scheme.parts)
@@ -94,10 +115,21 @@ class Selection:
             if is_matrix and not any(module + suffix in tensors for suffix in suffixes):
                 yield module
 
+    def _may_be_last(self, module: str, tensors: Mapping[str, Tensor]) -> bool:
+        """Without a list, transformers leaves out a model's last module, which may end a list."""
+        skips = self._scheme.skips
+        if not skips.in_memory or self._listed:
+            return False
+        layer = layer_of(module)
+        if layer is None or module != f"{layer[0]}{layer[1]}":
+            return False
+        return f"{layer[0]}{layer[1] + 1}.weight" not in tensors
+
     def _is_surely_chosen(self, module: str) -> bool:
         """False if the module is left out under any loader's name for it, or way of matching."""
-        if self._listed_loosely.find_alias(module) or self._listed.find_alias(module):
-            return False
+        for name in self._renames.names_of(module):
+            if self._listed_loosely.find_alias(name) or self._listed.find_alias(name):
+                return False
         override = self._overrides.find_alias(module)
         if override:
             return override.settings is not None

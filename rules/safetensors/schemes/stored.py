@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qlint.api import Context, Tensor, value_at
+from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.container import LENGTH_BYTES
 
 _INTEGER_BYTES = {"I32": 4, "I64": 8}
@@ -16,6 +17,9 @@ class Stored:
         #: A tensor has a shape only if the header of its file was read.
         self.tensors = tensors
         self._context = context
+
+    def config(self) -> Any:
+        return self._context.neighbours.data(CONFIG_NAME, "config")
 
     def integers(self, tensor: Tensor) -> list[int] | None:
         """The values of a short vector. None if they are not at hand."""

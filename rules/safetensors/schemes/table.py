@@ -16,6 +16,8 @@ class Skips(NamedTuple):
     has_targets: bool = False
     lacking: Severity | None = None
     by_peers: bool = False
+    plain_experts: bool = False
+    in_memory: bool = False
     unless: str = ""
 
 
@@ -31,7 +33,9 @@ class Scheme(NamedTuple):
     parts: Sequence[str] = ()
     attention: Sequence[str] = ()
     marks: Sequence[str] = ()
+    plain_types: Sequence[str] = ()
     choices: Mapping[str, Sequence[Any]] = {}
+    spellings: Mapping[str, Sequence[str]] = {}
     inferred: Sequence[str] = ()
 
 

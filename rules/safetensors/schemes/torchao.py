@@ -1,6 +1,7 @@
 """The layouts of torchao, which a header's metadata describes weight by weight."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
+from typing import Any
 
 from qlint.api import value_at
 from qlint.rules.analysis.packing import PackedWeight
@@ -12,6 +13,7 @@ from qlint.rules.safetensors.schemes.modules import (
     find_modules,
     one_per_block,
 )
+from qlint.rules.safetensors.schemes.renames import Renames
 from qlint.rules.safetensors.schemes.stored import Stored, parse_json
 from qlint.rules.safetensors.schemes.table import schemes
 
@@ -21,10 +23,23 @@ _UNPACKED = ("Float8Tensor", "Int8Tensor", "IntxUnpackedToInt8Tensor")
 
 
 def torchao(stored: Stored, settings: Settings) -> Iterator[Quantized]:
-    metadata = stored.metadata() or {}
+    metadata, renames = stored.metadata() or {}, Renames(stored.config())
     for module in find_modules(stored, VALUES, *schemes()["torchao"].parts):
-        entry = parse_json(metadata.get(f"{module.prefix}.weight"))
+        entry = parse_json(metadata.get(key_of(module.prefix, metadata, renames)))
         yield Quantized(module, entry if isinstance(entry, dict) else {}, _weight, ())
+
+
+def key_of(module: str, keys: Container[str], renames: Renames) -> str:
+    """The metadata is made before transformers renames the tensors for saving."""
+    candidates = [f"{name}.weight" for name in renames.names_of(module)]
+    return next((key for key in candidates if key in keys), candidates[0])
+
+
+def described_weights(metadata: Mapping[str, Any]) -> set[str]:
+    """The keys of the packed weights that the metadata lists and describes."""
+    listed = parse_json(metadata.get("tensor_names"))
+    keys = map(str, listed) if isinstance(listed, list) else ()
+    return {key for key in keys if value_at(parse_json(metadata.get(key)), ("_tensor_data_names",))}
 
 
 def _weight(module: Module, entry: Settings) -> PackedWeight:
