@@ -107,6 +107,21 @@ def test_ctrl_c_while(moment):
         assert ending(process) == INTERRUPTED
 
 
+SECOND_CTRL_C = """
+real_write = os.write
+def write_and_interrupt(descriptor, content):
+    os.write = real_write
+    real_write(descriptor, content)
+    signal.raise_signal(signal.SIGINT)
+os.write = write_and_interrupt
+"""
+
+
+def test_a_second_ctrl_c_is_not_announced_again():
+    with started(first=MOMENTS["the command is imported"] + SECOND_CTRL_C) as process:
+        assert ending(process) == INTERRUPTED
+
+
 def test_an_ignored_ctrl_c_stays_ignored():
     with started(first=MOMENTS["the command is imported"], ctrl_c=signal.SIG_IGN) as process:
         status, _, err = ending(process)

@@ -6,6 +6,7 @@ import os
 import sys
 
 INTERRUPTED = 130
+_is_exiting = False
 
 
 def run() -> None:
@@ -48,6 +49,10 @@ def _exit_on_ctrl_c() -> None:
 
 
 def _exit_interrupted(*_: object) -> None:
+    global _is_exiting
+    if _is_exiting:  # a second Ctrl-C has interrupted this handler
+        return
+    _is_exiting = True
     try:
         may_show_progress = os.isatty(2) and os.environ.get("TERM") != "dumb"
         erase_line = b"\r\x1b[K" if may_show_progress else b""
