@@ -75,17 +75,19 @@ class Neighbours(Protocol):
     def whole(self, name: str, check: str) -> bytes | None:
         """A companion that a rule parses by itself, or None. Skips are recorded as in `data`."""
 
-    def data(self, name: str, check: str) -> Any:
+    def data(self, name: str, check: str, *, needs_utf8: bool = False) -> Any:
         """A parsed JSON or YAML file, or None.
 
         A file that does not parse is reported. One that is unreadable or a pointer is recorded
-        as the skipped check `check`.
+        as the skipped check `check`. `needs_utf8` says that the file's loader refuses a byte-order
+        mark and UTF-16, which are then an error.
         """
 
-    def validate(self, name: str, schema: str) -> list[Path]:
+    def validate(self, name: str, schema: str, *, needs_utf8: bool = False) -> list[Path]:
         """Hold a file that `data` has read against one of qlint's own schemas.
 
         Violations, repeated keys and a byte-order mark are reported. Returns the faulty paths.
+        `needs_utf8` is as in `data`.
         """
 
     def model(self, name: str, check: str) -> Model | None:

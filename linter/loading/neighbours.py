@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _MOST_THREADS = 8
+_MARK = "byte-order-mark"
 
 
 class Loader(Protocol):
@@ -132,18 +133,21 @@ class FolderNeighbours:
         self.consulted.add(self.path(name))
         return self._files.whole(self._existing(name))
 
-    def data(self, name: str, check: str) -> Any:
+    def data(self, name: str, check: str, *, needs_utf8: bool = False) -> Any:
         name = self.companion(name)
         if not self._can_parse(name, check, self._size_limit):
             return None
         document = self._loader.texts.parse(self._existing(name), json_only=True)[0]
+        for fault in document.faults:
+            if needs_utf8 and fault.rule == _MARK:
+                self._add_fault(_as_error(fault), name)
         return document.data if self._parses(document, name, check) else None
 
-    def validate(self, name: str, schema: str) -> list[Path]:
+    def validate(self, name: str, schema: str, *, needs_utf8: bool = False) -> list[Path]:
         name = self.companion(name)
         faults = self.remember(("faults", name, schema), lambda: self._faults_of(name, schema))
         for fault in faults:
-            self._add_fault(fault, name)
+            self._add_fault(_as_error(fault) if needs_utf8 and fault.rule == _MARK else fault, name)
         return [problem.at for rule, problem in faults if rule == "schema-violation"]
 
     def _faults_of(self, name: str, schema: str) -> list[Raised]:
@@ -229,3 +233,7 @@ class FolderNeighbours:
     def _skip(self, check: str, cause: str) -> None:
         self.skips.append(Skip(check, cause, f"{check} checks"))
         self.doubts.add(check)
+
+
+def _as_error(fault: Raised) -> Raised:
+    return Raised(fault.rule, fault.problem._replace(severity="error"))

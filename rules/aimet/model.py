@@ -50,7 +50,7 @@ class Encodings(Model):
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.severities = {"io-pair-mismatch": "warning"}
+        self.severities = {"io-pair-mismatch": "warning", "byte-order-mark": "error"}
         self.version: str | None = context.get(("version",))
         listed = list(read_entries(context, "list", "onnx"))
         # A name is only unique within its section.

@@ -16,6 +16,7 @@ _BARE_SCALE = Fields(scale=())
 
 class Calibration(Model):
     def __init__(self, context: Context) -> None:
+        self.severities = {"byte-order-mark": "error"}
         self.file_name = parse_file_name(context.name)
         self.mode: str | None = context.get(("Mode",))
         self.is_scale = self.mode == "Scale"

@@ -82,7 +82,7 @@ def read_genai_config(model: Model, context: Context) -> GenaiConfig | None:
     decoder_name = value_at(data, (*DECODER, "filename"))
     if not is_alone and _answering_model(decoder_name, context) != context.name:
         return None
-    config = GenaiConfig(data, neighbours.validate(file, "genai-config"), file)
+    config = GenaiConfig(data, neighbours.validate(file, "genai-config", needs_utf8=True), file)
     name = config.decoder_file
     if name == context.name:
         decoder: Model | None = model

@@ -151,7 +151,7 @@ class UnfetchedCheckpoint(Unfetched, Checkpoint):
 
 class Index(Checkpoint):
     def __init__(self, context: Context) -> None:
-        self.severities = {"payload-path-unsafe": "error"}
+        self.severities = {"payload-path-unsafe": "error", "byte-order-mark": "error"}
         self.complete = context.get(WEIGHT_MAP) is not None
         self.shard_of: dict[str, str] = context.members(WEIGHT_MAP)
         if not self.complete:

@@ -43,7 +43,7 @@ def read_quantization(context: Context) -> Quantization | None:
             if method in (UNKNOWN_METHOD, "modelopt") and "quant_algo" not in settings:
                 return _modelopt_file(context) or Quantization(method, settings, at)
             return Quantization(method, settings, at)
-    settings = context.neighbours.data(GPTQ_CONFIG_NAME, "config")
+    settings = context.neighbours.data(GPTQ_CONFIG_NAME, "config", needs_utf8=True)
     if isinstance(settings, dict):
         method = str(settings.get("quant_method", "gptq"))
         return Quantization(method, settings, (), GPTQ_CONFIG_NAME)
@@ -53,7 +53,8 @@ def read_quantization(context: Context) -> Quantization | None:
 
 
 def _modelopt_file(context: Context) -> Quantization | None:
-    settings = value_at(context.neighbours.data(MODELOPT_CONFIG_NAME, "config"), ("quantization",))
+    exported = context.neighbours.data(MODELOPT_CONFIG_NAME, "config", needs_utf8=True)
+    settings = value_at(exported, ("quantization",))
     if not isinstance(settings, dict):
         return None
     return Quantization("modelopt", settings, (), MODELOPT_CONFIG_NAME)

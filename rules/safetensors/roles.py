@@ -85,7 +85,7 @@ def model_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None
     config = folder_config(context)
     if config is None or loaded_instead(context):
         return None
-    context.neighbours.validate(CONFIG_NAME, "transformers-config")
+    context.neighbours.validate(CONFIG_NAME, "transformers-config", needs_utf8=True)
     return config
 
 

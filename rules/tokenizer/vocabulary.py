@@ -63,7 +63,7 @@ def read_companion(context: Context, name: str, schema: str) -> dict[str, Any] |
     data = context.neighbours.data(name, CHECK)
     if data is None and not _is_null(context.neighbours, name):
         return None
-    if context.neighbours.validate(name, schema):
+    if context.neighbours.validate(name, schema, needs_utf8=True):
         context.skip(CHECK, f"{name} does not fit its schema", "tokenizer checks")
         return None
     return data if isinstance(data, dict) else None

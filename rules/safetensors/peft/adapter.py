@@ -85,7 +85,7 @@ def _read_settings(context: Context) -> dict[str, Any]:
     if isinstance(settings, dict) and settings.keys().isdisjoint(("peft_type", "target_modules")):
         skip_adapter(context, f"{ADAPTER_CONFIG_NAME} is not PEFT's")
         return {}
-    faults = context.neighbours.validate(ADAPTER_CONFIG_NAME, "adapter-config")
+    faults = context.neighbours.validate(ADAPTER_CONFIG_NAME, "adapter-config", needs_utf8=True)
     if any(at != ("task_type",) for at in faults):
         skip_adapter(context, f"{ADAPTER_CONFIG_NAME} is invalid")
         return {}
