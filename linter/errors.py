@@ -4,6 +4,11 @@
 class UsageError(Exception):
     """A mistake in the options, the configuration, a baseline or a plugin."""
 
+    def __init__(self, message: str, place: str = "") -> None:
+        super().__init__(message)
+        #: Where in its file the mistake is, in words that reveal none of the file's text.
+        self.place = place
+
 
 class SourceError(UsageError):
     """A remote source has failed. It ends the run, since nothing more can be trusted."""

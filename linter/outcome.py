@@ -13,7 +13,9 @@ from qlint.loading.manifest import Manifest
 from qlint.loading.reading import SkippedManifest
 from qlint.options import FailOn
 from qlint.plugins.runner import RuleRun
+from qlint.privacy import Censor
 from qlint.results import CheckedFile, Finding, Report, UncheckedPath
+from qlint.sources.paths import beside
 from qlint.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ class Outcome:
         #: Each file that a manifest read as its neighbour, and that manifest.
         self.companions: dict[str, str] = {}
         self.unchecked: list[UncheckedPath] = []
+        self.payloads: set[str] = set()
         #: Files that these ones led to.
         self.follow_ups: list[Job] = []
         self.repairs: list[Repair] = []
@@ -55,25 +58,38 @@ class Outcome:
             self._coverage = Coverage()
         return self._coverage
 
+    @property
+    def model_files(self) -> list[str]:
+        return [*(path for path, _ in self.files), *self.companions, *self.payloads]
+
     def add_skipped(self, path: str, skipped: Skipped) -> None:
         if isinstance(skipped, SkippedManifest) and skipped.skip:
             self._add_file(CheckedFile(path, skipped.dialect.name, (skipped.skip,)))
         else:
             self.passed_over[path] = str(skipped)
 
-    def add_run(self, workspace: Workspace, manifest: Manifest, run: RuleRun) -> None:
+    def add_run(
+        self, workspace: Workspace, manifest: Manifest, run: RuleRun, censor: Censor
+    ) -> None:
         label = workspace.source.label
         path = label(manifest.job.path)
-        self.errors += run.errors
+        self.errors += map(censor.message, run.errors)
         self.companions |= dict.fromkeys(map(label, manifest.neighbours.consulted), path)
+        if manifest.model:
+            names = {
+                payload.path for payload in manifest.model.payloads if "\0" not in payload.path
+            }
+            self.payloads.update(beside(path, name) for name in names)
         if not manifest.job.anchor_of or run.raised:
             skips = [_UNPARSED] if manifest.model is None else manifest.neighbours.skips
+            skips = [skip._replace(cause=censor.message(skip.cause)) for skip in skips]
+            verified = tuple(map(censor.message, _verified(manifest)))
             self._add_file(
                 CheckedFile(
                     path,
                     manifest.dialect.name,
                     tuple(skips),
-                    _verified(manifest),
+                    verified,
                     _has_unread_values(manifest),
                 )
             )
@@ -112,6 +128,7 @@ class Outcome:
         self.passed_over |= other.passed_over
         self.companions |= other.companions
         self.unchecked += other.unchecked
+        self.payloads |= other.payloads
         self.follow_ups += other.follow_ups
         self.repairs += other.repairs
         self.count(reported=other.reported, accepted=other.accepted)

@@ -79,7 +79,8 @@ def _judge(workspace: Workspace, manifest: Manifest, outcome: Outcome) -> "list[
         from qlint.findings.inline_ignores import apply_inline_ignores
 
         raised = apply_inline_ignores(commented, raised, config, registry)
-    outcome.add_run(workspace, manifest, run)
+    outcome.add_run(workspace, manifest, run, workspace.censor(manifest))
+    workspace.accepted_by(config)  # a broken baseline must fail here, where it is not quoted
     return _unaccepted(workspace, manifest, raised, outcome) if raised else []
 
 
@@ -90,8 +91,8 @@ def _unaccepted(
     from qlint.findings.suppressing import suppress
 
     config, registry = manifest.config, workspace.registry
-    baseline = workspace.baselines.accepted_by(config.baseline)
-    problems, accepted = suppress(grade(manifest, raised, registry), config, baseline)
+    baseline = workspace.accepted_by(config)
+    problems, accepted = suppress(grade(manifest, raised, registry, workspace.censor(manifest)), config, baseline)
     outcome.count(reported=[each.key for each in problems], accepted=accepted)
     return problems
 

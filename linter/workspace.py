@@ -1,8 +1,9 @@
 """The files of one source, and the manifests loaded from them."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qlint.api import Dialect, Document, Model, Orphan, Rule, Skip, Skipped
 from qlint.api.doubts import Remembered
@@ -14,23 +15,34 @@ from qlint.errors import UsageError
 from qlint.formats.decoding import Decoded
 from qlint.formats.text import TextDocument
 from qlint.loading.claims import Candidate, Claim, first_claim
-from qlint.loading.detector import Detector
+from qlint.loading.detector import Detector, by_content
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest, build, validate
 from qlint.loading.neighbours import FolderNeighbours
-from qlint.loading.privacy import withheld
 from qlint.loading.reading import Reading, read
 from qlint.loading.texts import PARSED_TEXT_BUDGET, Texts
 from qlint.options import Options, usable_cores
 from qlint.plugins.loading import load_plugins
 from qlint.plugins.registry import Condition, Registry
 from qlint.plugins.runner import skip_as_problem
+from qlint.privacy import (
+    Censor,
+    NoCensor,
+    local_text,
+    outside_if_linked,
+    text_of,
+    withheld,
+    withholding,
+)
 from qlint.sources.cache import Cache
 from qlint.sources.disk import Disk
 from qlint.sources.files import Files
 from qlint.sources.paths import beside, folder_of, tidy
 from qlint.sources.source import Progress, Source
 from qlint.validation.dialect_schemas import DialectSchemas
+
+if TYPE_CHECKING:
+    from qlint.baseline.keys import Key
 
 _Loaded = tuple[Claim | None, list[Manifest]]
 _LARGE_TEXT = 1 << 18
@@ -65,7 +77,7 @@ class Workspace:
         self.configs = ConfigFinder(options, self.registry, source or Disk())
         self.schemas = DialectSchemas(self.registry.is_built_in)
         self.baselines = Baselines()
-        self.baselines.accepted_by(self.configs.default.baseline)  # fail before any work is done
+        self.accepted_by(self.configs.default)  # fail before any work is done
         dialects = self.registry.dialects.values()
         wanted = [each for each in dialects if options.dialect in (None, each.name)]
         self.detector = Detector(wanted, strict=options.strict or self.configs.source.is_commit)
@@ -77,6 +89,7 @@ class Workspace:
         self.files = Files(source)
         self.texts = Texts(self.files)
         self.memos: dict[Hashable, Remembered[Any]] = {}
+        self.opened: dict[str, bool] = {}
         self._manifests: Cache[Job, _Loaded] = Cache(PARSED_TEXT_BUDGET)
         self._siblings: dict[str, list[Sibling]] = {}
 
@@ -89,7 +102,12 @@ class Workspace:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process that is not forked builds its own workspace."""
-        return _rebuild, (self.options, self.configs.source, self.source)
+        return _rebuild, (
+            self.options,
+            self.configs.source,
+            self.source,
+            self.configs.named_folders,
+        )
 
     def invalidate(self) -> None:
         """Forget all that was read from the source, since a file has changed."""
@@ -123,6 +141,41 @@ class Workspace:
         rules = self.registry.rules_for(self._base_dialect(manifest), type(model), is_needed)
         own = manifest.config.own_rules(manifest.dialect, os.path.abspath(manifest.job.path))
         return sorted(rules + own, key=lambda rule: rule.stage) if own else rules
+
+    def accepted_by(self, config: Config) -> Counter["Key"]:
+        """The entries of a configuration's baseline."""
+        path = config.baseline
+        if path is None or path in self.baselines.by_path:
+            return self.baselines.accepted_by(path)
+        if path == self.options.baseline:
+            outside = outside_if_linked(path)
+        else:
+            outside = [path] if path in config.outside else []
+        with withholding(outside):
+            return self.baselines.accepted_by(path)
+
+    def censor(self, manifest: Manifest) -> Censor:
+        """For all that is said of a manifest. Ask once its rules have run."""
+        neighbours, config = manifest.neighbours, manifest.config
+        linked = [path for path, is_outside in self.opened.items() if is_outside]
+        named = [path for path in config.outside if path != config.baseline]
+        if not (linked or named or manifest.is_private):
+            return NoCensor()
+
+        def private_texts() -> list[str]:
+            own = [text_of(manifest.document)] if manifest.is_private else []
+            return [*own, *map(neighbours.private_text, linked), *map(local_text, named)]
+
+        data = None if manifest.is_private else manifest.document.data
+        return Censor(private_texts, [data, manifest.job.path, *neighbours.names()])
+
+    def is_manifest(self, job: Job) -> bool:
+        """Whether the content of a file that is outside the tree shows it to be one."""
+        try:
+            manifest = self.load(job)[0]
+        except Skipped:
+            return False
+        return manifest.model is not None and not manifest.is_private
 
     def keeps_coverage(self, config: Config) -> bool:
         return bool(config.baseline) or not self.options.use_baseline
@@ -168,10 +221,14 @@ class Workspace:
             neighbours.skips += displaced_checks(job.path, document, dialect, config, self.detector)
         violations = validate(document, dialect, self.schemas)
         manifest = build(document, dialect, violations, neighbours, config)
-        is_doubtful = manifest.raised and not (manifest.model and manifest.model.tensors)
-        if document.text and is_doubtful and not is_recognised and neighbours.is_outside(None):
+        if not document.text or is_recognised or not neighbours.is_outside(None):
+            return manifest
+        marked = self.detector.by_markers(document.text.encode())
+        if document.data is not None and by_content(marked, document.data):
+            return manifest
+        if manifest.raised and not (manifest.model and manifest.model.tensors):
             return build(withheld(dialect.name), dialect, [], neighbours, config)
-        return manifest
+        return manifest._replace(is_private=True)
 
     def load_orphan(self, job: Job, dialect: Dialect) -> list[Manifest]:
         """An `anchor` file stands in for its manifest, if the folder has none."""
@@ -238,5 +295,9 @@ def _weight(document: Document) -> int:
     return len(document.text or "") or document.header_bytes or _BINARY_DOCUMENT_WEIGHT
 
 
-def _rebuild(options: Options, configured_from: Source, source: Source) -> Workspace:
-    return Workspace(options, configured_from).on(source)
+def _rebuild(
+    options: Options, configured_from: Source, source: Source, named_folders: set[str]
+) -> Workspace:
+    workspace = Workspace(options, configured_from)
+    workspace.configs.named_folders = named_folders
+    return workspace.on(source)

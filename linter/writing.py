@@ -1,8 +1,9 @@
-"""Replacing a file so that it is either whole and old, or whole and new."""
+"""Replacing a file so that it is either whole and old, or whole and new, or adding to a stream."""
 
 import contextlib
 import errno
 import os
+import re
 import signal
 import stat
 import threading
@@ -18,6 +19,10 @@ _STOP_SIGNALS = [
 
 def write_named_file(path: str, content: bytes) -> None:
     """Write a report or a baseline. The checked tree may hold a link under its name."""
+    if (descriptor := stream_behind(path)) is not None:
+        with open(descriptor, "wb", closefd=False) as stream:
+            stream.write(content)
+        return
     disk = Disk()
     tree = disk.enclosing_tree(folder_of(path))
     is_device = os.path.abspath(path).startswith("/dev/")
@@ -29,6 +34,23 @@ def write_named_file(path: str, content: bytes) -> None:
     write_atomically(path, content)
 
 
+def stream_behind(path: str) -> int | None:
+    """The open descriptor that a path stands for, such as 1 for /dev/stdout.
+
+    Opening the path anew would start at the beginning of a log that the descriptor appends to.
+    """
+    folder, name = os.path.split(path)
+    if re.fullmatch(r"[0-9]{1,9}", name) and os.path.realpath(folder) == os.path.realpath(
+        "/dev/fd"
+    ):
+        return int(name)
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
 def write_atomically(path: str, content: bytes) -> None:
     """Keeps the file's mode, its owner where allowed, and a symlink that points at it."""
     try:
@@ -36,7 +58,7 @@ def write_atomically(path: str, content: bytes) -> None:
     except FileNotFoundError:
         status = None
     if status and not stat.S_ISREG(status.st_mode):
-        with open(path, "wb") as device:  # such as /dev/stdout, which must not be replaced
+        with open(path, "wb") as device:  # such as /dev/null, which must not be replaced
             device.write(content)
         return
     with _stop_signals_deferred():

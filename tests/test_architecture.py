@@ -13,6 +13,7 @@ from tests.support import EXAMPLES, ROOT, lint, succeed, write
 #: A part of the engine may import only those before it.
 LAYERS = [
     *("api", "errors", "options", "results", "sources", "writing", "formats", "validation"),
+    "privacy",
     *("plugins", "config", "loading", "baseline", "workspace", "discovery", "findings", "fixes"),
     *("outcome", "pipeline", "parallel", "runs", "inventory", "library", "reports", "lsp", "cli"),
 ]

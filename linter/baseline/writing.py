@@ -13,7 +13,7 @@ from qlint.baseline.layout import in_block_style, read_layout
 from qlint.baseline.reading import VERSION, parse_baseline, read_baseline_text
 from qlint.errors import UsageError, reason
 from qlint.formats.decoding import Decoded
-from qlint.writing import write_named_file
+from qlint.writing import stream_behind, write_named_file
 
 _NEW_BASELINE = f"""\
 # Findings that qlint accepts. Update it with --write-baseline, which keeps your comments.
@@ -32,7 +32,8 @@ def write_baseline(
     path: str, current: Counter[Key], is_settled: Callable[[Key], bool]
 ) -> BaselineChange:
     """An entry that this run did not find is dropped only if `is_settled` says that it may be."""
-    is_new = not os.path.exists(path) or os.path.getsize(path) == 0
+    is_stream = stream_behind(path) is not None
+    is_new = is_stream or not os.path.exists(path) or os.path.getsize(path) == 0
     decoded = Decoded(_NEW_BASELINE) if is_new else read_baseline_text(path)
     entries = parse_baseline(decoded, path)
     unlisted = Counter(current)

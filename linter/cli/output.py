@@ -1,12 +1,10 @@
 """Sending a run's results to the terminal and the report file."""
 
-import os
 import sys
 
 from qlint.api.wording import printable
 from qlint.cli.arguments import Arguments
 from qlint.cli.terminal import tell, wants_color, write_report
-from qlint.config.finder import CONFIG_NAMES
 from qlint.errors import UsageError, reason
 from qlint.outcome import Outcome
 from qlint.reports import View, render
@@ -33,7 +31,7 @@ def present(report: Report, outcome: Outcome, arguments: Arguments, workspace: W
         else:
             tell(summary(report, arguments.verbose))
     if arguments.output:
-        read = [*(file for file, _ in outcome.files), *outcome.companions, *outcome.baselines]
+        read = [*outcome.model_files, *outcome.baselines]
         text = _report_text(arguments.format, report, workspace)
         save_output(arguments.output, text, read, arguments, workspace)
 
@@ -59,15 +57,13 @@ def _report_text(format_name: str, report: Report, workspace: Workspace) -> str:
 def save_output(
     path: str, text: str, read: list[str], arguments: Arguments, workspace: Workspace
 ) -> None:
-    """Write the file that `--output` names, unless it is among those that the run has read."""
+    """Write the file that `--output` names, unless it is an input or belongs to a model."""
+    from qlint.cli.overwriting import refuse_overwriting
     from qlint.writing import write_named_file
 
-    inputs = [*read, *workspace.options.plugins]
-    inputs += [*workspace.baselines.by_path, *workspace.configs.by_path]
+    inputs = [*read, *workspace.baselines.by_path]
     inputs += filter(None, [arguments.config, arguments.write_baseline, arguments.against])
-    is_config = os.path.basename(path) in CONFIG_NAMES
-    if is_config or os.path.realpath(path) in map(os.path.realpath, inputs):
-        raise UsageError(f"--output would overwrite {path}, which qlint reads")
+    refuse_overwriting("--output", path, inputs, workspace)
     try:
         write_named_file(path, text.encode(errors="backslashreplace"))
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 
@@ -14,6 +15,7 @@ def run() -> None:
         _exit_on_ctrl_c()
     except KeyboardInterrupt:
         _exit_interrupted()
+    _buffer_streams()
     # Parsed JSON has no cycles, so collecting while it is built only costs time.
     gc.disable()
     statuses: list[int] = []
@@ -22,6 +24,16 @@ def run() -> None:
 
     statuses.append(main(sys.argv[1:]))
     sys.exit(statuses[0])
+
+
+def _buffer_streams() -> None:
+    """With PYTHONUNBUFFERED, Python drops what a short write leaves. A buffer writes the rest."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if isinstance(getattr(stream, "buffer", None), io.FileIO):
+            buffer = io.BufferedWriter(io.FileIO(stream.fileno(), "w", closefd=False))
+            buffered = io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=True)
+            setattr(sys, name, buffered)
 
 
 def _skip_teardown(statuses: list[int]) -> None:

@@ -12,6 +12,7 @@ from qlint.config.tables import Table, read_globs
 from qlint.errors import UsageError
 from qlint.plugins.engine_rules import schema_violation
 from qlint.plugins.registry import Registry
+from qlint.privacy import Tree
 from qlint.validation.dialect_schemas import DialectSchemas, ValidSchema
 from qlint.validation.schemas import read_schema, require_valid_schema
 from qlint.validation.validator import SchemaValidator
@@ -19,12 +20,16 @@ from qlint.validation.validator import SchemaValidator
 _DESCRIPTION = "declared in the configuration"
 
 
-def declare_dialect(entry: Table, folder: str, registry: Registry) -> Declaration:
+def declare_dialect(entry: Table, folder: str, registry: Registry, tree: Tree) -> Declaration:
     files = read_globs(entry, "files", folder)
-    path = os.path.join(folder, entry["schema"]) if "schema" in entry else None
-    schema = ValidSchema(_read_schema(path) if path else {})
-    # Compiled now, so that a broken `$ref` is reported as a mistake in the configuration.
-    validator = SchemaValidator(schema, is_foreign=True)
+    with tree.reading() as note:
+        schema = ValidSchema()
+        if "schema" in entry:
+            path = os.path.join(folder, entry["schema"])
+            note(path)
+            schema.update(_read_schema(path))
+        # Compiled now, so that a broken `$ref` is reported as a mistake in the configuration.
+        validator = SchemaValidator(schema, is_foreign=True, on_reference=note)
     if "extends" in entry:
         dialect = _extended(entry, registry)
         return Declaration(files, dialect, (_house_check(validator),), base=entry["extends"])

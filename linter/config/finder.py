@@ -13,7 +13,9 @@ from qlint.errors import UsageError, reason
 from qlint.formats.decoding import as_utf8
 from qlint.options import Options
 from qlint.plugins.registry import Registry
+from qlint.privacy import Tree, is_outside, outside_if_linked
 from qlint.sources.files import Files
+from qlint.sources.paths import folder_of, upward
 from qlint.sources.source import Source
 
 if TYPE_CHECKING:
@@ -33,12 +35,14 @@ class ConfigFinder:
         self.flag_excludes = flag_excludes(options)
         #: Each file that was read, by its absolute path, without the flags applied.
         self.by_path: dict[str, Config] = {}
+        #: The absolute folders that the user named. Without a repository they are the tree.
+        self.named_folders: set[str] = set()
         self._options = options
         self._registry = registry
         self._by_folder: dict[str, Config] = {}
         self._fixed = self.default if options.isolated else None
         if options.config is not None:
-            self._fixed = self._load(options.config)
+            self._fixed = self._load(options.config, is_flagged=True)
             if self._fixed is None:
                 raise UsageError(f"{options.config} has no [tool.qlint] table")
 
@@ -96,11 +100,22 @@ class ConfigFinder:
             return False
         return True
 
-    def _load(self, path: str) -> Config | None:
-        config = self._read(path, ())
+    def _load(self, path: str, *, is_flagged: bool = False) -> Config | None:
+        tree = self._tree_around(folder_of(path))
+        if is_flagged:
+            is_private = bool(outside_if_linked(path))
+        else:
+            is_private = is_outside(path, tree, self.source)
+        config = self._read(path, (), tree, is_private=is_private)
         return None if config is None else with_flags(config, self._options)
 
-    def _read(self, path: str, extending: tuple[str, ...]) -> Config | None:
+    def _tree_around(self, folder: str) -> str:
+        named = [each for each in upward(folder) if each in self.named_folders]
+        return self.source.repository_root(folder) or (named[-1] if named else folder)
+
+    def _read(
+        self, path: str, extending: tuple[str, ...], tree: str, *, is_private: bool
+    ) -> Config | None:
         """`extending` holds the files whose `extend` has led here."""
         if config := self.by_path.get(os.path.abspath(path)):
             return config
@@ -113,13 +128,22 @@ class ConfigFinder:
             return None
         from qlint.config.parsing import parse_config
 
-        extended = partial(self._read_extended, extending=(*extending, self.source.real_path(path)))
-        config = parse_config(raw, path, self._registry, extended, is_pyproject=is_pyproject)
+        chain = (*extending, self.source.real_path(path))
+        extended = partial(self._read_extended, extending=chain, tree=tree)
+        config = parse_config(
+            raw,
+            path,
+            self._registry,
+            extended,
+            Tree(tree),
+            is_pyproject=is_pyproject,
+            is_private=is_private,
+        )
         if config:
             self.by_path[os.path.abspath(path)] = config
         return config
 
-    def _read_extended(self, path: str, extending: tuple[str, ...]) -> Config:
+    def _read_extended(self, path: str, extending: tuple[str, ...], tree: str) -> Config:
         from qlint.config.tables import shown
 
         if "\0" in path:
@@ -128,7 +152,8 @@ class ConfigFinder:
             raise UsageError(f"{shown(path)} extends itself; remove one `extend` of the cycle")
         if len(extending) > _LONGEST_CHAIN:
             raise UsageError(f"more than {_LONGEST_CHAIN} files extend one another")
-        config = self._read(shown(path), extending)
+        is_private = is_outside(path, tree, self.source)
+        config = self._read(shown(path), extending, tree, is_private=is_private)
         if config is None:
             raise UsageError(f"{shown(path)} has no [tool.qlint] table")
         return config

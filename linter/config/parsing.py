@@ -12,6 +12,7 @@ from qlint.config.settings import Config
 from qlint.config.tables import Table, mistakes_in, read_globs, read_table, require_shape, shown
 from qlint.errors import UsageError, reason
 from qlint.plugins.registry import Registry
+from qlint.privacy import Tree, withholding
 from qlint.sources.disk import read_local
 
 __all__ = ["parse_config", "require_shape"]
@@ -22,12 +23,14 @@ def parse_config(
     path: str,
     registry: Registry,
     load_extended: Callable[[str], Config],
+    tree: Tree,
     *,
     is_pyproject: bool,
+    is_private: bool,
 ) -> Config | None:
     absolute = os.path.abspath(path)
     folder = os.path.dirname(absolute)
-    with mistakes_in(shown(path)):
+    with withholding([shown(path)] if is_private else []), mistakes_in(shown(path)):
         table = read_table(raw, is_pyproject)
         if table is None:
             return None
@@ -37,12 +40,15 @@ def parse_config(
             with mistakes_in("extend"):
                 config = load_extended(os.path.normpath(os.path.join(folder, table["extend"])))
         # The other keys may name what these two declare.
-        config = _with_dialects(config, table, folder, registry)
-        config = _with_policies(config, table, folder, registry)
-        return _with_settings(config, table, folder, registry)._replace(path=absolute)
+        config = _with_dialects(config, table, folder, registry, tree)
+        config = _with_policies(config, table, folder, registry, tree)
+        config = _with_settings(config, table, folder, registry, tree)
+        return config._replace(path=absolute, outside=(*config.outside, *tree.outside))
 
 
-def _with_dialects(base: Config, table: Table, folder: str, registry: Registry) -> Config:
+def _with_dialects(
+    base: Config, table: Table, folder: str, registry: Registry, tree: Tree
+) -> Config:
     if "dialect" not in table:
         return base
     from qlint.config.dialects import declare_dialect
@@ -53,11 +59,13 @@ def _with_dialects(base: Config, table: Table, folder: str, registry: Registry) 
         with mistakes_in(f"dialect[{index}]"):
             if name in declared or name in base.dialects or name in registry.dialects:
                 raise UsageError(f"name: the dialect {quote(name)} already exists")
-            declared[name] = declare_dialect(entry, folder, registry)
+            declared[name] = declare_dialect(entry, folder, registry, tree)
     return base._replace(dialects={**declared, **base.dialects})
 
 
-def _with_policies(base: Config, table: Table, folder: str, registry: Registry) -> Config:
+def _with_policies(
+    base: Config, table: Table, folder: str, registry: Registry, tree: Tree
+) -> Config:
     if "policy" not in table:
         return base
     from qlint.config.policies import declare_policy
@@ -69,20 +77,26 @@ def _with_policies(base: Config, table: Table, folder: str, registry: Registry) 
             if rule_id in policies or rule_id in registry.catalogue():
                 owner = "another policy" if rule_id in policies else "a rule"
                 raise UsageError(f"id: {quote(rule_id)} is taken by {owner}; choose another")
-            policies[rule_id] = declare_policy(entry, folder, base, registry)
+            policies[rule_id] = declare_policy(entry, folder, base, registry, tree)
     return base._replace(policies=policies)
 
 
-def _with_settings(base: Config, table: Table, folder: str, registry: Registry) -> Config:
+def _with_settings(
+    base: Config, table: Table, folder: str, registry: Registry, tree: Tree
+) -> Config:
+    baseline = base.baseline
+    if "baseline" in table:
+        baseline = os.path.join(folder, table["baseline"])
+        tree.note(baseline)
     rule_settings = dict(base.rule_settings)
-    rule_settings["architectures"] += tuple(_architectures(table, folder))
+    rule_settings["architectures"] += tuple(_architectures(table, folder, tree))
     if "range-jump-factor" in table:
         rule_settings["range-jump-factor"] = table["range-jump-factor"]
     return base._replace(
         exclude=read_globs(table, "exclude", folder, base.exclude),
         fail_on=table.get("fail-on", base.fail_on),
         payloads=table.get("payloads", base.payloads),
-        baseline=os.path.join(folder, table["baseline"]) if "baseline" in table else base.baseline,
+        baseline=baseline,
         max_manifest_mib=table.get("max-manifest-mib", base.max_manifest_mib),
         severities={**base.severities, **_severities(table, base, registry)},
         ignores=(*base.ignores, *_ignores(table, folder, base, registry)),
@@ -99,11 +113,12 @@ def _severities(table: Table, config: Config, registry: Registry) -> dict[str, S
         }
 
 
-def _architectures(table: Table, folder: str) -> Iterator[Any]:
+def _architectures(table: Table, folder: str, tree: Tree) -> Iterator[Any]:
     for name in table.get("architectures", ()):
-        with mistakes_in(f"architectures: {name}"):
+        path = os.path.join(folder, name)
+        with mistakes_in(f"architectures: {name}"), tree.reading(path):
             try:
-                raw = read_local(os.path.join(folder, name))
+                raw = read_local(path)
             except (OSError, ValueError) as error:
                 raise UsageError(f"cannot read it: {reason(error)}") from None
             architecture = read_table(raw, is_pyproject=False)

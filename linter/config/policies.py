@@ -12,15 +12,20 @@ from qlint.config.settings import Config
 from qlint.config.tables import Table, mistakes_in, read_globs
 from qlint.errors import UsageError
 from qlint.plugins.registry import Registry
+from qlint.privacy import Tree
 from qlint.rules.policy.check import Condition, Terms, check_policy
 from qlint.rules.policy.schemas import FIELDS, PolicyError, Vocabulary, field_schema
 from qlint.validation.schemas import require_valid_schema
 from qlint.validation.validator import SchemaValidator
 
 
-def declare_policy(entry: Table, folder: str, config: Config, registry: Registry) -> Policy:
+def declare_policy(
+    entry: Table, folder: str, config: Config, registry: Registry, tree: Tree
+) -> Policy:
     vocabulary = _vocabulary(config, registry)
-    where, require = (list(_conditions(entry, key, vocabulary)) for key in ("where", "require"))
+    where, require = (
+        list(_conditions(entry, key, vocabulary, tree)) for key in ("where", "require")
+    )
     terms = Terms(entry["id"], entry["each"], where, require, entry.get("message"))
     rule = Rule(entry["id"], entry.get("severity", "error"), _doc(entry), stage=Stage.LAST)
     return Policy(
@@ -30,20 +35,20 @@ def declare_policy(entry: Table, folder: str, config: Config, registry: Registry
     )
 
 
-def _conditions(entry: Table, key: str, vocabulary: Vocabulary) -> Iterator[Condition]:
+def _conditions(entry: Table, key: str, vocabulary: Vocabulary, tree: Tree) -> Iterator[Condition]:
     fields = FIELDS[entry["each"]]
     for field, written in entry.get(key, {}).items():
         if field not in fields:
             listed = f"a {entry['each']} has {', '.join(fields)}"
             raise UsageError(f"{key}: {unknown('field', field, fields)} ({listed})")
-        with mistakes_in(f"{key}.{field}"):
+        with mistakes_in(f"{key}.{field}"), tree.reading() as note:
             if isinstance(written, dict):
                 require_valid_schema(written)
             try:
                 schema = field_schema(field, fields[field], written, vocabulary)
             except PolicyError as error:
                 raise UsageError(str(error)) from None
-            validator = SchemaValidator(schema, is_foreign=True)
+            validator = SchemaValidator(schema, is_foreign=True, on_reference=note)
         yield Condition(field, validator.complaints)
 
 

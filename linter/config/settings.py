@@ -31,6 +31,8 @@ class Config(NamedTuple):
     overrides: tuple["Override", ...] = ()
     #: What rules read through `Context.settings`.
     rule_settings: Mapping[str, Any] = {"architectures": (), "range-jump-factor": 16}
+    #: The schemas, tables and baselines that it names outside the checked tree.
+    outside: tuple[str, ...] = ()
     deep: bool = False
     strict: bool = False
     #: From `--select` and `--ignore`.

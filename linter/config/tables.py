@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from qlint.api.wording import quote
 from qlint.config.globs import Globs, is_valid_glob
 from qlint.errors import UsageError
 from qlint.formats.decoding import decode
+from qlint.privacy import public_pointer
 from qlint.sources.paths import relative_within
 from qlint.validation.schemas import bundled_schema
 from qlint.validation.validator import SchemaValidator
@@ -29,7 +31,7 @@ def mistakes_in(place: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"{place}: {error}") from None
+        raise UsageError(f"{place}: {error}", error.place) from None
 
 
 def shown(path: str) -> str:
@@ -46,7 +48,8 @@ def read_table(raw: bytes, is_pyproject: bool) -> Any:
     except Exception as error:
         if is_pyproject and "tool.qlint" not in text:
             return None
-        raise UsageError(f"invalid TOML: {error}") from None
+        place = re.search(r"\(at (line \d+, column \d+)\)$", str(error))
+        raise UsageError(f"invalid TOML: {error}", place[1] if place else "") from None
     return value_at(table, ("tool", "qlint")) if is_pyproject else table
 
 
@@ -56,7 +59,9 @@ def require_shape(data: Any, schema_name: str, root_name: str) -> None:
         message = problem.message.replace("the document", root_name)
         if len(problem.at) > 1 and not message.startswith(str(problem.at[0])):
             message = f"in {problem.at[0]}, {message}"
-        raise UsageError("; ".join(filter(None, [message, problem.help])))
+        raise UsageError(
+            "; ".join(filter(None, [message, problem.help])), public_pointer(problem.at)
+        )
 
 
 def read_globs(table: Table, key: str, folder: str, inherited: Globs | None = None) -> Globs:

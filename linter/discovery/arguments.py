@@ -17,8 +17,10 @@ def discover(workspace: Workspace, paths: Iterable[str]) -> Found:
     folders: dict[str, None] = {}
     for path in (_normalised(each, source) for each in paths):
         is_folder = source.is_folder(path)
-        # A mistake in the configuration stops the run before any work is done.
         folder = os.path.abspath(path) if is_folder else folder_of(path)
+        if is_folder:
+            workspace.configs.named_folders.add(folder)
+        # A mistake in the configuration stops the run before any work is done.
         config = workspace.configs.for_folder(folder)
         if workspace.options.dialect:
             workspace.dialect(workspace.options.dialect, config)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from qlint.api import Inventory
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
+from qlint.privacy import Censor, NoCensor
 from qlint.workspace import Workspace
 
 
@@ -20,12 +21,17 @@ class Version(NamedTuple):
     #: Why it could not be, as in "a Git LFS pointer".
     obstacle: str | None = None
     is_pointer: bool = False
+    censor: Censor = NoCensor()
 
     @property
     def inventory(self) -> Inventory:
         if self.manifest is None or self.manifest.model is None:
             return Inventory((), complete=False)
-        return self.manifest.context.inventory(self.manifest.model)
+        inventory = self.manifest.context.inventory(self.manifest.model)
+        return inventory._replace(
+            architecture=inventory.architecture and self.censor.message(inventory.architecture),
+            quantization=inventory.quantization and self.censor.message(inventory.quantization),
+        )
 
     @property
     def whole(self) -> Job | None:
@@ -63,8 +69,11 @@ class Version(NamedTuple):
 
 def version_of(manifest: Manifest, workspace: Workspace) -> Version:
     named = Version(workspace.source.label(manifest.job.path), manifest.dialect.name)
+    if manifest.is_private:
+        return named._replace(obstacle="a link out of the checked tree")
     if manifest.model is not None and not manifest.document.stand_in:
-        return named._replace(manifest=manifest)
+        manifest.context.inventory(manifest.model)  # which opens the files to be censored
+        return named._replace(manifest=manifest, censor=workspace.censor(manifest))
     state = manifest.neighbours.state(os.path.basename(manifest.job.path))
     if state.kind == "pointer":
         return named._replace(obstacle=f"a {state.keeper} pointer", is_pointer=True)

@@ -10,6 +10,7 @@ from qlint.api.problems import Raised
 from qlint.baseline.keys import Key, anchored, storable
 from qlint.loading.manifest import Manifest
 from qlint.plugins.registry import Registry
+from qlint.privacy import Censor, public_pointer
 
 
 class Graded(NamedTuple):
@@ -20,14 +21,21 @@ class Graded(NamedTuple):
     problem: Problem
     #: For each entry of `Problem.formerly`, the keys that it may have.
     former_keys: list[set[Key]]
+    #: As reports show it.
+    pointer: str
+    #: With nothing withheld, as in a baseline that was written where the file is no link.
+    full_key: Key
 
 
-def grade(manifest: Manifest, raised: list[Raised], registry: Registry) -> list[Graded]:
-    """The problems of rules that are turned off are dropped."""
+def grade(
+    manifest: Manifest, raised: list[Raised], registry: Registry, censor: Censor
+) -> list[Graded]:
+    """The problems of rules that are turned off are dropped. The rest is made fit to show."""
     config = manifest.config
     of_dialect = manifest.model.severities if manifest.model else {}
     subject_of = _subjects(manifest.model)
     path_of, anchor_of = cache(manifest.neighbours.path), cache(anchored)
+    is_private = cache(manifest.is_private_file)
     graded = []
     for rule_id, problem in raised:
         if not config.is_enabled(rule_id):
@@ -39,13 +47,28 @@ def grade(manifest: Manifest, raised: list[Raised], registry: Registry) -> list[
             or registry.rule(rule_id, config.policies).severity
         )
         path = path_of(problem.file)
-        key = Key(anchor_of(path), rule_id, storable(subject_of(problem)))
         former_keys = [
             {Key(anchor_of(path_of(file)), old.rule, storable(old.subject)) for file in old.files}
             for old in problem.formerly
         ]
-        graded.append(Graded(rule_id, severity, path, key, problem, former_keys))
+        subject, pointer = subject_of(problem), to_pointer(problem.at)
+        shown_pointer = public_pointer(problem.at) if is_private(problem.file) else pointer
+        shown_subject = shown_pointer if subject == pointer else censor.subject(subject)
+        full_key = Key(anchor_of(path), rule_id, storable(subject))
+        key = full_key._replace(subject=storable(shown_subject))
+        shown = _censored(problem, censor)
+        graded.append(Graded(rule_id, severity, path, key, shown, former_keys, shown_pointer, full_key))
     return graded
+
+
+def _censored(problem: Problem, censor: Censor) -> Problem:
+    return problem._replace(
+        message=censor.message(problem.message),
+        help=problem.help and censor.message(problem.help),
+        related=tuple(
+            each._replace(message=censor.message(each.message)) for each in problem.related
+        ),
+    )
 
 
 def _subjects(model: Model | None) -> Callable[[Problem], str]:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
 from qlint.api import Path, Problem, Related
-from qlint.api.paths import to_pointer
 from qlint.api.wording import printable, shorten
 from qlint.findings.grouping import Group
 from qlint.findings.places import Place, Request, find_places
@@ -42,9 +41,10 @@ def _request(place: Problem | Related) -> Request:
 
 def _places_in(manifest: Manifest, file: str | None, asked: set[Request]) -> dict[Request, Place]:
     if file is None or file == manifest.context.name:
-        return find_places(manifest.document, asked)
-    places = find_places(manifest.neighbours.document(file), asked)
-    if manifest.neighbours.is_outside(file):
+        places = find_places(manifest.document, asked)
+    else:
+        places = find_places(manifest.neighbours.document(file), asked)
+    if manifest.is_private_file(file):
         return {request: place._replace(excerpt=None) for request, place in places.items()}
     return places
 
@@ -69,7 +69,7 @@ def _finding(
         column=place.column,
         end_line=place.line,
         end_column=place.end_column,
-        pointer=to_pointer(problem.at),
+        pointer=graded.pointer,
         rule=graded.rule,
         severity=graded.severity,
         message=_tidy(problem.message),

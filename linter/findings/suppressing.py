@@ -26,8 +26,9 @@ def suppress(
     for problem in problems:
         if any(_ignores(ignore, problem) for ignore in ignores_for(problem.path)):
             continue
-        if accepted[problem.key] < baseline[problem.key]:
-            accepted[problem.key] += 1
+        key = problem.full_key if problem.full_key in baseline else problem.key
+        if accepted[key] < baseline[key]:
+            accepted[key] += 1
         else:
             kept.append(problem)
     # An entry that a problem has under its own id is about that problem, and about no other.

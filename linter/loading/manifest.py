@@ -30,6 +30,14 @@ class Manifest(NamedTuple):
     raised: list[Raised]
     #: The checks that were skipped while the model was built.
     skipped_in_build: frozenset[str]
+    #: True for a link out of the tree that only its name or the configuration makes a manifest.
+    is_private: bool = False
+
+    def is_private_file(self, file: str | None) -> bool:
+        """For the manifest itself, or for a neighbour that a problem lies in."""
+        if file is None or file == self.context.name:
+            return self.is_private
+        return self.neighbours.is_private(file)
 
     @property
     def document_with_ignores(self) -> TextDocument | None:
@@ -72,7 +80,7 @@ def build(
     unvalidated = [GAVE_UP], [TOO_DEEP_FOR_SCHEMA], [KEY_TOO_LONG_FOR_SCHEMA]
     can_be_built = document.parsed and violations[-1:] not in unvalidated
     builder = dialect.build if can_be_built else document.stand_in
-    model = _model(dialect._replace(build=builder), context) if builder else None
+    model = _model(dialect._replace(build=builder), context, neighbours) if builder else None
     raised = [*document.faults, *violations]
     skipped = frozenset(neighbours.doubts.checks)
     return Manifest(
@@ -88,11 +96,12 @@ def _invalid_paths(violations: list[Raised]) -> list[Path]:
     ]
 
 
-def _model(dialect: Dialect, context: Context) -> Model:
+def _model(dialect: Dialect, context: Context, neighbours: FolderNeighbours) -> Model:
     try:
         builder: Callable[[Context], Model] = imported(dialect.build)
         return builder(context)
     except (OSError, SourceError):
         raise
     except Exception as error:
-        raise RuntimeError(f"dialect {dialect.name} crashed: {reason(error)}") from error
+        cause = type(error).__name__ if neighbours.has_read_outside() else reason(error)
+        raise RuntimeError(f"dialect {dialect.name} crashed: {cause}") from error

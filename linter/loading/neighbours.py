@@ -9,10 +9,10 @@ from qlint.api import Document, FileState, Model, Path, Skip, Skipped
 from qlint.api.doubts import Doubts, Remembered
 from qlint.api.neighbours import ByteRange, Chunks
 from qlint.api.problems import Raised
-from qlint.formats.decoding import as_utf8
+from qlint.formats.decoding import as_utf8, decode
 from qlint.loading.job import Job
-from qlint.loading.privacy import without_content
 from qlint.loading.texts import Texts
+from qlint.privacy import is_outside, text_of, without_content
 from qlint.sources.files import Files
 from qlint.sources.paths import beside, folder_of, relative_within, with_lower_suffix
 from qlint.sources.source import Progress
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _MOST_THREADS = 8
+#: No rule takes text from further into a file that is not JSON or YAML.
+_LONGEST_PLAIN_TEXT = 1 << 20
 _MARK = "byte-order-mark"
 
 
@@ -34,10 +36,14 @@ class Loader(Protocol):
     texts: Texts
     schemas: DialectSchemas
     memos: dict[Hashable, Remembered[Any]]
+    #: The absolute path of each neighbour that was opened, and whether it is outside the tree.
+    opened: dict[str, bool]
     progress: Progress | None
     threads: int
 
     def load_first(self, job: Job) -> tuple[Document, Model | None]: ...
+
+    def is_manifest(self, job: Job) -> bool: ...
 
     def claimed_beside(self, job: Job) -> frozenset[str]: ...
 
@@ -71,10 +77,13 @@ class FolderNeighbours:
         is_outside = tree is None or os.path.isabs(name) or relative_within(path, tree) is None
         return None if is_outside else path
 
-    def _existing(self, name: str) -> str:
+    def _open(self, name: str) -> str:
+        """The path to read a neighbour from. Every read goes through here."""
         path = self._resolve(name)
         if path is None:
             raise OSError(errno.ENOENT, "outside the checked tree", name)
+        if path not in self._loader.opened:
+            self._loader.opened[path] = self._leaves_tree(path)
         return path
 
     def names(self, folder: str = "") -> frozenset[str]:
@@ -108,7 +117,7 @@ class FolderNeighbours:
         return state
 
     def read(self, name: str, start: int, length: int) -> bytes:
-        return self._files.read(self._existing(name), start, length)
+        return self._files.read(self._open(name), start, length)
 
     def stream(self, label: str, ranges: Sequence[ByteRange]) -> Chunks:
         return self._streamer(label, [ranges]).in_order()
@@ -124,20 +133,20 @@ class FolderNeighbours:
 
         source = self._files.source
         label = f"{label} of {source.label(self.job.path)}"
-        return Streamer(source, self._existing, self._loader.progress, label, groups)
+        return Streamer(source, self._open, self._loader.progress, label, groups)
 
     def whole(self, name: str, check: str) -> bytes | None:
         name = self.companion(name)
         if not self._can_parse(name, check, self._size_limit):
             return None
         self.consulted.add(self.path(name))
-        return self._files.whole(self._existing(name))
+        return self._files.whole(self._open(name))
 
     def data(self, name: str, check: str, *, needs_utf8: bool = False) -> Any:
         name = self.companion(name)
         if not self._can_parse(name, check, self._size_limit):
             return None
-        document = self._loader.texts.parse(self._existing(name), json_only=True)[0]
+        document = self._loader.texts.parse(self._open(name), json_only=True)[0]
         for fault in document.faults:
             if needs_utf8 and fault.rule == _MARK:
                 self._add_fault(_as_error(fault), name)
@@ -151,7 +160,7 @@ class FolderNeighbours:
         return [problem.at for rule, problem in faults if rule == "schema-violation"]
 
     def _faults_of(self, name: str, schema: str) -> list[Raised]:
-        document = self._loader.texts.parse(self._existing(name), json_only=True)[0]
+        document = self._loader.texts.parse(self._open(name), json_only=True)[0]
         if not document.parsed:
             return []
         validator = self._loader.schemas.bundled(schema)
@@ -168,6 +177,7 @@ class FolderNeighbours:
         if not self._can_parse(name, check, size_limit=None):
             return None
         try:
+            self._open(name)
             document, model = self._loader.load_first(self.job.leading_to(self.path(name)))
         except Skipped as skipped:
             self._skip(check, f"{name} is {skipped}")
@@ -191,7 +201,7 @@ class FolderNeighbours:
             return None
         is_text = 0 not in as_utf8(self.read(name, 0, 64))
         if is_text and state.size <= self._size_limit:
-            return self._loader.texts.parse(self._existing(name), json_only=True)[0]
+            return self._loader.texts.parse(self._open(name), json_only=True)[0]
         try:
             return self._loader.load_first(self.job.leading_to(self.path(name)))[0]
         except Skipped:
@@ -199,8 +209,36 @@ class FolderNeighbours:
 
     def is_outside(self, name: str | None) -> bool:
         """Whether a neighbour, or the manifest itself, is a link out of the checked tree."""
+        return self._leaves_tree(self.path(name))
+
+    def _leaves_tree(self, path: str) -> bool:
         bound = self.job.link_bound
-        return bound is not None and self._files.source.leaves(self.path(name), bound)
+        return bound is not None and is_outside(path, bound, self._files.source)
+
+    def has_read_outside(self) -> bool:
+        return self.is_outside(None) or any(self._loader.opened.values())
+
+    def is_private(self, name: str) -> bool:
+        """Whether a neighbour is outside the checked tree, and no manifest."""
+        return self.is_outside(name) and not self._is_manifest(os.path.abspath(self.path(name)))
+
+    def _is_manifest(self, path: str) -> bool:
+        job = self.job.leading_to(beside(self.job.path, os.path.relpath(path, self._folder)))
+        is_file = self._files.look_at(path).kind == "file"
+        return is_file and self._loader.is_manifest(job)
+
+    def private_text(self, path: str) -> str:
+        """What may not be shown of a file outside the checked tree that was opened."""
+        return self.remember(("private", path), lambda: self._private_text(path))
+
+    def _private_text(self, path: str) -> str:
+        state = self._files.look_at(path)
+        if state.kind != "file" or self._is_manifest(path):
+            return ""
+        head = self._files.read(path, 0, _LONGEST_PLAIN_TEXT)
+        if 0 in as_utf8(head[:64]) or state.size > self._size_limit:
+            return decode(head).text.casefold()
+        return text_of(self._loader.texts.parse(path, json_only=True)[0])
 
     def _can_parse(self, name: str, check: str, size_limit: float | None) -> bool:
         state = self.state(name)

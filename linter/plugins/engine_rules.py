@@ -80,9 +80,8 @@ byte_order_mark = declare_rule(
     "warning",
     """A JSON file has a byte-order mark, or is saved as UTF-16.
 
-    Windows editors and PowerShell save files this way. It is an error in the files of transformers,
-    PEFT, GPTQ, ModelOpt, TVM and MLC, onnxruntime-genai, AIMET and Neural Compressor, whose loaders
-    refuse it. qlint still checks the content.
+    Windows editors and PowerShell save files this way. It is an error where the file's loader is
+    known to refuse it, as those of transformers, PEFT and MLC do. qlint still checks the content.
 
     Example shapes.json:
       - <BOM>{"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8}}}

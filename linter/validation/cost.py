@@ -4,7 +4,7 @@ A few references that each lead twice to the next make validation take exponenti
 does a recursive schema whose branches each descend into the same value.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -15,7 +15,7 @@ from referencing.jsonschema import DRAFT202012, specification_with
 
 from qlint.errors import UsageError
 from qlint.formats.limits import MAX_NESTING
-from qlint.validation.schemas import children, load_local_reference
+from qlint.validation.schemas import children
 
 #: How many subschemas may apply to one value.
 MOST_VISITS = 100_000
@@ -45,10 +45,10 @@ class _Node:
         self.any_member: list[_Node] = []
 
 
-def safe_depth(schema: dict[str, Any]) -> int | None:
+def safe_depth(schema: dict[str, Any], load: Callable[[str], Any]) -> int | None:
     """The deepest nesting of data that the schema handles in bounded time. None for any."""
     try:
-        nodes = _in_dependency_order(_graph(schema))
+        nodes = _in_dependency_order(_graph(schema, load))
     except RecursionError:
         raise UsageError("the schema's references are nested too deeply") from None
     visits: dict[_Node, int] = {}
@@ -85,13 +85,13 @@ def is_deeper(value: Any, depth: int) -> bool:
     return depth == 0 or any(is_deeper(member, depth - 1) for member in members)
 
 
-def _graph(root: dict[str, Any]) -> list[_Node]:
+def _graph(root: dict[str, Any], load: Callable[[str], Any]) -> list[_Node]:
     draft = specification_with(root.get("$schema", ""), default=DRAFT202012)
     nodes: dict[int, _Node] = {}
 
     @cache
     def retrieve(uri: str) -> Resource[Any]:
-        return Resource.from_contents(load_local_reference(uri), default_specification=draft)
+        return Resource.from_contents(load(uri), default_specification=draft)
 
     def visit(schema: dict[str, Any], resolver: Any) -> _Node:
         if id(schema) in nodes:

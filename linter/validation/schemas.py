@@ -1,7 +1,7 @@
 """Loading and transforming schemas."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jiter
@@ -67,7 +67,7 @@ def require_valid_schema(schema: Any) -> None:
         raise UsageError(f"the schema is invalid at {where}: {message}") from None
 
 
-def load_local_reference(uri: str) -> Any:
+def load_local_reference(uri: str, on_reference: Callable[[str], None] | None = None) -> Any:
     """Follow a `$ref` to a file. qlint never uses the network."""
     from urllib.parse import urlsplit
     from urllib.request import url2pathname
@@ -75,7 +75,10 @@ def load_local_reference(uri: str) -> Any:
     parts = urlsplit(uri)
     if parts.scheme != "file" or parts.netloc or parts.path.startswith("//"):
         raise UsageError("only local files can be referenced")
-    return read_schema(url2pathname(parts.path))
+    path = url2pathname(parts.path)
+    if on_reference:
+        on_reference(path)
+    return read_schema(path)
 
 
 def subschemas(schema: Any) -> Iterator[dict[str, Any]]:

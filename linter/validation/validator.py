@@ -1,8 +1,8 @@
 """Running the native validator, and papering over where it differs from the readers."""
 
 import math
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -24,8 +24,18 @@ _ALLOWANCE = Allowance()
 
 
 class SchemaValidator:
-    def __init__(self, schema: Mapping[str, Any], *, is_foreign: bool = False) -> None:
-        """A schema that `is_foreign` comes from a user, and is kept from hanging the run."""
+    def __init__(
+        self,
+        schema: Mapping[str, Any],
+        *,
+        is_foreign: bool = False,
+        on_reference: Callable[[str], None] | None = None,
+    ) -> None:
+        """A schema that `is_foreign` comes from a user, and is kept from hanging the run.
+
+        `on_reference` is told of each file that a `$ref` leads to, before it is read.
+        """
+        self._retrieve = partial(load_local_reference, on_reference=on_reference)
         self.schema = dict(schema)
         self._is_foreign = is_foreign
         self._safe_depth: int | None = None
@@ -63,7 +73,7 @@ class SchemaValidator:
                 schema,
                 mask="",
                 keywords=self._keywords,
-                retriever=load_local_reference,
+                retriever=self._retrieve,
                 pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS),
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:

@@ -41,7 +41,9 @@ class TensorCache(PackedModel, TalliedModel):
         #: The paths in the config that failed its schema.
         self.config_faults: list[Path] = []
         if self.config is not None:
-            self.config_faults = context.neighbours.validate(CONFIG_NAME, "mlc-chat-config", needs_utf8=True)
+            self.config_faults = context.neighbours.validate(
+                CONFIG_NAME, "mlc-chat-config", needs_utf8=True
+            )
         model_type = value_at(self.config, ("model_type",))
         self.architecture = model_type if isinstance(model_type, str) else None
 

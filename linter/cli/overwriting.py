@@ -1,0 +1,62 @@
+"""What `--output` and `--write-baseline` may not replace."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from qlint.api import Skipped
+from qlint.config.finder import CONFIG_NAMES
+from qlint.discovery.arguments import named_job
+from qlint.discovery.owners import follow_ups
+from qlint.errors import UsageError
+from qlint.formats.decoding import decode
+from qlint.sources.disk import Disk
+from qlint.workspace import Workspace
+from qlint.writing import stream_behind
+
+#: Text that models come with, whether or not a rule reads it.
+_COMPANION_NAMES = (
+    r"(?:.*[_-])?config\.json|.*\.jinja|merges\.txt|vocab\.(?:json|txt)|modules\.json"
+    r"|(?:tokenizer|added_tokens|special_tokens_map|chat_template)\.json"
+)
+
+
+def refuse_overwriting(flag: str, path: str, inputs: Iterable[str], workspace: Workspace) -> None:
+    """`inputs` are the files that the run has read, and the payloads that they name."""
+    if stream_behind(path) is not None:
+        return
+    read = [*inputs, *workspace.options.plugins, *workspace.configs.by_path]
+    target = os.path.realpath(path)
+    if os.path.basename(path) in CONFIG_NAMES or target in map(os.path.realpath, read):
+        raise UsageError(f"{flag} would overwrite {path}, which qlint reads")
+    if not os.path.isfile(path):
+        return
+    on_disk = workspace.on(Disk())
+    if _holds_no_text(path, on_disk) or any(
+        _is_of_a_model(each, on_disk) for each in {path, target}
+    ):
+        raise UsageError(f"{flag} would overwrite {path}, which looks like a model's file")
+
+
+def _holds_no_text(path: str, workspace: Workspace) -> bool:
+    """Then it is no earlier report or baseline, whichever model it belongs to."""
+    state = workspace.files.look_at(path)
+    if state.kind != "file":
+        return state.kind == "pointer"
+    text, _, failure = decode(workspace.files.head(path))
+    has_stray_bytes = failure is not None and "\ufffd" in text[:-1]  # the head may cut the last
+    return has_stray_bytes or "\0" in text
+
+
+def _is_of_a_model(path: str, workspace: Workspace) -> bool:
+    """Also of one that this run did not check."""
+    if re.fullmatch(_COMPANION_NAMES, os.path.basename(path)):
+        return True
+    job = named_job(path, workspace.source)
+    try:
+        workspace.load(job.leading_to(job.path))
+    except Skipped:
+        return bool(follow_ups(workspace, job, []))
+    except OSError:
+        return False
+    return True
