@@ -8,6 +8,7 @@ Rules know nothing of this. Their words pass through a `Censor` on the way out, 
 a configuration through `withholding`.
 """
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +34,7 @@ NOT_QUOTED = (
     "it is a link out of the checked tree, so it is not quoted: name its target to see more"
 )
 _QUOTED = r'"((?:[^"\\]|\\.)*)"'
+_SMALL_FILE = 1 << 18
 _NUMBER = r"\d+(?:e|st|nd|rd|th)?"
 
 
@@ -128,14 +130,21 @@ class Censor:
     word of the language, so outside quotation marks the words of qlint's own source stay.
     """
 
-    def __init__(self, private_texts: Callable[[], list[str]], public_data: Any) -> None:
-        """The texts are as `text_of` gives them. They are read only if a word is in doubt."""
+    def __init__(self, private_texts: Callable[[float], list[str]], public_data: Any) -> None:
+        """`private_texts` gives the `text_of` each private file that has at most so many bytes.
+
+        The large ones are read only if a word is in doubt.
+        """
         self._private_texts = cache(private_texts)
         self._public_data = public_data
         self._verdicts: dict[str, bool] = {}
 
     def message(self, text: str) -> str:
         text = re.sub(_QUOTED, lambda quoted: f'"{self.name(quoted[1])}"', text)
+        folded = text.casefold()
+        for phrase in self._phrases:
+            if phrase in folded and phrase not in _own_text() and phrase not in self._public_text:
+                text = re.sub(rf"(?i)(?<!\w){re.escape(phrase)}(?!\w)", WITHHELD, text)
         return re.sub(r'[^\s"]*[^\s",;:.]', lambda run: self._unquoted(run[0]), text)
 
     def name(self, name: str) -> str:
@@ -161,14 +170,13 @@ class Censor:
     def _is_public(self, word: str) -> bool:
         if re.fullmatch(_NUMBER, word):
             return True
-        return not _own_words().isdisjoint([word, word.removesuffix("s")]) or (
-            word in self._public_words
-        )
+        is_own = word in _own_words() or word.removesuffix("s") in _own_words()
+        return is_own or word in self._public_words
 
     def _is_private(self, piece: str) -> bool:
         if piece not in self._verdicts:
             folded = piece.casefold()
-            self._verdicts[piece] = any(folded in text for text in self._private_texts())
+            self._verdicts[piece] = any(folded in text for text in self._private_texts(math.inf))
         return self._verdicts[piece]
 
     @cached_property
@@ -176,8 +184,19 @@ class Censor:
         return set(_strings(self._public_data))
 
     @cached_property
+    def _public_text(self) -> str:
+        return "\n".join(self._public_strings).casefold()
+
+    @cached_property
     def _public_words(self) -> set[str]:
-        return set(re.findall(r"\w+", " ".join(self._public_strings).casefold()))
+        return set(re.findall(r"\w+", self._public_text))
+
+    @cached_property
+    def _phrases(self) -> list[str]:
+        """Private strings of several words, which count even if each word is a common one."""
+        strings = {each for text in self._private_texts(_SMALL_FILE) for each in text.split("\0")}
+        phrases = [each for each in strings if re.search(r"\w\W+[^\W\d]", each)]
+        return sorted(phrases, key=lambda phrase: (-len(phrase), phrase))
 
 
 class NoCensor(Censor):
@@ -217,17 +236,23 @@ def _schema_strings() -> frozenset[str]:
 
 @cache
 def _own_words() -> frozenset[str]:
-    """Those that qlint's messages and tables are made of."""
+    runs = set(_own_text().split())
+    return frozenset(re.findall(r"\w+", " ".join(runs)))
+
+
+@cache
+def _own_text() -> str:
+    """What qlint's messages are made of: its schemas, and its source's lines with a string."""
     disk = Disk()
     folders = [os.path.dirname(__file__), *qlint.rules.__path__]
-    texts = list(_schema_strings())
+    lines = list(_schema_strings())
     while folders:
         folder = folders.pop()
         for name, kind in disk.list(folder).items():
             path = os.path.join(folder, name)
-            if kind == "folder":
+            if kind == "folder" and name != "__pycache__":
                 folders.append(path)
             elif name.endswith((".py", ".toml")):
-                texts.append(read_local(path).decode())
-    runs = set(" ".join(texts).casefold().split())
-    return frozenset(re.findall(r"\w+", " ".join(runs)))
+                source = read_local(path).decode().splitlines()
+                lines += [line for line in source if '"' in line and '"""' not in line]
+    return "\n".join(lines).casefold()

@@ -162,9 +162,10 @@ class Workspace:
         if not (linked or named or manifest.is_private):
             return NoCensor()
 
-        def private_texts() -> list[str]:
+        def private_texts(most_bytes: float) -> list[str]:
             own = [text_of(manifest.document)] if manifest.is_private else []
-            return [*own, *map(neighbours.private_text, linked), *map(local_text, named)]
+            chosen = [path for path in linked if self.files.look_at(path).size <= most_bytes]
+            return [*own, *map(neighbours.private_text, chosen), *map(local_text, named)]
 
         data = None if manifest.is_private else manifest.document.data
         return Censor(private_texts, [data, manifest.job.path, *neighbours.names()])

@@ -194,3 +194,10 @@ def test_a_baseline_matches_with_or_without_what_is_withheld(cli):
     write({"full.yaml": Path("accepted.yaml").read_text().replace("<withheld>", SECRET)})
     assert found("tree", baseline="full.yaml") == []
     assert found("tree") == ["E schema-violation tree/added_tokens.json#/<withheld>"]
+
+
+@pytest.mark.parametrize("text", ["secret", "the-value-of-the-file", "The value of no file"])
+def test_a_string_of_common_words_is_withheld_too(cli, text):
+    cached(mlc_folder() | {"mlc-chat-config.json": {"model_type": text}})
+    assert "<withheld>" in cli("tree", "--show").out
+    assert text not in printed(cli)

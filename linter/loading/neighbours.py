@@ -176,8 +176,8 @@ class FolderNeighbours:
         name = self.companion(name)
         if not self._can_parse(name, check, size_limit=None):
             return None
+        self._open(name)  # noted, since it may turn out to be no manifest
         try:
-            self._open(name)
             document, model = self._loader.load_first(self.job.leading_to(self.path(name)))
         except Skipped as skipped:
             self._skip(check, f"{name} is {skipped}")
