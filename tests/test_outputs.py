@@ -78,3 +78,10 @@ def test_a_short_write_does_not_pass_for_a_whole_one():
         )
     assert result.returncode == 2
     assert result.stderr == "qlint: error: cannot write to standard output: file too large\n"
+
+
+def test_the_language_server_answers_on_an_unbuffered_stream():
+    body = '{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"capabilities": {}}}'
+    request = f"Content-Length: {len(body)}\r\n\r\n{body}"
+    result = spawn(*QLINT, "--lsp", input=request, env={"PYTHONUNBUFFERED": "1"})
+    assert '"capabilities"' in result.stdout

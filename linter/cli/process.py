@@ -34,6 +34,7 @@ def _buffer_streams() -> None:
             buffer = io.BufferedWriter(io.FileIO(stream.fileno(), "w", closefd=False))
             buffered = io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=True)
             setattr(sys, name, buffered)
+            setattr(sys, f"__{name}__", buffered)  # which keeps it open if it is redirected
 
 
 def _skip_teardown(statuses: list[int]) -> None:
