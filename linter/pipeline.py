@@ -92,7 +92,9 @@ def _unaccepted(
 
     config, registry = manifest.config, workspace.registry
     baseline = workspace.accepted_by(config)
-    problems, accepted = suppress(grade(manifest, raised, registry, workspace.censor(manifest)), config, baseline)
+    problems, accepted = suppress(
+        grade(manifest, raised, registry, workspace.censor(manifest)), config, baseline
+    )
     outcome.count(reported=[each.key for each in problems], accepted=accepted)
     return problems
 

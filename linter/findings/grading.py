@@ -57,7 +57,9 @@ def grade(
         full_key = Key(anchor_of(path), rule_id, storable(subject))
         key = full_key._replace(subject=storable(shown_subject))
         shown = _censored(problem, censor)
-        graded.append(Graded(rule_id, severity, path, key, shown, former_keys, shown_pointer, full_key))
+        graded.append(
+            Graded(rule_id, severity, path, key, shown, former_keys, shown_pointer, full_key)
+        )
     return graded
 
 

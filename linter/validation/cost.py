@@ -70,9 +70,9 @@ def safe_depth(schema: dict[str, Any], load: Callable[[str], Any]) -> int | None
     return None
 
 
-def patterns_in(schema: dict[str, Any]) -> tuple[set[str], set[str]]:
+def patterns_in(schema: dict[str, Any], load: Callable[[str], Any]) -> tuple[set[str], set[str]]:
     """Those for strings and those for keys, also in the files that it refers to."""
-    parts = [node.schema for node in _graph(schema)]
+    parts = [node.schema for node in _graph(schema, load)]
     for_strings = {part["pattern"] for part in parts if isinstance(part.get("pattern"), str)}
     by_key = (part.get("patternProperties") for part in parts)
     return for_strings, {key for each in by_key if isinstance(each, dict) for key in each}

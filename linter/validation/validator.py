@@ -50,8 +50,8 @@ class SchemaValidator:
         from qlint.validation.cost import patterns_in, safe_depth
         from qlint.validation.long_strings import TimedPattern, backtracks
 
-        self._safe_depth = safe_depth(self.schema)
-        for_strings, for_keys = patterns_in(self.schema)
+        self._safe_depth = safe_depth(self.schema, self._retrieve)
+        for_strings, for_keys = patterns_in(self.schema, self._retrieve)
         if any(map(backtracks, for_strings)):
             self._keywords["pattern"] = TimedPattern
         self._limits_keys = any(map(backtracks, for_keys))
