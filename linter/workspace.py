@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from qlint.api import Dialect, Document, Model, Orphan, Rule, Skip, Skipped
+from qlint.api import Context, Dialect, Document, Model, Orphan, Rule, Skip, Skipped
 from qlint.api.doubts import Remembered
 from qlint.api.wording import unknown
 from qlint.baseline.reading import Baselines
@@ -23,7 +23,7 @@ from qlint.loading.reading import Reading, read
 from qlint.loading.texts import PARSED_TEXT_BUDGET, Texts
 from qlint.options import Options, usable_cores
 from qlint.plugins.loading import load_plugins
-from qlint.plugins.registry import Condition, Registry
+from qlint.plugins.registry import Registry
 from qlint.plugins.runner import skip_as_problem
 from qlint.privacy import (
     Censor,
@@ -74,6 +74,7 @@ class Workspace:
         self.registry = Registry()
         for module, origin in load_plugins(options.plugins):
             self.registry.add_plugin(module, origin)
+        self.registry.require_known_dialects()
         self.configs = ConfigFinder(options, self.registry, source or Disk())
         self.schemas = DialectSchemas(self.registry.is_built_in)
         self.baselines = Baselines()
@@ -133,12 +134,7 @@ class Workspace:
     def rules_for(self, manifest: Manifest) -> list[Rule]:
         """In running order, with those that the manifest's configuration adds."""
         model = manifest.model or Model()
-
-        def is_needed(condition: Condition) -> bool:
-            # To tell which baseline entries are mended, every rule must be accounted for.
-            return self.keeps_coverage(manifest.config) or condition(model, manifest.context)
-
-        rules = self.registry.rules_for(self._base_dialect(manifest), type(model), is_needed)
+        rules = self.registry.rules_for(self._base_dialect(manifest), type(model))
         own = manifest.config.own_rules(manifest.dialect, os.path.abspath(manifest.job.path))
         return sorted(rules + own, key=lambda rule: rule.stage) if own else rules
 
@@ -254,6 +250,9 @@ class Workspace:
     def load_first(self, job: Job) -> tuple[Document, Model | None]:
         manifest = self.load(job)[0]
         return manifest.document, manifest.model
+
+    def context_for(self, job: Job) -> Context:
+        return self.load(job)[0].context
 
     def siblings(self, job: Job) -> list[Sibling]:
         """The manifests in a file's folder."""

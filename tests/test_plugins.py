@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from tests.builders import tensor_cache
-from tests.support import EXAMPLES, edited, found, succeed, write
+from tests.builders import mx_dump, tensor_cache
+from tests.support import EXAMPLES, edited, found, lint, succeed, write
 
 HEAD = "from qlint.api import *\n"
 FAULTY = edited(tensor_cache(), {"/records/0/nbytes": 1})
@@ -116,3 +116,53 @@ def test_a_manifest_of_one_dialect_may_be_the_companion_of_another(declaration, 
     write({"plugin.py": HEAD + NOTES % declaration})
     reached = found(named, plugins="plugin.py", select=["noted"])
     assert reached == [f"N noted {name}#" for name in sorted([named, other])]
+
+
+def test_a_rule_is_limited_to_a_dialect_by_its_name(cli):
+    source = """
+@rule("seen", "note", on="%s")
+def seen(model, context):
+    yield Problem((), "seen")
+"""
+    write({"a.json": tensor_cache(), "b.json": mx_dump(), "p.py": HEAD + source % "mx-dump"})
+    assert found(plugins=["p.py"]) == ["N seen b.json#"]
+    write({"p.py": HEAD + source % "mx_dump"})
+    status, _, error = cli("--plugin", "p.py")
+    assert status == 2
+    assert 'seen is for an unknown dialect "mx_dump"; did you mean "mx-dump"?' in error
+
+
+def test_an_analysis_of_a_neighbour_is_of_the_neighbour():
+    source = """
+def file_name(model, context):
+    return context.name
+
+@rule("sizes", "note")
+def sizes(model, context):
+    if context.name == "a.json":
+        for each in (model, context.neighbours.model("b.json", "sizes")):
+            count = len(context.inventory(each).items)
+            yield Problem((), f"{context.derive(file_name, each)} has {count}", subject=str(count))
+"""
+    small, large = tensor_cache(layers=1), tensor_cache(layers=2)
+    write({"a.json": small, "b.json": large, "p.py": HEAD + source})
+    assert [each.message for each in lint(plugins=["p.py"]).findings] == [
+        f"a.json has {small['metadata']['ParamSize']}",
+        f"b.json has {large['metadata']['ParamSize']}",
+    ]
+
+
+def test_the_scales_of_a_healthy_calibration_are_its_encodings():
+    source = """
+@rule("scales", "note")
+def scales(model, context):
+    for encoding in model.encodings():
+        yield Problem(encoding.at, str(encoding.scale))
+"""
+    nodes = {"lm_head": {"inputs": [0.5], "params": {"weight": 0.25}}}
+    scales = {"GlobalRank": None, "LocalRank": None, "Mode": "Scale", "Nodes": nodes}
+    write({"a.json": scales, "p.py": HEAD + source})
+    assert found(plugins=["p.py"]) == [
+        "N scales a.json#/Nodes/lm_head/inputs/0",
+        "N scales a.json#/Nodes/lm_head/params/weight",
+    ]

@@ -1,13 +1,15 @@
 """Everything that a rule or a dialect may use. The built-in ones import nothing else."""
 
+from qlint.api.architecture import Description, Doubt, Key
 from qlint.api.causes import Cause
 from qlint.api.context import Context
 from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
 from qlint.api.dtypes import DTYPES, DType, DTypeNames
 from qlint.api.inventory import Dimensions, Inventory, Item, Packing, Role
-from qlint.api.model import Model, Orphan
+from qlint.api.model import Model, Orphan, Whole
 from qlint.api.neighbours import FileState, Neighbours
+from qlint.api.packing import Expected, PackedWeight
 from qlint.api.paths import Path, to_pointer, value_at
 from qlint.api.problems import (
     Former,
@@ -20,14 +22,18 @@ from qlint.api.problems import (
     Unreadable,
 )
 from qlint.api.rules import Rule, Stage, declare_rule, rule
+from qlint.api.tokenizer import Embedding, Host, Stated, Stops
 from qlint.api.views import (
     BlockLayout,
     Encoding,
     EncodingPair,
     Fields,
+    Grouping,
     Payload,
     Shard,
+    Tally,
     Tensor,
+    Total,
 )
 from qlint.api.wording import did_you_mean, dims, listing, plural, quote, show
 
@@ -38,20 +44,28 @@ __all__ = [
     "Context",
     "DType",
     "DTypeNames",
+    "Description",
     "Dialect",
     "Dimensions",
     "Document",
+    "Doubt",
+    "Embedding",
     "Encoding",
     "EncodingPair",
+    "Expected",
     "Fields",
     "FileState",
     "Former",
+    "Grouping",
+    "Host",
     "Inventory",
     "Item",
     "JsonHeader",
+    "Key",
     "Model",
     "Neighbours",
     "Orphan",
+    "PackedWeight",
     "Packing",
     "Path",
     "Payload",
@@ -66,8 +80,13 @@ __all__ = [
     "Skip",
     "Skipped",
     "Stage",
+    "Stated",
+    "Stops",
+    "Tally",
     "Tensor",
+    "Total",
     "Unreadable",
+    "Whole",
     "declare_rule",
     "did_you_mean",
     "dims",

@@ -51,7 +51,8 @@ class Context:
         self._payloads = payloads
         self._earlier: Inventory | None = None
         self._doubts = doubts or Doubts()
-        self._derived: dict[object, Remembered[Any]] = {}
+        #: Each result keeps its model alive, whose id is a part of the key.
+        self._derived: dict[object, tuple[object, Remembered[Any]]] = {}
 
     @property
     def payloads(self) -> PayloadMode:
@@ -108,14 +109,28 @@ class Context:
         self._verified[what] = None
 
     def derive(self, analysis: Callable[[M, "Context"], T], model: M) -> T:
-        """Run an analysis that several rules share, once for this manifest."""
-        if analysis not in self._derived:
-            self._derived[analysis] = Remembered(lambda: analysis(model, self), self._doubts)
-        result: T = self._derived[analysis].recall(self._doubts)
+        """Run an analysis that several rules share, once for each model.
+
+        A model from `neighbours.model` is analysed in its own context.
+        """
+        key = analysis, id(model)
+        if key not in self._derived:
+            self._derived[key] = model, Remembered(lambda: self._run(analysis, model), self._doubts)
+        result: T = self._derived[key][1].recall(self._doubts)
+        return result
+
+    def _run(self, analysis: Callable[[M, "Context"], T], model: M) -> T:
+        other = self.neighbours.context_of(model)
+        if other is None or other is self:
+            return analysis(model, self)
+        doubts_before = other._doubts.count
+        result = other.derive(analysis, model)
+        if other._doubts.count > doubts_before:
+            self._doubts.add()
         return result
 
     def inventory(self, model: Model) -> Inventory:
-        """The tensors of this manifest's model."""
+        """The tensors of this manifest's model, or of a neighbour's model."""
         return self.derive(_take_inventory, model)
 
     def _restart(self) -> None:

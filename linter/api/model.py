@@ -1,15 +1,29 @@
 """What a dialect builds from a document."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
 
+from qlint.api.architecture import Description
 from qlint.api.dtypes import DTYPES, DTypeNames
 from qlint.api.inventory import Dimensions, Inventory, Item, Role, count_elements
+from qlint.api.packing import PackedWeight
 from qlint.api.problems import Severity
-from qlint.api.views import BlockLayout, Encoding, EncodingPair, Payload, Shard, Tensor
+from qlint.api.tokenizer import Host
+from qlint.api.views import (
+    BlockLayout,
+    Encoding,
+    EncodingPair,
+    Grouping,
+    Payload,
+    Shard,
+    Tally,
+    Tensor,
+)
 
 if TYPE_CHECKING:
     from qlint.api.context import Context
+
+Whole = Literal["model", "adapter"]
 
 
 class Model:
@@ -20,6 +34,8 @@ class Model:
     blocks: Sequence[BlockLayout] = ()
     pairs: Sequence[EncodingPair] = ()
     payloads: Sequence[Payload] = ()
+    #: For scales that are written out, one for each channel or block.
+    groupings: Sequence[Grouping] = ()
     #: Tensors whose names repeat from layer to layer, for the layer rules.
     layered: Sequence[Tensor] = ()
     #: True to have the layer rules go by the inventory, in place of `layered`.
@@ -70,6 +86,38 @@ class Model:
             for tensor in self.tensors or self.layered
         ]
         return Inventory(items, complete=self.complete)
+
+    def loaded_as(self, context: "Context") -> Whole | None:
+        """What a loader takes these tensors for all of. None for a part, or if that is unknown."""
+        return None
+
+    def describe_architecture(self, context: "Context") -> Description | None:
+        """What the model claims to be, for the rules that hold it to a table."""
+        return None
+
+    def describe_host(self, context: "Context") -> Host | None:
+        """None if a tokenizer beside this manifest is no concern of it."""
+        return None
+
+    def packed_weights(self, context: "Context") -> Iterable[PackedWeight]:
+        """The weights that a quantizer has split up. A sound one may stand for its like."""
+        return ()
+
+    def packed_in_floats(self, context: "Context") -> Collection[str]:
+        """The tensors whose float dtype only carries packed bits."""
+        return ()
+
+    def sets_apart(self, name: str, context: "Context") -> bool:
+        """Whether its settings explain why a tensor is absent, or unlike that of other layers."""
+        return False
+
+    def file_of(self, tensor: Tensor, context: "Context") -> str | None:
+        """The neighbour that a tensor's paths lie in, when it is not the manifest itself."""
+        return None
+
+    def tally(self, context: "Context") -> Tally:
+        """What else shows whether a tensor is lost, which `--fix` must rule out."""
+        return Tally()
 
     def item(
         self, tensor: Tensor, shard: Shard | None = None, encoding: Encoding | None = None

@@ -1,10 +1,13 @@
 """How rules reach other files."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from qlint.api.model import Model
 from qlint.api.paths import Path
+
+if TYPE_CHECKING:
+    from qlint.api.context import Context
 
 T = TypeVar("T")
 #: A file's name, a start and a length.
@@ -92,6 +95,9 @@ class Neighbours(Protocol):
 
     def model(self, name: str, check: str) -> Model | None:
         """The model of another manifest in this dialect. Failures are handled as in `data`."""
+
+    def context_of(self, model: object) -> "Context | None":
+        """The context of a model that `model` has returned."""
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute a value once for all the manifests of this folder."""

@@ -29,7 +29,8 @@ class Rule(NamedTuple):
     severity: Severity
     doc: str
     check: Check[Any] | None = None
-    on: type[Model] = Model
+    #: The class of model, or the name of the dialect, that it is limited to.
+    on: type[Model] | str = Model
     stage: int = Stage.VALUES
     #: True for a rule that reads whole payloads, and so runs only with `--deep`.
     deep: bool = False
@@ -40,8 +41,13 @@ class Rule(NamedTuple):
     #: A regular expression for the companions that it reads. Naming one checks the manifest.
     reads: str | None = None
 
+    def applies_to(self, dialect: str, kind: type[Model]) -> bool:
+        if isinstance(self.on, str):
+            return self.on == dialect
+        return issubclass(kind, self.on)
+
     def also(
-        self, on: type[Model], stage: int | None = None, *, reads: str | None = None
+        self, on: type[Model] | str, stage: int | None = None, *, reads: str | None = None
     ) -> Callable[[Check[M]], "Rule"]:
         """Report more problems under this rule's id, for one kind of model."""
         return lambda check: self._replace(
@@ -53,7 +59,7 @@ def rule(
     id: str,
     severity: Severity,
     *,
-    on: type[Model] = Model,
+    on: type[Model] | str = Model,
     stage: int = Stage.VALUES,
     deep: bool = False,
     needs: str | None = None,

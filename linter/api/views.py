@@ -136,3 +136,42 @@ class Payload(NamedTuple):
     file: str | None = None
     sha256: str | None = None
     sha256_at: Path | None = None
+
+
+class Grouping(NamedTuple):
+    """Which elements of a tensor share a scale."""
+
+    encoding: Encoding
+    #: None for an axis whose length is dynamic.
+    shape: tuple[int | None, ...]
+    #: For each axis, how many indexes share a scale. 0 is the whole axis.
+    block: tuple[int, ...]
+    #: Where the axis or the block size is written.
+    at: Path
+
+    @property
+    def scale_count(self) -> int | None:
+        total = 1
+        for length, size in zip(self.shape, self.block, strict=True):
+            if size and length is None:
+                return None
+            total *= -(-length // size) if size and length is not None else 1
+        return total
+
+
+class Total(NamedTuple):
+    """A number that sums up the list of tensors."""
+
+    at: Path
+    declared: float
+    listed: int
+    #: True if a wrong name or dtype would explain a difference too.
+    is_ambiguous: bool = False
+
+
+class Tally(NamedTuple):
+    """What a manifest tells about its list of tensors, besides the list itself."""
+
+    totals: Sequence[Total] = ()
+    #: True if names or files suggest a tensor or shard that is not listed.
+    hints_at_loss: bool = False

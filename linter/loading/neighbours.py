@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from qlint.api import Document, FileState, Model, Path, Skip, Skipped
+from qlint.api import Context, Document, FileState, Model, Path, Skip, Skipped
 from qlint.api.doubts import Doubts, Remembered
 from qlint.api.neighbours import ByteRange, Chunks
 from qlint.api.problems import Raised
@@ -45,6 +45,8 @@ class Loader(Protocol):
 
     def is_manifest(self, job: Job) -> bool: ...
 
+    def context_for(self, job: Job) -> Context: ...
+
     def claimed_beside(self, job: Job) -> frozenset[str]: ...
 
 
@@ -62,6 +64,8 @@ class FolderNeighbours:
         self.faults: dict[Raised, None] = {}
         #: The paths of the neighbours that were parsed, and so can have findings.
         self.consulted: set[str] = set()
+        #: By its id, each model that was handed out, and the file that it is from.
+        self._models: dict[int, tuple[Model, str]] = {}
 
     def path(self, name: str | None) -> str:
         """The path of a neighbour, or of the manifest itself."""
@@ -182,7 +186,18 @@ class FolderNeighbours:
         except Skipped as skipped:
             self._skip(check, f"{name} is {skipped}")
             return None
-        return model if self._parses(document, name, check) else None
+        if not self._parses(document, name, check) or model is None:
+            return None
+        self._models[id(model)] = model, name
+        return model
+
+    def context_of(self, model: object) -> Context | None:
+        if id(model) not in self._models:
+            return None
+        _, name = self._models[id(model)]
+        if name == self._name:
+            return None
+        return self._loader.context_for(self.job.leading_to(self.path(name)))
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         memos = self._loader.memos

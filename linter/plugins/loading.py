@@ -80,5 +80,9 @@ def _check_declarations(module: ModuleType, origin: str) -> None:
                 raise UsageError(f"{origin}: rule id {quote(value.id)} is not in kebab-case")
             if value.severity not in SEVERITIES:
                 raise UsageError(f"{origin}: the severity of {value.id} is not one of {SEVERITIES}")
+            if not isinstance(value.on, str | type):
+                raise UsageError(
+                    f"{origin}: `on` of {value.id} must be a dialect's name or a class"
+                )
         elif isinstance(value, Dialect) and not (value.names or value.detect or value.magic):
             raise UsageError(f"{origin}: dialect {value.name} needs `names` or `detect`")

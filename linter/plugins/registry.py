@@ -1,22 +1,20 @@
-"""The known dialects and rules. Rule modules are imported only when a file needs them."""
+"""The known dialects and rules. A dialect's own rules are imported when a file needs them."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from types import ModuleType
 from typing import Protocol, TypeVar
 
 import qlint.rules
-from qlint.api import Context, Dialect, Model, Rule
+from qlint.api import Dialect, Model, Rule, engine_rules
 from qlint.api.wording import quote, unknown
 from qlint.errors import UsageError
-from qlint.plugins import engine_rules
 
 T = TypeVar("T")
-Condition = Callable[[Model, Context], bool]
 _RULES_FOLDER = os.path.dirname(qlint.rules.__file__)
 _RULES = qlint.rules.__name__
-_COMMON = "common"
+_SHARED = ("common", "tokenizer")
 # The rules of `declared` and `policy` are made by a configuration, which imports them.
 _NO_RULES = ("__pycache__", "analysis", "declared", "policy")
 
@@ -30,6 +28,12 @@ def _defined_in(module: ModuleType, kind: type[T]) -> list[T]:
     return [value for value in vars(module).values() if isinstance(value, kind)]
 
 
+def _modules_in(package: str) -> Iterator[str]:
+    for name in sorted(os.listdir(os.path.join(_RULES_FOLDER, package))):
+        if name.endswith(".py") and not name.startswith("_"):
+            yield f"{_RULES}.{package}.{name.removesuffix('.py')}"
+
+
 class Registry:
     def __init__(self) -> None:
         self.dialects: dict[str, Dialect] = {}
@@ -38,11 +42,10 @@ class Registry:
         self._plugin_rules: list[Rule] = []
         self._declared: dict[str, Rule] = {}
         self._origins: dict[str, str] = {}
-        self._applicable: dict[tuple[tuple[str, ...], type[Model]], list[Rule]] = {}
-        self._modules: dict[str, dict[str, Condition | None]] = {}
+        self._applicable: dict[tuple[str, type[Model]], list[Rule]] = {}
         self._catalogue: dict[str, Rule] | None = None
         self._engine_rules = self._register(_defined_in(engine_rules, Rule), "qlint")
-        names = sorted(os.listdir(_RULES_FOLDER), key=lambda name: (name != _COMMON, name))
+        names = sorted(os.listdir(_RULES_FOLDER), key=lambda name: (name not in _SHARED, name))
         self._packages = [name for name in names if name.isidentifier() and name not in _NO_RULES]
         for package in self._packages:
             for dialect in _defined_in(import_module(f"{_RULES}.{package}"), Dialect):
@@ -67,34 +70,26 @@ class Registry:
                     raise UsageError(f"{origin}: the dialect {quote(dialect.name)} already exists")
                 self.dialects[dialect.name] = dialect
 
-    def rules_for(
-        self,
-        dialect: Dialect,
-        kind: type[Model],
-        is_needed: Callable[[Condition], bool] = lambda _: True,
-    ) -> list[Rule]:
-        """The rules for one class of model, in running order.
-
-        They come from `common`, the dialect's package, and the package of each base class. A
-        package's `NEEDED_IF` may give a module a condition, which `is_needed` then tests.
-        """
-        bases = (base.__module__.removeprefix(f"{_RULES}.") for base in kind.__mro__)
-        wanted = {_COMMON, self._package_of.get(dialect.name)}
-        wanted.update(module.partition(".")[0] for module in bases)
-        modules = tuple(
-            module
-            for package in self._packages
-            if package in wanted
-            for module, condition in self._modules_in(package).items()
-            if condition is None or is_needed(condition)
-        )
-        key = modules, kind
+    def rules_for(self, dialect: Dialect, kind: type[Model]) -> list[Rule]:
+        """The shared rules, the dialect's own and the plugins', in running order."""
+        key = dialect.name, kind
         if key not in self._applicable:
+            packages = [*_SHARED]
+            if self.is_built_in(dialect):
+                packages.append(self._package_of[dialect.name])
+            modules = (module for package in packages for module in _modules_in(package))
             built_in = [rule for module in modules for rule in self._load(module)]
             rules = {id(rule): rule for rule in self._engine_rules + built_in + self._plugin_rules}
-            applicable = [rule for rule in rules.values() if issubclass(kind, rule.on)]
+            applicable = [rule for rule in rules.values() if rule.applies_to(dialect.name, kind)]
             self._applicable[key] = sorted(applicable, key=lambda rule: rule.stage)
         return self._applicable[key]
+
+    def require_known_dialects(self) -> None:
+        """Once all plugins are added, since one may name the dialect of another."""
+        for rule in self._plugin_rules:
+            if isinstance(rule.on, str) and rule.on not in self.dialects:
+                complaint = unknown("dialect", rule.on, self.dialects)
+                raise UsageError(f"the rule {rule.id} is for an {complaint}")
 
     def catalogue(self) -> dict[str, Rule]:
         if self._catalogue is None:
@@ -115,17 +110,7 @@ class Registry:
         return self._declared[rule_id]
 
     def _all_modules(self) -> Iterator[str]:
-        return (module for package in self._packages for module in self._modules_in(package))
-
-    def _modules_in(self, package: str) -> dict[str, Condition | None]:
-        if package not in self._modules:
-            conditions = getattr(import_module(f"{_RULES}.{package}"), "NEEDED_IF", {})
-            self._modules[package] = {
-                f"{_RULES}.{package}.{name[:-3]}": conditions.get(name[:-3])
-                for name in sorted(os.listdir(os.path.join(_RULES_FOLDER, package)))
-                if name.endswith(".py") and not name.startswith("_")
-            }
-        return self._modules[package]
+        return (module for package in self._packages for module in _modules_in(package))
 
     def _load(self, module: str) -> list[Rule]:
         if module not in self._rules_in:

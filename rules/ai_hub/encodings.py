@@ -6,32 +6,15 @@ from qlint.api import Context, Encoding, Problem, Related, Stage, quote, rule
 from qlint.rules.ai_hub.model import AiHub, Port
 from qlint.rules.analysis.encodings import aspect_at, contrast, is_reported, signature
 from qlint.rules.analysis.voting import majority
+from qlint.rules.common.shared_ids import encoding_mismatch
 
 # Writers clip the mask at -50 or lower. At -10, a hidden token keeps 0.005% of its weight.
 _MASK_FLOOR = -10
 _ROPE_REACH = 0.99
 
 
-@rule("encoding-mismatch", "error", on=AiHub, stage=Stage.LATE_CONSEQUENCES)
-def encoding_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
-    """One tensor is written with one encoding and read with another.
-
-    In `ai-hub`, the parts and variants of an LLM share its buffer, so one of them reads it on the
-    wrong grid. The finding points at the minority. `logits` is exempt. In `onnx` it is a warning,
-    for a node that disagrees with the one that quantized its input.
-
-    Example metadata.yaml:
-        model_files:
-          ar1_cl16_1_of_1:
-            inputs: {}
-            outputs:
-              y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 0}}
-          ar4_cl16_1_of_1:
-            inputs: {}
-            outputs:
-      -       y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.6, zero_point: 0}}
-      +       y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 0}}
-    """
+@encoding_mismatch.also(on=AiHub)
+def encodings_differ(model: AiHub, context: Context) -> Iterator[Problem]:
     for name, ports in model.uses.items():
         if name == "logits" or len({signature(port.encoding) for port in ports}) == 1:
             continue

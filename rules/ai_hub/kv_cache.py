@@ -3,32 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from qlint.api import Context, Problem, Stage, dims, listing, quote, rule
+from qlint.api import Context, Problem, dims, listing, quote
 from qlint.rules.ai_hub.llm import Cache, Decoder, read_decoders
 from qlint.rules.ai_hub.model import AiHub
 from qlint.rules.analysis.shapes import Shape, differing_axes, place_of_difference
 from qlint.rules.analysis.voting import majority
+from qlint.rules.common.shared_ids import kv_pair_missing, kv_shape_mismatch
 
 
-@rule("kv-pair-missing", "error", on=AiHub, stage=Stage.RELATIONS)
-def kv_pair_missing(model: AiHub, context: Context) -> Iterator[Problem]:
-    """A cache tensor lacks its other half: an `_in` its `_out`, or a key its value.
-
-    The runtime cannot carry that layer's cache from one step to the next. A prefill variant with
-    cache outputs and no cache inputs at all is fine. Whisper's `k_cache_*` and `v_cache_*` are
-    checked too. In `onnx`, a past input has no present output: a warning, unless
-    `genai_config.json` names them.
-
-    Example metadata.yaml:
-        model_files:
-          part1_of_1.bin:
-            inputs:
-              past_key_0_in: {shape: [2, 1, 8, 15], dtype: uint8}
-              past_value_0_in: {shape: [2, 1, 15, 8], dtype: uint8}
-            outputs:
-              past_key_0_out: {shape: [2, 1, 8, 1], dtype: uint8}
-      +       past_value_0_out: {shape: [2, 1, 1, 8], dtype: uint8}
-    """
+@kv_pair_missing.also(on=AiHub)
+def cache_half_absent(model: AiHub, context: Context) -> Iterator[Problem]:
     decoders = context.derive(read_decoders, model)
     reading = {each.variant for each in decoders for cache in each.caches if cache.side == "in"}
     written: set[tuple[str, str, str]] = set()
@@ -56,26 +40,8 @@ def _missing(caches: list[Cache], absent: list[tuple[str, str]]) -> Problem:
     return Problem(tensor.at, message, on_key=True)
 
 
-@rule("kv-shape-mismatch", "error", on=AiHub, stage=Stage.CONSEQUENCES)
-def kv_shape_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
-    """A cache tensor has the wrong past length, output length or layout.
-
-    Values are [heads, 1, length, head size], and keys have the last two axes swapped. An output
-    holds the new tokens only. An input holds the context less the new tokens, or the whole context
-    if the cache is updated in place. In Whisper, an output has the shape of its input. In `onnx` it
-    is a warning, for a past and a present that differ in heads or head size.
-
-    Example metadata.yaml:
-        model_files:
-          ar1_cl16_1_of_1:
-            inputs:
-      -       past_key_0_in: {shape: [2, 1, 15, 8], dtype: uint8}
-      +       past_key_0_in: {shape: [2, 1, 8, 15], dtype: uint8}
-              past_value_0_in: {shape: [2, 1, 15, 8], dtype: uint8}
-            outputs:
-              past_key_0_out: {shape: [2, 1, 8, 1], dtype: uint8}
-              past_value_0_out: {shape: [2, 1, 1, 8], dtype: uint8}
-    """
+@kv_shape_mismatch.also(on=AiHub)
+def cache_shapes_differ(model: AiHub, context: Context) -> Iterator[Problem]:
     decoders = context.derive(read_decoders, model)
     geometry = _geometry([cache for decoder in decoders for cache in decoder.caches])
     for decoder in decoders:

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from qlint.api import Context, Problem, Related, Stage, dims, listing, quote, rule
-from qlint.rules.ai_hub.kv_cache import kv_pair_missing, kv_shape_mismatch
 from qlint.rules.ai_hub.model import AiHub, Graph, Port
 from qlint.rules.analysis.encodings import aspect_at, contrast, is_reported, signature
 from qlint.rules.analysis.shapes import Shape, place_of_difference
 from qlint.rules.analysis.voting import majority
+from qlint.rules.common.shared_ids import kv_pair_missing, kv_shape_mismatch
 
 _CACHE_NAME = re.compile(r"([kv])_cache_(?:self_(\d{1,9})_(?:in|out)|cross_(\d{1,9}))")
 

@@ -2,38 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
-from qlint.api import Context, Encoding, Former, Model, Path, show, to_pointer
+from qlint.api import Context, Encoding, Former, Path, show, to_pointer
 
 _ASPECTS = ("dtype", "scale", "zero_point")
-
-
-class Grouping(NamedTuple):
-    """Which elements of a tensor share a scale."""
-
-    encoding: Encoding
-    #: None for an axis whose length is dynamic.
-    shape: tuple[int | None, ...]
-    #: For each axis, how many indexes share a scale. 0 is the whole axis.
-    block: tuple[int, ...]
-    #: Where the axis or the block size is written.
-    at: Path
-
-    @property
-    def scale_count(self) -> int | None:
-        total = 1
-        for length, size in zip(self.shape, self.block, strict=True):
-            if size and length is None:
-                return None
-            total *= -(-length // size) if size and length is not None else 1
-        return total
-
-
-class GroupedModel(Model):
-    """A model whose scales are written out, one for each channel or block."""
-
-    groupings: Sequence[Grouping] = ()
 
 
 def count_numbers(value: Any) -> int:

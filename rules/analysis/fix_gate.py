@@ -4,34 +4,8 @@ A rule finds the likeliest fault. The gate asks whether a lost tensor, a lost sh
 wrong shape would look the same, even with a second fault beside it.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from qlint.api import Context, Model, Path, Problem, Shard
+from qlint.api import Context, Model, Problem, Shard
 from qlint.rules.analysis.presence import locate_payloads
-
-
-class Total(NamedTuple):
-    """A number that sums up the list of tensors."""
-
-    at: Path
-    declared: float
-    listed: int
-    #: True if a wrong name or dtype would explain a difference too.
-    is_ambiguous: bool = False
-
-
-class Tally(NamedTuple):
-    """What a manifest tells about its list of tensors, besides the list itself."""
-
-    totals: Sequence[Total] = ()
-    #: True if names or files suggest a tensor or shard that is not listed.
-    hints_at_loss: bool = False
-
-
-class TalliedModel(Model):
-    def tally(self, context: Context) -> Tally:
-        raise NotImplementedError
 
 
 def offer_fix(problem: Problem, value: int, advice: str, model: Model, context: Context) -> Problem:

@@ -7,14 +7,14 @@ from math import prod
 
 from qlint.api import Context, Model, Path, Shard, Tensor
 from qlint.rules.analysis.breaks import packed_starts
-from qlint.rules.analysis.fix_gate import TalliedModel, Tally, file_size
+from qlint.rules.analysis.fix_gate import file_size
 from qlint.rules.analysis.layout import analyse_layout, has_right_size, needed_bytes, stored_type
 
 Values = dict[Path, int]
 
 
 def proven_values(model: Model, context: Context) -> Values:
-    tally = model.tally(context) if isinstance(model, TalliedModel) else Tally()
+    tally = model.tally(context)
     wrong = [total for total in tally.totals if total.declared != total.listed]
     one_agrees = model.is_whole or len(wrong) < len(tally.totals)
     counts_more = any(total.declared > total.listed for total in wrong)

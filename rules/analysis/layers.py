@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from functools import singledispatch
 from typing import NamedTuple
 
 from qlint.api import Context, Model, Tensor
@@ -31,12 +30,6 @@ def find_layers(model: Model, context: Context) -> Layers:
     inventory = context.inventory(model)
     items = inventory.items if inventory.scope == "model" else ()
     return Layers(_stacks([item.written for item in items]), inventory.complete)
-
-
-@singledispatch
-def is_set_apart(model: Model, name: str, context: Context) -> bool:
-    """Whether the model's settings explain why this tensor is absent, or unlike its family."""
-    return False
 
 
 def files_of_layers(model: Model, context: Context) -> dict[str, str]:

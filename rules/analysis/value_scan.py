@@ -4,8 +4,8 @@
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import reduce, singledispatch
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple
 from zlib import crc32
@@ -53,12 +53,6 @@ class Job(NamedTuple):
     #: `DType.non_finite_mask`, or 0 to take the data for plain bytes.
     mask: int
     wants_checksums: bool = False
-
-
-@singledispatch
-def packed_in_floats(model: Model, context: Context) -> Collection[str]:
-    """The tensors whose float dtype only carries packed bits. A dialect registers its answer."""
-    return ()
 
 
 def is_mask(tensor: Tensor, facts: Facts) -> bool:
@@ -154,7 +148,7 @@ def _scanned_ahead(context: Context) -> dict[tuple[Piece, ...], Facts]:
 def scan_values(model: Model, context: Context) -> list[tuple[Tensor, Facts]]:
     """What each tensor holds. Block types are left to the dialect that knows their insides."""
     extents = [each for each in extents_of(model, context) if not each.dtype.block_bytes]
-    packed = packed_in_floats(model, context) if extents else ()
+    packed = model.packed_in_floats(context) if extents else ()
     ahead = _scanned_ahead(context)
     known: dict[int, Facts] = {}
     jobs: dict[int, Job] = {}

@@ -1,20 +1,10 @@
 """Which manifests a loader takes for everything that a model, or an adapter, consists of."""
 
-from functools import singledispatch
-from typing import Literal
-
-from qlint.api import Context, Item, Model, Problem, plural
-
-Whole = Literal["model", "adapter"]
+from qlint.api import Context, Item, Model, Problem, Whole, plural
 
 
-@singledispatch
 def loaded_as(model: Model, context: Context) -> Whole | None:
-    """None for a part, and for tensors of unknown use.
-
-    A dialect registers its own answer, and imports the rules of `common/completeness.py`.
-    """
-    return None
+    return model.loaded_as(context)
 
 
 def at_name(item: Item, message: str) -> Problem:

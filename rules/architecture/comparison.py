@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from qlint.api import Key
 from qlint.rules.analysis.typos import is_typo
-from qlint.rules.architecture.description import Key
 from qlint.rules.architecture.settings import Setting
 from qlint.rules.architecture.shapes import Shape
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from fnmatch import translate
 from typing import Any, NamedTuple
 
+from qlint.api import Key
 from qlint.rules.architecture.comparison import Comparison
-from qlint.rules.architecture.description import Key
 from qlint.rules.architecture.library import Library
 from qlint.rules.architecture.settings import Reading, Scope, Settings
 from qlint.rules.architecture.stored import Stored

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from qlint.api import quote, show
+from qlint.api import Key, quote, show
 from qlint.rules.analysis.integers import without_point
-from qlint.rules.architecture.description import Key
 from qlint.rules.architecture.expressions import Expression, TableError, Unknown, evaluate
 from qlint.rules.architecture.library import Library
 from qlint.rules.architecture.table import ANY_SIZE, Table

@@ -5,16 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from qlint.api import Cause, Context, Item, Model, Severity, plural, quote
+from qlint.api import Cause, Context, Description, Doubt, Item, Model, Severity, plural, quote
 from qlint.rules.architecture.blame import Blame, find_blame
 from qlint.rules.architecture.comparison import Comparison
-from qlint.rules.architecture.description import (
-    CHECK,
-    Description,
-    Doubt,
-    description_of,
-    skip_architecture,
-)
+from qlint.rules.architecture.description import CHECK, description_of, skip_architecture
 from qlint.rules.architecture.expectation import Expectation
 from qlint.rules.architecture.expressions import TableError, Unknown
 from qlint.rules.architecture.library import Library

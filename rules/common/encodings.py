@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from math import isfinite
 
-from qlint.api import Context, Model, Problem, Related, Stage, plural, quote, rule, show
+from qlint.api import Context, Grouping, Model, Problem, Related, Stage, plural, quote, rule, show
 from qlint.rules.analysis.encodings import (
-    GroupedModel,
-    Grouping,
     aspect_at,
     aspect_label,
     contrast,
@@ -89,8 +87,8 @@ def zero_point_out_of_range(model: Model, context: Context) -> Iterator[Problem]
             )
 
 
-@rule("scale-count-mismatch", "error", on=GroupedModel, stage=Stage.CONSEQUENCES)
-def scale_count_mismatch(model: GroupedModel, context: Context) -> Iterator[Problem]:
+@rule("scale-count-mismatch", "error", stage=Stage.CONSEQUENCES)
+def scale_count_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """A tensor does not have one scale and one zero point for each of its channels or blocks.
 
     The runtime refuses the tensor, or reads scales past the end of the list. A single value

@@ -18,7 +18,7 @@ from qlint.api import (
     quote,
     rule,
 )
-from qlint.rules.analysis.layers import Family, files_of_layers, find_layers, is_set_apart
+from qlint.rules.analysis.layers import Family, files_of_layers, find_layers
 from qlint.rules.analysis.shapes import place_of_difference
 
 _LAYER_CONTAINER = r"(?i)(?:layer|block|blk|(?:^|\.)h)[^./]*[._/]$"
@@ -50,7 +50,7 @@ def layer_outlier(model: Model, context: Context) -> Iterator[Problem]:
             if found is None:
                 continue
             odd, usual, agreeing = found
-            if is_set_apart(model, odd.name, context):
+            if model.sets_apart(odd.name, context):
                 continue
             if not context.reported(odd.shape_at, odd.dtype_at, Cause.misshapen(odd.name)):
                 files = context.derive(files_of_layers, model)
@@ -118,7 +118,7 @@ def layer_tensor_missing(model: Model, context: Context) -> Iterator[Problem]:
                 name
                 for name in absent
                 if not context.reported(Cause.absent(name))
-                if not is_set_apart(model, name, context)
+                if not model.sets_apart(name, context)
             )
             if names:
                 before = absent[names[0]]

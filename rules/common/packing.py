@@ -5,6 +5,9 @@ from collections.abc import Hashable, Iterator, Sized
 from qlint.api import (
     Cause,
     Context,
+    Expected,
+    Model,
+    PackedWeight,
     Problem,
     Related,
     Stage,
@@ -13,14 +16,14 @@ from qlint.api import (
     quote,
     rule,
 )
-from qlint.rules.analysis.packing import Expected, PackedModel, PackedWeight, find_packed_weights
+from qlint.rules.analysis.packing import find_packed_weights
 from qlint.rules.analysis.shapes import place_of_difference
 
 _LISTED_APART = 3
 
 
-@rule("quant-companion-missing", "error", on=PackedModel, stage=Stage.RELATIONS)
-def quant_companion_missing(model: PackedModel, context: Context) -> Iterator[Problem]:
+@rule("quant-companion-missing", "error", stage=Stage.RELATIONS)
+def quant_companion_missing(model: Model, context: Context) -> Iterator[Problem]:
     """A packed weight lacks its scale or another tensor that its scheme needs, or the reverse.
 
     The weight cannot be decoded, or its inputs cannot be quantized. In `safetensors`, the scheme
@@ -52,8 +55,8 @@ def quant_companion_missing(model: PackedModel, context: Context) -> Iterator[Pr
         )
 
 
-@rule("quant-shape-mismatch", "error", on=PackedModel, stage=Stage.RELATIONS)
-def quant_shape_mismatch(model: PackedModel, context: Context) -> Iterator[Problem]:
+@rule("quant-shape-mismatch", "error", stage=Stage.RELATIONS)
+def quant_shape_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """The shapes of a packed weight and its scales do not fit each other.
 
     The kernel would pair weights with the wrong scales. A ragged last group passes wherever the

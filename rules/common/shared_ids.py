@@ -66,3 +66,108 @@ shard_sequence_gap = declare_rule(
           "c": "model-00003-of-00003.safetensors"}}
     """,
 )
+
+encoding_mismatch = declare_rule(
+    "encoding-mismatch",
+    "error",
+    """One tensor is written with one encoding and read with another.
+
+    In `ai-hub`, the parts and variants of an LLM share its buffer, so one of them reads it on the
+    wrong grid. The finding points at the minority. `logits` is exempt. In `onnx` it is a warning,
+    for a node that disagrees with the one that quantized its input.
+
+    Example metadata.yaml:
+        model_files:
+          ar1_cl16_1_of_1:
+            inputs: {}
+            outputs:
+              y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 0}}
+          ar4_cl16_1_of_1:
+            inputs: {}
+            outputs:
+      -       y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.6, zero_point: 0}}
+      +       y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 0}}
+    """,
+    stage=Stage.LATE_CONSEQUENCES,
+)
+
+kv_pair_missing = declare_rule(
+    "kv-pair-missing",
+    "error",
+    """A cache tensor lacks its other half: an `_in` its `_out`, or a key its value.
+
+    The runtime cannot carry that layer's cache from one step to the next. A prefill variant with
+    cache outputs and no cache inputs at all is fine. Whisper's `k_cache_*` and `v_cache_*` are
+    checked too. In `onnx`, a past input has no present output: a warning, unless
+    `genai_config.json` names them.
+
+    Example metadata.yaml:
+        model_files:
+          part1_of_1.bin:
+            inputs:
+              past_key_0_in: {shape: [2, 1, 8, 15], dtype: uint8}
+              past_value_0_in: {shape: [2, 1, 15, 8], dtype: uint8}
+            outputs:
+              past_key_0_out: {shape: [2, 1, 8, 1], dtype: uint8}
+      +       past_value_0_out: {shape: [2, 1, 1, 8], dtype: uint8}
+    """,
+    stage=Stage.RELATIONS,
+)
+
+kv_shape_mismatch = declare_rule(
+    "kv-shape-mismatch",
+    "error",
+    """A cache tensor has the wrong past length, output length or layout.
+
+    Values are [heads, 1, length, head size], and keys have the last two axes swapped. An output
+    holds the new tokens only. An input holds the context less the new tokens, or the whole context
+    if the cache is updated in place. In Whisper, an output has the shape of its input. In `onnx` it
+    is a warning, for a past and a present that differ in heads or head size.
+
+    Example metadata.yaml:
+        model_files:
+          ar1_cl16_1_of_1:
+            inputs:
+      -       past_key_0_in: {shape: [2, 1, 15, 8], dtype: uint8}
+      +       past_key_0_in: {shape: [2, 1, 8, 15], dtype: uint8}
+              past_value_0_in: {shape: [2, 1, 15, 8], dtype: uint8}
+            outputs:
+              past_key_0_out: {shape: [2, 1, 8, 1], dtype: uint8}
+              past_value_0_out: {shape: [2, 1, 1, 8], dtype: uint8}
+    """,
+    stage=Stage.CONSEQUENCES,
+)
+
+too_few_experts = declare_rule(
+    "too-few-experts",
+    "error",
+    """A model sends each token to more experts than it has.
+
+    transformers loads the model, which fails at its first forward pass.
+
+    Example config.json:
+      - {"model_type": "acme", "num_local_experts": 2, "num_experts_per_tok": 4}
+      + {"model_type": "acme", "num_local_experts": 2, "num_experts_per_tok": 2}
+    Example model.safetensors:
+        {"head.weight": {"dtype": "F16", "shape": [2, 2], "data_offsets": [0, 8]}}
+    """,
+    stage=Stage.HINTS,
+)
+
+adapter_pair_mismatch = declare_rule(
+    "adapter-pair-mismatch",
+    "error",
+    """A module's `lora_A` has no `lora_B`, or the reverse, or the two differ in rank.
+
+    An absent half keeps its initial values, so the module's training is lost. With unequal ranks
+    the adapter does not load. `gguf` calls the halves `lora_a` and `lora_b`.
+
+    Example adapter_model.safetensors:
+        {"base_model.model.q.lora_A.weight":
+          {"dtype": "F16", "shape": [1, 4], "data_offsets": [0, 8]}
+      + ,"base_model.model.q.lora_B.weight":
+      +   {"dtype": "F16", "shape": [4, 1], "data_offsets": [8, 16]}
+        }
+    """,
+    stage=Stage.ARCHITECTURE,
+)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from qlint.api import Context, Encoding, Inventory, Problem
-from qlint.rules.analysis.encodings import GroupedModel
+from qlint.api import Context, Encoding, Inventory, Model, Problem
 from qlint.rules.declared.entries import Entries, Entry
 from qlint.rules.declared.mapping import Mapping
 from qlint.rules.declared.quantization import (
@@ -16,7 +15,7 @@ from qlint.rules.declared.quantization import (
 from qlint.rules.declared.storage import Storage
 
 
-class DeclaredModel(GroupedModel):
+class DeclaredModel(Model):
     def __init__(self, mapping: Mapping, context: Context) -> None:
         entries = Entries(mapping, context)
         self._entries = usable = entries.usable

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from qlint.api import BlockLayout, Encoding, EncodingPair, Problem, quote, show
-from qlint.rules.analysis.encodings import Grouping
+from qlint.api import BlockLayout, Encoding, EncodingPair, Grouping, Problem, quote, show
 from qlint.rules.declared.entries import Entry
 
 

@@ -4,37 +4,33 @@ import re
 from collections.abc import Iterator
 from math import prod
 
-from qlint.api import Cause, Context, Item, Path, Problem, Related, Stage, dims, quote, rule
-from qlint.rules.analysis.whole_models import Whole, loaded_as
-from qlint.rules.architecture.description import (
+from qlint.api import (
+    Cause,
+    Context,
     Description,
+    Item,
     Key,
-    describe_architecture,
-    skip_architecture,
+    Path,
+    Problem,
+    Related,
+    Stage,
+    Whole,
+    dims,
+    quote,
+    rule,
 )
-from qlint.rules.common.architecture import tensor_missing, tensor_shape_mismatch, tensor_unexpected
-from qlint.rules.common.completeness import no_tensors, numbering_gap, weight_empty
+from qlint.rules.architecture.description import skip_architecture
+from qlint.rules.common.architecture import tensor_shape_mismatch, tensor_unexpected
 from qlint.rules.gguf.keys import TOKENS
 from qlint.rules.gguf.metadata import METADATA, key_at
 from qlint.rules.gguf.model import Gguf
 from qlint.rules.gguf.settings import SCHEME, UNSOUND, Settings, settings_of
-
-# A dialect gets these rules by importing them.
-__all__ = [
-    "no_tensors",
-    "numbering_gap",
-    "tensor_missing",
-    "tensor_shape_mismatch",
-    "tensor_unexpected",
-    "weight_empty",
-]
 
 _LAYER = re.compile(r"blk\.([0-9]{1,9})\.")
 _NORM = re.compile(r"norm(?:_[0-9])?\.(?:weight|bias)\Z")
 _ORIGINAL_SHAPE = "comfy.gguf.orig_shape."
 
 
-@describe_architecture.register
 def describe_gguf(gguf: Gguf, context: Context) -> Description | None:
     settings = settings_of(gguf, context)
     if settings is None or context.reported(UNSOUND):
@@ -58,7 +54,6 @@ def describe_gguf(gguf: Gguf, context: Context) -> Description | None:
     return Description(SCHEME, settings.architecture, values, place=place, label=label)
 
 
-@loaded_as.register
 def gguf_loaded_as(gguf: Gguf, context: Context) -> Whole | None:
     """The rules that need no table are for a model that has none: a table may allow a gap."""
     if gguf.kind == "adapter":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 from qlint.api import Cause, Context, Problem, Related, Tensor, dims, quote, rule, show
-from qlint.rules.gguf.borrowed_ids import reports
+from qlint.api.engine_rules import duplicate_key
 from qlint.rules.gguf.keys import ALIGNMENT
 from qlint.rules.gguf.metadata import key_at
 from qlint.rules.gguf.model import Gguf
@@ -34,7 +34,7 @@ def big_endian(gguf: Gguf, context: Context) -> Iterator[Problem]:
         )
 
 
-@reports("duplicate-key")
+@duplicate_key.also(on=Gguf)
 def repeated_keys(gguf: Gguf, context: Context) -> Iterator[Problem]:
     for label, entry in gguf.metadata.entries.items():
         if label != entry["name"]:

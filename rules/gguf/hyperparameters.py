@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Problem, Related, Stage, plural, rule
-from qlint.rules.gguf.borrowed_ids import reports
+from qlint.rules.common.shared_ids import too_few_experts
 from qlint.rules.gguf.keys import LAYERED_SETTINGS
 from qlint.rules.gguf.metadata import key_at
 from qlint.rules.gguf.model import Gguf
@@ -109,7 +109,7 @@ def _experts(settings: Settings) -> Iterator[Problem]:
         yield _problem(settings, "expert_count", complaint)
 
 
-@reports("too-few-experts", Stage.RELATIONS)
+@too_few_experts.also(on=Gguf, stage=Stage.RELATIONS)
 def more_experts_used(gguf: Gguf, context: Context) -> Iterator[Problem]:
     settings = _sound_settings(gguf, context)
     if settings is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from qlint.api import Cause, Context, Item, Problem, Related, Stage, dims, quote, rule
-from qlint.rules.gguf.borrowed_ids import reports
+from qlint.rules.common.shared_ids import adapter_pair_mismatch
 from qlint.rules.gguf.model import Gguf
 
 _LORA = (".lora_a", ".lora_b")
@@ -11,7 +11,7 @@ _IMATRIX = (".in_sum2", ".counts")
 _EMBEDDING = "token_embd.weight"
 
 
-@reports("adapter-pair-mismatch", Stage.CONSEQUENCES)
+@adapter_pair_mismatch.also(on=Gguf, stage=Stage.CONSEQUENCES)
 def lora_pairs(gguf: Gguf, context: Context) -> Iterator[Problem]:
     if gguf.kind == "adapter":
         yield from _lone_halves(gguf, context, _LORA)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from qlint.api import Context, Problem, listing, quote
+from qlint.api.engine_rules import schema_violation
 from qlint.rules.gguf import keys
-from qlint.rules.gguf.borrowed_ids import reports
 from qlint.rules.gguf.metadata import METADATA, key_at
 from qlint.rules.gguf.model import Gguf
 from qlint.rules.gguf.settings import UNSOUND, Settings, settings_of
 
 
-@reports("schema-violation")
+@schema_violation.also(on=Gguf)
 def absent_keys(gguf: Gguf, context: Context) -> Iterator[Problem]:
     settings = settings_of(gguf, context)
     if settings is None:
@@ -42,7 +42,7 @@ def _advice(absent: str, settings: Settings) -> str:
     return "llama.cpp refuses the model: convert it again"
 
 
-@reports("schema-violation")
+@schema_violation.also(on=Gguf)
 def mistyped_keys(gguf: Gguf, context: Context) -> Iterator[Problem]:
     for key, accepted in _accepted_types(gguf, context).items():
         kind = gguf.metadata.type(key)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from qlint.api import Cause, Context, Problem, Related, Severity, Stage, plural, quote, rule
 from qlint.rules.common.vocabulary import vocab_size_mismatch
 from qlint.rules.gguf import keys
-from qlint.rules.gguf.borrowed_ids import reports
 from qlint.rules.gguf.metadata import key_at
 from qlint.rules.gguf.model import Gguf
 from qlint.rules.gguf.settings import TOKEN_COUNT, is_for_ollama, settings_of
+from qlint.rules.tokenizer.ids import token_out_of_range
 
 _NEED_MERGES = ("gpt2", "gemma4")
 # Its tokenizer is built into llama.cpp.
@@ -88,7 +88,7 @@ def token_duplicate(gguf: Gguf, context: Context) -> Iterator[Problem]:
         yield Problem(key_at(keys.TOKENS), message, help=advice, severity=vocabulary.severity)
 
 
-@reports("token-out-of-range", Stage.HINTS)
+@token_out_of_range.also(on=Gguf, stage=Stage.HINTS)
 def special_ids(gguf: Gguf, context: Context) -> Iterator[Problem]:
     vocabulary = _trusted_vocabulary(gguf, context)
     if vocabulary is None:

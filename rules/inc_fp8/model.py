@@ -1,7 +1,7 @@
 """A measurement file, with the greatest value seen in each slot, or the scales made from one."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import inf
 
@@ -101,7 +101,15 @@ class Calibration(Model):
         return is_moe and str(at[2]).startswith(side) and at[3:4] not in ((), (0,))
 
     def encodings(self) -> Iterator[Encoding]:
-        for slot in self.unusual_slots if self.is_scale else ():
+        return self._encodings_of(self.live_slots())
+
+    def doubtful_encodings(self) -> Iterator[Encoding]:
+        return self._encodings_of(self.unusual_slots)
+
+    def _encodings_of(self, slots: Iterable[Slot]) -> Iterator[Encoding]:
+        if not self.is_scale:
+            return
+        for slot in slots:
             per_expert = self.is_per_expert(slot)
             yield Encoding(
                 slot.node,

@@ -5,8 +5,8 @@ from itertools import cycle
 from typing import NamedTuple
 
 from qlint.api import Context, Path, Problem, Related, Stage, quote, rule
+from qlint.rules.common.shared_ids import encoding_mismatch
 from qlint.rules.onnx.contents import Contents
-from qlint.rules.onnx.findings import declared_elsewhere
 from qlint.rules.onnx.graph import Value
 from qlint.rules.onnx.model import Onnx
 from qlint.rules.onnx.qdq_shapes import scaled_axis
@@ -37,7 +37,7 @@ def _side_by_side(*lists: Sequence[float]) -> Iterator[tuple[float, ...]]:
             yield tuple(values)
 
 
-@declared_elsewhere("encoding-mismatch").also(on=Onnx, stage=Stage.HINTS)
+@encoding_mismatch.also(on=Onnx, stage=Stage.HINTS)
 def reader_and_writer_disagree(model: Onnx, context: Context) -> Iterator[Problem]:
     """A Q and its DQ, or two fused operators in a row."""
     uses, contents = context.derive(Uses, model), context.derive(Contents, model)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from qlint.api import Context, Problem, Related, did_you_mean, quote, rule
+from qlint.api.engine_rules import duplicate_key
 from qlint.rules.common.byte_ranges import nbytes_mismatch
 from qlint.rules.common.payload_paths import payload_path_unsafe
-from qlint.rules.onnx.findings import declared_elsewhere
 from qlint.rules.onnx.model import Onnx
 from qlint.rules.onnx.stored import EXTERNAL, Stored
 
@@ -30,7 +30,7 @@ def _extra_keys(model: Onnx) -> Iterator[tuple[Stored, str, str | None]]:
                     )
 
 
-@declared_elsewhere("duplicate-key").also(on=Onnx)
+@duplicate_key.also(on=Onnx)
 def external_key_repeats(model: Onnx, context: Context) -> Iterator[Problem]:
     for stored, key, repeated in _extra_keys(model):
         if repeated is not None:

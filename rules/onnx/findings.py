@@ -1,11 +1,6 @@
 """What the rules of this package share in stating a problem."""
 
-from qlint.api import Dimensions, Rule, declare_rule, quote
-
-
-def declared_elsewhere(rule_id: str) -> Rule:
-    """An id of the engine or of another dialect, for `.also`, without importing its rules."""
-    return declare_rule(rule_id, "error", "")._replace(declares=False)
+from qlint.api import Dimensions, quote
 
 
 def show_shape(shape: Dimensions) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Model, Path, Problem, Stage, did_you_mean, quote, rule
 from qlint.rules.common.shared_ids import config_mismatch
+from qlint.rules.common.vocabulary import vocab_size_mismatch
 from qlint.rules.onnx import GENAI_CONFIG
 from qlint.rules.onnx.caches import Cache, find_caches, layer_in, namings
 from qlint.rules.onnx.dtypes import is_float
-from qlint.rules.onnx.findings import declared_elsewhere
 from qlint.rules.onnx.genai_config import DECODER, GenaiConfig, read_genai_config
 from qlint.rules.onnx.graph import Declaration
 from qlint.rules.onnx.kv_cache import HEAD_SIZE, HEADS, SEQUENCE
@@ -100,7 +100,7 @@ def _looks_like_a_cache(declared: Declaration) -> bool:
     return has_layer and not is_other_state and (declared.shape is None or len(declared.shape) >= 4)
 
 
-@declared_elsewhere("vocab-size-mismatch").also(on=Model, stage=Stage.RELATIONS)
+@vocab_size_mismatch.also(on=Model, stage=Stage.RELATIONS)
 def logits_have_another_size(model: Model, context: Context) -> Iterator[Problem]:
     if (found := _read(model, context)) is None:
         return

@@ -17,9 +17,9 @@ from qlint.api import (
 from qlint.rules.analysis.presence import is_local
 from qlint.rules.common.payload_files import payload_missing
 from qlint.rules.onnx import SUFFIX
-from qlint.rules.onnx.findings import declared_elsewhere
 from qlint.rules.onnx.genai_config import GenaiConfig, read_genai_config
 from qlint.rules.onnx.model import Onnx
+from qlint.rules.tokenizer.ids import token_out_of_range
 
 _CONTEXT, _MOST = ("model", "context_length"), ("search", "max_length")
 
@@ -88,7 +88,7 @@ def context_length_invalid(model: Model, context: Context) -> Iterator[Problem]:
         )
 
 
-@declared_elsewhere("token-out-of-range").also(on=Model, stage=Stage.HINTS)
+@token_out_of_range.also(on=Model, stage=Stage.HINTS)
 def special_token_is_out_of_range(model: Model, context: Context) -> Iterator[Problem]:
     config = context.derive(read_genai_config, model)
     size = config.number("model", "vocab_size") if config else None

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Dimensions, Problem, Related, Stage, quote
 from qlint.rules.common.encodings import io_pair_mismatch
+from qlint.rules.common.shared_ids import kv_pair_missing, kv_shape_mismatch
 from qlint.rules.onnx.caches import Cache, find_caches
-from qlint.rules.onnx.findings import declared_elsewhere, differ, show_shape
+from qlint.rules.onnx.findings import differ, show_shape
 from qlint.rules.onnx.genai_config import GenaiConfig, read_genai_config
 from qlint.rules.onnx.model import Onnx
 
@@ -22,7 +23,7 @@ def _caches(model: Onnx, context: Context) -> list[Cache]:
     return list(find_caches(model, _own_config(model, context)))
 
 
-@declared_elsewhere("kv-pair-missing").also(on=Onnx, stage=Stage.CONSEQUENCES)
+@kv_pair_missing.also(on=Onnx, stage=Stage.CONSEQUENCES)
 def past_has_no_present(model: Onnx, context: Context) -> Iterator[Problem]:
     caches, has_config = context.derive(_caches, model), _own_config(model, context) is not None
     # Without a config the names are a guess, and outputs that are named otherwise may be right.
@@ -59,7 +60,7 @@ def present_has_another_type(model: Onnx, context: Context) -> Iterator[Problem]
             )
 
 
-@declared_elsewhere("kv-shape-mismatch").also(on=Onnx, stage=Stage.CONSEQUENCES)
+@kv_shape_mismatch.also(on=Onnx, stage=Stage.CONSEQUENCES)
 def present_has_another_shape(model: Onnx, context: Context) -> Iterator[Problem]:
     pairs = [
         (past, past.shape, present, present.shape)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from qlint.api import Context, Inventory, Model, Path, Payload
+from qlint.api import Context, Model, Path, Payload
 from qlint.rules.onnx.dtypes import BY_NAME, Spellings
 from qlint.rules.onnx.graph import Graph, Node, Value, declaration
 from qlint.rules.onnx.inference import Clash, Contradiction, infer_types
@@ -62,11 +62,6 @@ class Onnx(Model):
 
     def all_nodes(self) -> Iterator[Node]:
         return (node for graph in self.graphs for node in graph.nodes)
-
-    def inventory(self, context: Context) -> Inventory:
-        from qlint.rules.onnx.inventory import take_inventory
-
-        return take_inventory(self, context)
 
     def _read_function(self, entry: Entry, at: Path, opsets: Mapping[str, int]) -> None:
         graph = Graph(str(at[-1]), {**opsets, **_opsets(entry)}, None)

@@ -17,6 +17,7 @@ from qlint.api import (
     rule,
 )
 from qlint.rules.analysis.whole_models import and_others, at_name
+from qlint.rules.common.shared_ids import adapter_pair_mismatch
 from qlint.rules.safetensors import ADAPTER_CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint
 from qlint.rules.safetensors.peft.adapter import Adapter, Module, read_adapter
@@ -27,20 +28,8 @@ _PAIRS = (("lora_A", "lora_B"), ("lora_embedding_A", "lora_embedding_B"))
 _OPTIONS = {"use_dora": "lora_magnitude_vector", "lora_bias": "lora_B.bias"}
 
 
-@rule("adapter-pair-mismatch", "error", on=Checkpoint, stage=Stage.ARCHITECTURE)
-def adapter_pair_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
-    """A module's `lora_A` has no `lora_B`, or the reverse, or the two differ in rank.
-
-    An absent half keeps its initial values, so the module's training is lost. With unequal ranks
-    the adapter does not load. `gguf` calls the halves `lora_a` and `lora_b`.
-
-    Example adapter_model.safetensors:
-        {"base_model.model.q.lora_A.weight":
-          {"dtype": "F16", "shape": [1, 4], "data_offsets": [0, 8]}
-      + ,"base_model.model.q.lora_B.weight":
-      +   {"dtype": "F16", "shape": [4, 1], "data_offsets": [8, 16]}
-        }
-    """
+@adapter_pair_mismatch.also(on=Checkpoint)
+def halves_differ(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     adapter = context.derive(read_adapter, checkpoint)
     # Other methods borrow these names, and share or freeze one half.
     if adapter is None or adapter.method not in (None, "LORA", "ADALORA"):

@@ -2,25 +2,15 @@
 
 from typing import Any
 
-from qlint.api import Context, quote, value_at
+from qlint.api import Context, Description, Doubt, Key, quote, value_at
 from qlint.rules.analysis.configs import corrections_of, setting
-from qlint.rules.architecture.description import (
-    Description,
-    Doubt,
-    Key,
-    describe_architecture,
-    skip_architecture,
-)
-from qlint.rules.common.architecture import tensor_missing, tensor_shape_mismatch, tensor_unexpected
+from qlint.rules.architecture.description import skip_architecture
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.config import AWQ_CONFIG_NAME, size_differences
 from qlint.rules.safetensors.model import Checkpoint
 from qlint.rules.safetensors.quantization import read_quantization
 from qlint.rules.safetensors.roles import TEXT_MODEL, is_mlx, lacks_config
 from qlint.rules.safetensors.weight_names import is_loaded_by_name, loaded_instead
-
-# A dialect gets these rules by importing them.
-__all__ = ["tensor_missing", "tensor_shape_mismatch", "tensor_unexpected"]
 
 _OWN_CODE = Doubt("The model brings its own code")
 # MLX's loaders reorder convolutions, rename layers and drop towers, and refuse what else is wrong.
@@ -49,7 +39,6 @@ _QUANTIZERS_NAMES = (
 )
 
 
-@describe_architecture.register
 def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Description | None:
     if not checkpoint.is_whole_model or not is_loaded_by_name(context):
         return None

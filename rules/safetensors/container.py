@@ -47,7 +47,7 @@ def read_header(name: str, neighbours: Neighbours, payloads: str) -> Document | 
     if state.kind == "pointer":
         if is_shard(name, neighbours):
             raise Skipped(f"a {state.keeper} pointer, whose size is checked through its index")
-        return unfetched(state, payloads, "qlint.rules.safetensors.model:UnfetchedCheckpoint")
+        return unfetched(state, payloads, "qlint.rules.safetensors.translation:TranslatedPointer")
     length = _header_length(neighbours.read(name, 0, 64), state.size)
     return JsonHeader(neighbours.read(name, LENGTH_BYTES, length), LENGTH_BYTES, "header")
 

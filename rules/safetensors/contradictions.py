@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Problem, Related, Stage, plural, rule
 from qlint.rules.analysis.configs import layer_count_difference
+from qlint.rules.common.shared_ids import too_few_experts
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint
 from qlint.rules.safetensors.roles import Section, transformers_config
@@ -58,18 +59,8 @@ def layer_types_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[P
             yield problem._replace(severity=config.severity, group=section.at)
 
 
-@rule("too-few-experts", "error", on=Checkpoint, stage=Stage.HINTS)
-def too_few_experts(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
-    """A model sends each token to more experts than it has.
-
-    transformers loads the model, which fails at its first forward pass.
-
-    Example config.json:
-      - {"model_type": "acme", "num_local_experts": 2, "num_experts_per_tok": 4}
-      + {"model_type": "acme", "num_local_experts": 2, "num_experts_per_tok": 2}
-    Example model.safetensors:
-        {"head.weight": {"dtype": "F16", "shape": [2, 2], "data_offsets": [0, 8]}}
-    """
+@too_few_experts.also(on=Checkpoint)
+def more_experts_used(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     config = transformers_config(checkpoint, context)
     if config is None:
         return

@@ -12,6 +12,8 @@ from qlint.api import (
     Fields,
     Inventory,
     Item,
+    Model,
+    PackedWeight,
     Packing,
     Payload,
     Shard,
@@ -21,7 +23,7 @@ from qlint.api import (
 from qlint.rules.analysis.forms import one_of_each_form
 from qlint.rules.analysis.layout import has_right_size
 from qlint.rules.analysis.numbering import parse_numbered
-from qlint.rules.analysis.packing import PackedModel, PackedWeight, with_packing
+from qlint.rules.analysis.packing import with_packing
 from qlint.rules.analysis.presence import is_local, locate_payloads, pointers_cause
 from qlint.rules.analysis.records import from_columns
 from qlint.rules.analysis.unfetched import Unfetched
@@ -58,7 +60,7 @@ _DTYPES = {
 Described = Mapping[str, Tensor]
 
 
-class Checkpoint(PackedModel):
+class Checkpoint(Model):
     dtypes = DTypeNames((), _DTYPES)
     #: Whether `config.json` describes these very tensors, and not a whole that they are part of.
     is_whole_model = True
@@ -129,7 +131,7 @@ class Header(Checkpoint):
                 items, "part", self.complete, index_of(context.name, context.neighbours)
             )
         return Inventory(
-            with_packing(items, self, context),
+            with_packing(items, self.packings(context)),
             complete=self.complete,
             architecture=_model_type(context) if self.is_whole_model else None,
             quantization=quantization_name(context) if self.is_whole_model else None,

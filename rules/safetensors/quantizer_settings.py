@@ -6,6 +6,7 @@ from qlint.api import (
     Cause,
     Context,
     Former,
+    PackedWeight,
     Problem,
     Related,
     Severity,
@@ -19,7 +20,6 @@ from qlint.api import (
     value_at,
 )
 from qlint.rules.analysis.configs import Difference, disagreement
-from qlint.rules.analysis.packing import PackedWeight
 from qlint.rules.common.shared_ids import config_mismatch
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint, describe

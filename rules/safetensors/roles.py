@@ -4,16 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Path, Severity, value_at
-from qlint.rules.analysis.whole_models import Whole, loaded_as
-from qlint.rules.common.completeness import no_tensors, numbering_gap, weight_empty
+from qlint.api import Context, Path, Severity, Whole, value_at
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint, Header, Index, read_headers
 from qlint.rules.safetensors.quantization import read_quantization
 from qlint.rules.safetensors.weight_names import is_loaded_by_name, loaded_instead
-
-# A dialect gets these rules by importing them.
-__all__ = ["no_tensors", "numbering_gap", "weight_empty"]
 
 PEFT_PREFIX = "base_model.model."
 ADAPTER_WEIGHTS = r"adapter_model\.(?:safetensors|bin)(?:\.index\.json)?"
@@ -127,7 +122,6 @@ def is_mlx(checkpoint: Checkpoint, context: Context) -> bool:
     return isinstance(checkpoint, Header) and checkpoint.format == "mlx"
 
 
-@loaded_as.register
 def checkpoint_loaded_as(checkpoint: Checkpoint, context: Context) -> Whole | None:
     if re.fullmatch(ADAPTER_WEIGHTS, context.name):
         return "adapter" if context.inventory(checkpoint).scope == "model" else None

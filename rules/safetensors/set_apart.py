@@ -1,13 +1,11 @@
 """The tensors that an adapter's or a quantizer's settings make unlike those of other layers."""
 
 from qlint.api import Context
-from qlint.rules.analysis.layers import is_set_apart
 from qlint.rules.analysis.whole_models import loaded_as
 from qlint.rules.safetensors.model import Checkpoint, describe
 from qlint.rules.safetensors.quantizer_settings import quantization_of
 
 
-@is_set_apart.register
 def checkpoint_sets_apart(checkpoint: Checkpoint, name: str, context: Context) -> bool:
     if context.derive(loaded_as, checkpoint) == "adapter":
         from qlint.rules.safetensors.peft.exceptions import find_exceptions

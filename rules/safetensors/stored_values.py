@@ -5,7 +5,7 @@ from typing import Any
 
 from qlint.api import Context, Item, Path, Problem, Related, Stage, quote, rule, value_at
 from qlint.rules.analysis.text_models import find_embedding
-from qlint.rules.analysis.value_scan import Job, checksummed, packed_in_floats
+from qlint.rules.analysis.value_scan import Job, checksummed
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.model import Checkpoint, Header
 from qlint.rules.safetensors.quantization import quantization_name
@@ -14,8 +14,7 @@ _TIE = "tie_word_embeddings"
 _HEADS = ("lm_head.weight", "language_model.lm_head.weight", "embed_out.weight")
 
 
-@packed_in_floats.register
-def _packed_weights(header: Header, context: Context) -> Collection[str]:
+def packed_in_floats(header: Header, context: Context) -> Collection[str]:
     """bitsandbytes and HQQ use float storage for FSDP. The scales may be in another shard."""
     columns = {
         tensor.name

@@ -2,23 +2,10 @@
 
 from typing import Any
 
-from qlint.api import Context, Path, value_at
+from qlint.api import Context, Host, Path, Stops, value_at
 from qlint.rules.safetensors.model import Checkpoint, UnfetchedCheckpoint
-from qlint.rules.tokenizer.generation import end_token_unlisted, tokenizer_truncates
-from qlint.rules.tokenizer.host import (
-    Host,
-    Stops,
-    describe_host,
-    first_stated,
-    largest_embedding,
-    listed,
-    placeholder_ids,
-)
-from qlint.rules.tokenizer.ids import token_out_of_range
+from qlint.rules.tokenizer.host import first_stated, largest_embedding, listed, placeholder_ids
 from qlint.rules.tokenizer.vocabulary import read_companion
-
-# A dialect gets these rules by importing them.
-__all__ = ["end_token_unlisted", "token_out_of_range", "tokenizer_truncates"]
 
 _CONFIG = "config.json"
 _GENERATION = "generation_config.json"
@@ -31,8 +18,7 @@ _OWN_DECODERS = ("decoder", "decoder_config", "codec_config")
 _OWN_EMBEDDINGS = ("auto_map", "vision_config", "audio_config", *_OWN_DECODERS)
 
 
-@describe_host.register
-def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Host | None:
+def describe_host(checkpoint: Checkpoint, context: Context) -> Host | None:
     inventory = context.inventory(checkpoint)
     if inventory.scope != "model":
         return None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qlint.api import Context, Dialect, Model, value_at
+from qlint.api import Dialect, value_at
 
 CONFIG_NAME = "mlc-chat-config.json"
 
@@ -21,21 +21,11 @@ def _detect(data: Any) -> bool:
 dialect = Dialect(
     name="tensor-cache",
     description="TVM and MLC LLM weight caches (tensor-cache.json, ndarray-cache.json)",
-    build="qlint.rules.tensor_cache.model:TensorCache",
+    build="qlint.rules.tensor_cache.translation:TranslatedCache",
     detect=_detect,
     markers=(("dataPath", "records"), ("raw-shard",), ("ParamSize", "metadata")),
     names=r"(?:ndarray|tensor)-cache(?:-b16)?\.json",
     companions=r"mlc-chat-config\.json|params_shard_\d+.*",
     anchor=CONFIG_NAME,
     strict_integers=True,
-)
-
-
-def _has_config(model: Model, context: Context) -> bool:
-    return context.neighbours.companion(CONFIG_NAME) in context.neighbours.names()
-
-
-NEEDED_IF = dict.fromkeys(
-    ("architecture", "chat_config", "folder", "preset_rules", "tokenizer", "vocabulary"),
-    _has_config,
 )

@@ -1,12 +1,7 @@
 """What `mlc-chat-config.json` says that a cache is, for the rules that hold it to its table."""
 
-from qlint.api import Context, value_at
-from qlint.rules.architecture.description import (
-    Description,
-    describe_architecture,
-    skip_architecture,
-)
-from qlint.rules.common.architecture import tensor_missing, tensor_shape_mismatch, tensor_unexpected
+from qlint.api import Context, Description, value_at
+from qlint.rules.architecture.description import skip_architecture
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.chat_config import preset_difference, size_differences
 from qlint.rules.tensor_cache.layouts.misfits import find_misfit
@@ -15,11 +10,7 @@ from qlint.rules.tensor_cache.model import TensorCache
 from qlint.rules.tensor_cache.presets import preset_of
 from qlint.rules.tensor_cache.settings import MODEL_CONFIG, model_settings, setting_places
 
-# A dialect gets these rules by importing them.
-__all__ = ["tensor_missing", "tensor_shape_mismatch", "tensor_unexpected"]
 
-
-@describe_architecture.register
 def describe_cache(cache: TensorCache, context: Context) -> Description | None:
     if cache.architecture is None or not cache.tensors:
         return None

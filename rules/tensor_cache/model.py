@@ -6,19 +6,28 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
-from qlint.api import Context, Fields, Inventory, Path, Payload, Shard, Tensor, value_at
-from qlint.rules.analysis.fix_gate import TalliedModel, Tally
-from qlint.rules.analysis.packing import PackedModel, PackedWeight, with_packing
+from qlint.api import (
+    Context,
+    Fields,
+    Inventory,
+    Model,
+    PackedWeight,
+    Path,
+    Payload,
+    Shard,
+    Tensor,
+    value_at,
+)
+from qlint.rules.analysis.packing import find_packed_weights, packings_of, with_packing
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.dtypes import TvmDTypes
 from qlint.rules.tensor_cache.presets import preset_name
 from qlint.rules.tensor_cache.quantization import read_weights
-from qlint.rules.tensor_cache.tally import tally_of
 
 _FIELDS = Fields(name=("name",), offset=("byteOffset",))
 
 
-class TensorCache(PackedModel, TalliedModel):
+class TensorCache(Model):
     dtypes = TvmDTypes()
     role = "weight"
     payload_names = r"params_shard.*"
@@ -102,14 +111,12 @@ class TensorCache(PackedModel, TalliedModel):
 
     def inventory(self, context: Context) -> Inventory:
         inventory = super().inventory(context)
+        packings = packings_of(context.derive(find_packed_weights, self))
         return inventory._replace(
-            items=with_packing(list(inventory.items), self, context),
+            items=with_packing(list(inventory.items), packings),
             architecture=self.architecture,
             quantization=preset_name(self.config),
         )
-
-    def tally(self, context: Context) -> Tally:
-        return tally_of(self, context)
 
     def packed_weights(self, context: Context) -> Iterable[PackedWeight]:
         return read_weights(self.tensors, self.config, context)

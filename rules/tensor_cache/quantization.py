@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from qlint.api import Context, Tensor, value_at
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import Context, PackedWeight, Tensor, value_at
 from qlint.rules.tensor_cache.layouts.grouped import grouped_weights
 from qlint.rules.tensor_cache.layouts.parts import find_parts
 from qlint.rules.tensor_cache.presets import Preset, preset_of

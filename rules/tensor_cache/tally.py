@@ -1,32 +1,28 @@
 """What a cache's totals, names and files say about whether its list of tensors is whole."""
 
 import re
-from typing import TYPE_CHECKING
 
-from qlint.api import Context, Tensor
-from qlint.rules.analysis.fix_gate import Tally, Total
-
-if TYPE_CHECKING:
-    from qlint.rules.tensor_cache.model import TensorCache
+from qlint.api import Context, Tally, Tensor, Total
+from qlint.rules.tensor_cache.model import TensorCache
 
 _COUNT = "ParamSize"
 _SHARD_NAME = r"params_shard_([0-9]{1,9})\.bin"
 
 
-def tally_of(cache: "TensorCache", context: Context) -> Tally:
+def tally_of(cache: TensorCache, context: Context) -> Tally:
     if not cache.complete:
         return Tally()
     totals = [*_count(cache), *_counts_by_prefix(cache), *_byte_count(cache, context)]
     return Tally(totals, _skips_a_position(cache) or _lacks_a_shard(cache, context))
 
 
-def count_key(cache: "TensorCache", prefix: str) -> str:
+def count_key(cache: TensorCache, prefix: str) -> str:
     """The metadata key that counts the tensors named `<prefix>_<k>`."""
     key = prefix + _COUNT
     return _COUNT if prefix == "param" and key not in cache.metadata else key
 
 
-def relabelled_tensors(cache: "TensorCache", excess: float) -> list[Tensor]:
+def relabelled_tensors(cache: TensorCache, excess: float) -> list[Tensor]:
     """A change between float16 and halved float32 keeps nbytes, and shows only in the total."""
     sized = [tensor for tensor in cache.tensors if tensor.nbytes == abs(excess)]
     if excess > 0:
@@ -34,7 +30,7 @@ def relabelled_tensors(cache: "TensorCache", excess: float) -> list[Tensor]:
     return [tensor for tensor in sized if tensor.dtype in ("float16", "bfloat16")]
 
 
-def _count(cache: "TensorCache") -> list[Total]:
+def _count(cache: TensorCache) -> list[Total]:
     if _COUNT not in cache.metadata:
         return []
     # Beside other prefixes, it may be meant for the `param_<k>` alone.
@@ -42,7 +38,7 @@ def _count(cache: "TensorCache") -> list[Total]:
     return [Total(("metadata", _COUNT), cache.metadata[_COUNT], len(cache.tensors), is_ambiguous)]
 
 
-def _counts_by_prefix(cache: "TensorCache") -> list[Total]:
+def _counts_by_prefix(cache: TensorCache) -> list[Total]:
     if not cache.positional:
         return []
     totals = []
@@ -58,7 +54,7 @@ def _counts_by_prefix(cache: "TensorCache") -> list[Total]:
     return wrong or totals
 
 
-def _byte_count(cache: "TensorCache", context: Context) -> list[Total]:
+def _byte_count(cache: TensorCache, context: Context) -> list[Total]:
     declared, listed = cache.metadata.get("ParamBytes"), cache.decoded_bytes
     # The -b16 twin keeps the total of the float32 manifest.
     if declared is None or listed is None or "-b16" in context.name:
@@ -70,7 +66,7 @@ def _byte_count(cache: "TensorCache", context: Context) -> list[Total]:
     return [Total(("metadata", "ParamBytes"), declared, listed, is_ambiguous)]
 
 
-def _skips_a_position(cache: "TensorCache") -> bool:
+def _skips_a_position(cache: TensorCache) -> bool:
     for prefix, tensors in cache.positional.items():
         is_counted = count_key(cache, prefix) in cache.metadata or len(cache.positional) == 1
         if is_counted and max(tensors) >= len(tensors):
@@ -78,7 +74,7 @@ def _skips_a_position(cache: "TensorCache") -> bool:
     return False
 
 
-def _lacks_a_shard(cache: "TensorCache", context: Context) -> bool:
+def _lacks_a_shard(cache: TensorCache, context: Context) -> bool:
     """Whether the shards' numbers have a gap, or the folder has a shard file with the next one."""
     matches = (re.search(_SHARD_NAME, shard.name) for shard in cache.shards)
     numbers = {int(match[1]) for match in matches if match}

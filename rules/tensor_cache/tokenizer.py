@@ -2,30 +2,16 @@
 
 from typing import Any
 
-from qlint.api import Context, Path, value_at
+from qlint.api import Context, Host, Path, Stops, value_at
 from qlint.rules.tensor_cache import CONFIG_NAME
 from qlint.rules.tensor_cache.model import TensorCache
-from qlint.rules.tokenizer.generation import end_token_unlisted, tokenizer_truncates
-from qlint.rules.tokenizer.host import (
-    Host,
-    Stops,
-    describe_host,
-    first_stated,
-    largest_embedding,
-    listed,
-    placeholder_ids,
-)
-from qlint.rules.tokenizer.ids import token_out_of_range
-
-# A dialect gets these rules by importing them.
-__all__ = ["end_token_unlisted", "token_out_of_range", "tokenizer_truncates"]
+from qlint.rules.tokenizer.host import first_stated, largest_embedding, listed, placeholder_ids
 
 _ROOTS: tuple[Path, ...] = ((), ("model_config",), ("model_config", "text_config"))
 _TEMPLATE = "conv_template"
 
 
-@describe_host.register
-def describe_cache(cache: TensorCache, context: Context) -> Host:
+def describe_host(cache: TensorCache, context: Context) -> Host:
     config = context.neighbours.data(CONFIG_NAME, "config")
     generates = _generates(config)
     return Host(

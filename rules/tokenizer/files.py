@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Model, Related, value_at
-from qlint.rules.tokenizer.host import Host, describe_host
+from qlint.api import Context, Host, Model, Related, value_at
 from qlint.rules.tokenizer.vocabulary import (
     TOKENIZER,
     Token,
@@ -49,7 +48,7 @@ def read_tokenizer(model: Model, context: Context) -> Tokenizer | None:
     names = context.neighbours.names()
     if names.isdisjoint((TOKENIZER, _SETTINGS, _SPECIAL_TOKENS, _ADDED_TOKENS)):
         return None
-    host = describe_host(model, context)
+    host = model.describe_host(context)
     if host is None:
         return None
     for name in _UNPARSED:

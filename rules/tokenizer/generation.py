@@ -3,9 +3,20 @@
 import re
 from collections.abc import Iterator
 
-from qlint.api import Cause, Context, Model, Problem, Related, Stage, listing, quote, rule, show
+from qlint.api import (
+    Cause,
+    Context,
+    Model,
+    Problem,
+    Related,
+    Stage,
+    Stops,
+    listing,
+    quote,
+    rule,
+    show,
+)
 from qlint.rules.tokenizer.files import READS, Tokenizer, read_tokenizer
-from qlint.rules.tokenizer.host import Stops
 from qlint.rules.tokenizer.vocabulary import TOKENIZER, TRUNCATION
 
 # A token such as <|eot_id|> straight after a message's content, with only syntax between them.

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from qlint.api import Context, Model, Problem, Related, Stage, plural, quote, rule, show
+from qlint.api import Context, Host, Model, Problem, Related, Stage, plural, quote, rule, show
 from qlint.rules.tokenizer.files import READS, Tokenizer, read_tokenizer
-from qlint.rules.tokenizer.host import Host
 from qlint.rules.tokenizer.vocabulary import CHECK, TOKENIZER, Token
 
 #: Bounds the searches of the chat template, when a tokenizer adds thousands of tokens.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import prod
 
-from qlint.rules.analysis.packing import Expected, PackedWeight
+from qlint.api import Expected, PackedWeight
 from qlint.rules.analysis.shapes import ceil_div
 from qlint.rules.safetensors.schemes.modules import Module, Quantized, Settings, find_modules
 from qlint.rules.safetensors.schemes.stored import Stored

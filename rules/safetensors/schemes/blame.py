@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from qlint.api import Path, Severity, value_at
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import PackedWeight, Path, Severity, value_at
 from qlint.rules.safetensors.schemes.modules import Quantized, Settings, UnknownLayout
 from qlint.rules.safetensors.schemes.names import last_name
 from qlint.rules.safetensors.schemes.table import Scheme, module_names

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from qlint.api import Path, value_at
-from qlint.rules.analysis.packing import Expected, PackedWeight
+from qlint.api import Expected, PackedWeight, Path, value_at
 from qlint.rules.analysis.shapes import Shape, ceil_div
 from qlint.rules.safetensors.schemes.modules import (
     Module,

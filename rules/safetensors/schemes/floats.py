@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from qlint.api import Path, value_at
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import PackedWeight, Path, value_at
 from qlint.rules.safetensors.schemes.modules import (
     Module,
     Quantized,

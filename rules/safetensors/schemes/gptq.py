@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import PackedWeight
 from qlint.rules.analysis.shapes import ceil_div
 from qlint.rules.safetensors.schemes.modules import (
     Module,

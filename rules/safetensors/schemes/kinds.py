@@ -10,8 +10,7 @@ from functools import cache
 from itertools import chain, repeat
 from typing import NamedTuple
 
-from qlint.api import Packing, Tensor
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import PackedWeight, Packing, Tensor
 from qlint.rules.analysis.records import from_columns
 from qlint.rules.safetensors.schemes.modules import Module, Quantized, UnknownLayout
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from qlint.api import Tensor, value_at
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import PackedWeight, Tensor, value_at
 from qlint.rules.safetensors.schemes.modules import Settings
 from qlint.rules.safetensors.schemes.names import layer_of, role_of
 from qlint.rules.safetensors.schemes.table import KvCache

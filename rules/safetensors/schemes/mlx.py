@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from qlint.api import Severity
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import PackedWeight, Severity
 from qlint.rules.safetensors.schemes.modules import (
     Module,
     Quantized,

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from qlint.api import Dimensions, Packing, Path, Severity, Tensor
-from qlint.rules.analysis.packing import Expected, PackedWeight
+from qlint.api import Dimensions, Expected, PackedWeight, Packing, Path, Severity, Tensor
 from qlint.rules.analysis.shapes import Shape, ceil_div
 from qlint.rules.safetensors.schemes.stored import Stored
 

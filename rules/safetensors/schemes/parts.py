@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import filterfalse
 
-from qlint.api import Packing, Tensor
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import PackedWeight, Packing, Tensor
 from qlint.rules.safetensors.schemes.table import Scheme
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from qlint.api import Context, Packing, Tensor, plural, value_at
+from qlint.api import Context, PackedWeight, Packing, Tensor, plural, value_at
 from qlint.rules.analysis.configs import hidden_size, setting
-from qlint.rules.analysis.packing import PackedWeight, packings_of
+from qlint.rules.analysis.packing import packings_of
 from qlint.rules.safetensors import CONFIG_NAME
 from qlint.rules.safetensors.quantization import read_quantization
 from qlint.rules.safetensors.schemes import (

@@ -3,8 +3,7 @@
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
-from qlint.api import value_at
-from qlint.rules.analysis.packing import PackedWeight
+from qlint.api import PackedWeight, value_at
 from qlint.rules.safetensors.schemes.modules import (
     Module,
     Quantized,

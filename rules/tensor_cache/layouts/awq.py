@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from qlint.api import Tensor
-from qlint.rules.analysis.packing import Expected, PackedWeight
+from qlint.api import Expected, PackedWeight, Tensor
 from qlint.rules.tensor_cache.layouts.parts import find_parts
 from qlint.rules.tensor_cache.presets import Preset
 

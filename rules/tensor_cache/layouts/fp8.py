@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from qlint.api import Tensor, value_at
-from qlint.rules.analysis.packing import Expected, PackedWeight
+from qlint.api import Expected, PackedWeight, Tensor, value_at
 from qlint.rules.analysis.shapes import Shape, ceil_div
 from qlint.rules.tensor_cache.dtypes import RETIRED
 from qlint.rules.tensor_cache.layouts.parts import Parts, find_parts

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from qlint.api import Dimensions, Tensor
-from qlint.rules.analysis.packing import Expected, PackedWeight
+from qlint.api import Dimensions, Expected, PackedWeight, Tensor
 from qlint.rules.analysis.shapes import ceil_div
 from qlint.rules.analysis.text_models import find_embedding
 from qlint.rules.analysis.voting import majority

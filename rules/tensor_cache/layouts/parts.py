@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from qlint.api import Dimensions, Packing, Tensor
-from qlint.rules.analysis.packing import Expected, PackedWeight
+from qlint.api import Dimensions, Expected, PackedWeight, Packing, Tensor
 
 #: A cache that is split for tensor parallelism ends the names of the pieces like this.
 _PIECE = re.compile(r"_shard-\d+(?:-of-\d+)?\Z")

@@ -1,6 +1,6 @@
 """The ids under which the engine itself reports: its readers, its validator and its ignores."""
 
-from qlint.api import declare_rule
+from qlint.api.rules import declare_rule
 
 syntax_error = declare_rule(
     "syntax-error",

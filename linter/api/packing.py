@@ -1,0 +1,45 @@
+"""A quantized weight that is stored as several tensors."""
+
+from typing import NamedTuple
+
+from qlint.api.inventory import Packing
+from qlint.api.problems import Severity
+from qlint.api.views import Tensor
+
+
+class Expected(NamedTuple):
+    """What one part of a packed weight must look like. None accepts anything."""
+
+    tensor: Tensor
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    #: A fault that no other shape would mend, such as a group size that does not divide.
+    objection: str | None = None
+
+    @property
+    def is_met(self) -> bool:
+        return (
+            self.objection is None
+            and self.dtype in (None, self.tensor.dtype)
+            and self.shape in (None, self.tensor.shape)
+        )
+
+
+class PackedWeight(NamedTuple):
+    scheme: str
+    #: The part that the others are derived from.
+    main: Tensor
+    absent: tuple[str, ...] = ()
+    expected: tuple[Expected, ...] = ()
+    severity: Severity | None = None
+    #: For the inventory: what `main` holds, and the names of the tensors that go with it.
+    packing: Packing | None = None
+    companions: tuple[str, ...] = ()
+    #: For a part that does not fit, where that is less grave than an absent one.
+    misfit_severity: Severity | None = None
+
+    def first_misfit(self) -> Expected | None:
+        for each in self.expected:
+            if not each.is_met:
+                return each
+        return None
