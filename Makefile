@@ -23,8 +23,8 @@ format: $(VENV)/installed-$(EXTRAS)
 	$(BIN)/ruff format .
 
 docs: $(VENV)/installed-$(EXTRAS)
-	$(BIN)/python -m tests.rules_page > docs/rules.md
-	$(BIN)/python -m tests.show.readme_picture > docs/images/model.svg
+	$(BIN)/python -m tools.rules_page > docs/rules.md
+	$(BIN)/python -m tools.readme_picture > docs/images/model.svg
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)

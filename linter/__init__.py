@@ -1,9 +1,10 @@
 """qlint checks the manifests that describe a model's tensors. Plugins use `qlint.api`."""
 
-# The command can handle Ctrl-C only once this module has run, so it imports nothing up front.
+from qlint.version import __version__ as __version__
+
+# The command can handle Ctrl-C only once this module has run, so it imports no more up front.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from qlint.inventory.results import Change, ModelSummary, Overview, TensorSummary
     from qlint.library import (
         CheckedFile,
         Edit,
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
         lint,
         show,
     )
+    from qlint.showing.results import Change, ModelSummary, Overview, TensorSummary
 
-__version__ = "0.2.0"
 __all__ = ["CheckedFile", "Edit", "Finding", "RelatedPlace", "Report", "UsageError", "lint"]
 __all__ += ["Change", "ModelSummary", "Overview", "TensorSummary", "show"]
 
@@ -28,6 +29,6 @@ if not TYPE_CHECKING:
 
         if name in library.__all__:
             return getattr(library, name)
-        from qlint.inventory import results
+        from qlint.showing import results
 
         return getattr(results, name)

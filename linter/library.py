@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from qlint.api.neighbours import PayloadMode
+from qlint.api.files import PayloadMode
 from qlint.errors import UsageError
 from qlint.options import FailOn, Options
 from qlint.results import CheckedFile, Edit, Finding, RelatedPlace, Report
 
 if TYPE_CHECKING:
-    from qlint.inventory.results import Overview
+    from qlint.showing.results import Overview
 
 __all__ = ["CheckedFile", "Edit", "Finding", "RelatedPlace", "Report", "UsageError", "lint", "show"]
 
@@ -82,8 +82,8 @@ def show(
 
     Raises `UsageError` for a bad option, configuration or plugin, or an unknown revision.
     """
-    from qlint.inventory.results import overview
-    from qlint.inventory.survey import Survey
+    from qlint.showing.results import overview
+    from qlint.showing.survey import Survey
     from qlint.workspace import Workspace
 
     options = Options(

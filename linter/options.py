@@ -3,7 +3,7 @@
 import os
 from typing import Literal, NamedTuple
 
-from qlint.api.neighbours import PayloadMode
+from qlint.api.files import PayloadMode
 
 FailOn = Literal["error", "warning", "note", "never"]
 

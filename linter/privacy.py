@@ -14,19 +14,19 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
+from importlib import import_module
 from typing import Any
 
-import qlint.rules
 from qlint.api import Document, Path, Problem, Unreadable
 from qlint.api.paths import split_pointer, to_pointer
 from qlint.api.problems import Raised
 from qlint.errors import UsageError
-from qlint.formats.decoding import decode
-from qlint.formats.parsing import parse, unparsed
-from qlint.formats.text import TextDocument
 from qlint.sources.disk import Disk, read_local
 from qlint.sources.paths import folder_of, relative_within
 from qlint.sources.source import Source
+from qlint.syntax.decoding import decode
+from qlint.syntax.parsing import parse, unparsed
+from qlint.syntax.text import TextDocument
 from qlint.validation.schemas import bundled_names, bundled_schema
 
 WITHHELD = "<withheld>"
@@ -244,7 +244,7 @@ def _own_words() -> frozenset[str]:
 def _own_text() -> str:
     """What qlint's messages are made of: its schemas, and its source's lines with a string."""
     disk = Disk()
-    folders = [os.path.dirname(__file__), *qlint.rules.__path__]
+    folders = [os.path.dirname(__file__), *import_module("qlint.rules").__path__]
     lines = list(_schema_strings())
     while folders:
         folder = folders.pop()

@@ -52,7 +52,7 @@ def _announce_streams(workspace: Workspace, source: Source, paths: list[str]) ->
 def _check_place(workspace: Workspace, paths: list[str], given: list[Job]) -> Outcome:
     if workspace.options.against is None:
         return _check_source(workspace, paths, given)
-    from qlint.discovery.earlier import open_earlier
+    from qlint.compare.earlier import open_earlier
 
     with open_earlier(workspace, [*paths, *(job.path for job in given)]) as earlier:
         comparing = workspace.on(workspace.source)

@@ -12,8 +12,6 @@ from qlint.baseline.reading import Baselines
 from qlint.config.finder import ConfigFinder
 from qlint.config.settings import Config
 from qlint.errors import UsageError
-from qlint.formats.decoding import Decoded
-from qlint.formats.text import TextDocument
 from qlint.loading.claims import Candidate, Claim, first_claim
 from qlint.loading.detector import Detector, by_content
 from qlint.loading.job import Job
@@ -39,6 +37,8 @@ from qlint.sources.disk import Disk
 from qlint.sources.files import Files
 from qlint.sources.paths import beside, folder_of, tidy
 from qlint.sources.source import Progress, Source
+from qlint.syntax.decoding import Decoded
+from qlint.syntax.text import TextDocument
 from qlint.validation.dialect_schemas import DialectSchemas
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""The built-in rules: `common`, the `analysis` behind it, and one package for each dialect."""
+"""What qlint knows: file formats in `dialects`, and what holds for any format in `checks`."""

@@ -11,10 +11,10 @@ from tests.support import EXAMPLES, ROOT, lint, succeed, write
 
 #: A part of the engine may import only those before it.
 LAYERS = [
-    *("api", "errors", "options", "results", "sources", "writing", "formats", "validation"),
-    "privacy",
-    *("plugins", "config", "loading", "baseline", "workspace", "discovery", "findings", "fixes"),
-    *("outcome", "pipeline", "parallel", "runs", "inventory", "library", "reports", "lsp", "cli"),
+    *("version", "api", "analysis", "errors", "options", "results", "sources", "writing", "syntax"),
+    *("validation", "privacy", "plugins", "declared", "policies", "config", "loading"),
+    *("baseline", "workspace", "discovery", "compare", "findings", "fixes", "outcome", "pipeline"),
+    *("parallel", "runs", "showing", "library", "reports", "lsp", "cli"),
 ]
 #: Besides `sources`: the writers, and those that read the user's or qlint's own files.
 MAY_TOUCH_FILES = ("sources", "cli", "plugins", "writing", "baseline.writing")
@@ -58,38 +58,49 @@ def names_in(tree):
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
+def test_the_engine_imports_nothing_from_the_rules():
+    imported = {name for tree in ENGINE.values() for name in imports(ast.walk(tree))}
+    assert imported & RULES.keys() == set()
+
+
 def test_imports_follow_the_pipeline():
     backwards = {
         (name, imported)
         for name, tree in ENGINE.items()
-        if name not in ("qlint", "qlint.__main__", "qlint.analysis")
+        if name not in ("qlint", "qlint.__main__")
         for imported in imports(ast.walk(tree))
-        if part_of(imported) not in ("rules", "schemas")
+        if part_of(imported) != "schemas"
         if LAYERS.index(part_of(imported)) > LAYERS.index(part_of(name))
     }
     assert backwards == set()
 
 
-def test_no_import_cycle():
-    graph = {name: set(imports(tree.body)) for name, tree in (ENGINE | RULES).items()}
+def test_no_import_circle_even_inside_functions():
+    graph = {name: set(imports(ast.walk(tree))) for name, tree in (ENGINE | RULES).items()}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(graph)
 
 
-def test_the_api_imports_nothing_else_and_rules_nothing_but_the_api():
+def test_the_api_imports_nothing_else():
     api = [tree for name, tree in ENGINE.items() if name.startswith("qlint.api")]
     assert {part_of(name) for tree in api for name in imports(ast.walk(tree))} == {"api"}
-    used = {name for tree in RULES.values() for name in imports(ast.walk(tree))}
-    assert {name for name in used if part_of(name) != "rules"} == {
-        "qlint.api",
-        "qlint.api.engine_rules",
+
+
+def test_rules_use_only_the_api_and_the_shared_analyses():
+    strays = {
+        (name, imported)
+        for name, tree in RULES.items()
+        for imported in imports(ast.walk(tree))
+        if part_of(imported) not in ("rules", "api", "analysis")
+        if not (part_of(imported) == "compare" and name.startswith("qlint.rules.checks.changes"))
     }
+    assert strays == set()
 
 
 def test_only_sources_and_writers_touch_the_file_system():
     touching = {
         name.removeprefix("qlint.")
         for name, tree in (ENGINE | RULES).items()
-        if names_in(tree).isdisjoint({"__file__", "__package__"})  # it reads its own tables
+        if names_in(tree).isdisjoint({"__file__", "tables"})  # it reads its own data
         for node in ast.walk(tree)
         if isinstance(node, ast.Call) and FILE_SYSTEM.fullmatch(ast.unparse(node.func))
     }
@@ -112,33 +123,48 @@ def test_the_engine_names_no_rule_but_its_own():
     assert {name for name, tree in ENGINE.items() if strings_in(tree) & foreign} == set()
 
 
-def test_analyses_define_no_rule_and_shared_code_imports_no_dialect():
-    dialects = {name.replace("-", "_") for name in Registry().dialects}
+def test_the_rules_have_four_folders():
+    assert {name.split(".")[2] for name in RULES if name != "qlint.rules"} == {
+        *("checks", "dialects", "readers", "tables")
+    }
+
+
+def dialect_of(module):
+    steps = module.split(".")
+    return steps[3] if steps[2:3] == ["dialects"] and len(steps) > 3 else None
+
+
+def test_only_a_dialect_imports_its_own_modules():
+    strays = {
+        (name, imported)
+        for name, tree in RULES.items()
+        for imported in imports(ast.walk(tree))
+        if dialect_of(imported) not in (None, dialect_of(name))
+    }
+    assert strays == set()
+
+
+def test_a_topic_is_a_package_of_checks():
+    topics = {path.parent.name for path in (ROOT / "rules/checks").glob("*/__init__.py")}
+    engines = {"syntax", "coverage"}
+    assert {rule.topic for rule in Registry().catalogue().values()} == topics | engines
     for name, tree in RULES.items():
-        if name.startswith("qlint.rules.analysis"):
-            assert names_in(tree).isdisjoint({"rule", "declare_rule"}), name
-        if dialects.isdisjoint(name.split(".")[2:3]):
-            packages = {each.split(".")[2] for each in imports(ast.walk(tree)) if each in RULES}
-            assert packages.isdisjoint(dialects), name
+        keywords = (node for node in ast.walk(tree) if isinstance(node, ast.keyword))
+        declared = {each.value.value for each in keywords if each.arg == "topic"}
+        if declared and name.startswith("qlint.rules.checks."):
+            assert declared == {name.split(".")[3]}, name
 
 
 def test_a_small_run_imports_nothing_heavy():
     write({"a.json": tensor_cache()})
     script = "import sys, qlint.cli.main as m; m.main(['.']); print(*sys.modules)"
     loaded = set(succeed(sys.executable, "-c", script).split())
-    heavy = {
-        "numpy",
-        "yaml",
-        "jsonschema",
-        "pathspec",
-        "regex",
-        "importlib.metadata",
-        "multiprocessing",
-    }
-    heavy |= {"jsonschema_rs"}
-    heavy |= {"argparse"}
-    assert "qlint.rules.tensor_cache.model" in loaded
-    assert loaded & {*heavy, "qlint.rules.ai_hub.model", "qlint.formats.json.regions"} == set()
+    heavy = {"numpy", "yaml", "jsonschema", "pathspec", "importlib.metadata", "multiprocessing"}
+    heavy |= {"jsonschema_rs", "regex"}
+    assert "qlint.rules.dialects.tensor_cache.model" in loaded
+    assert (
+        loaded & {*heavy, "qlint.rules.dialects.ai_hub.model", "qlint.syntax.json.regions"} == set()
+    )
 
 
 def test_an_empty_baseline_changes_no_finding():

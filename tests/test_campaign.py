@@ -7,13 +7,16 @@ from functools import partial
 
 import pytest
 
-from tests import builders, test_tokenizers
-from tests.architectures import models as architectures
-from tests.dialects import mlc_models, test_adapters, test_ai_hub_genie
+from tests import builders
 from tests.fuzz.campaign import add_policies, spoilable, trial
-from tests.onnx import decoders
-from tests.onnx.support import save
-from tests.quantizers import models as quantizers
+from tests.rules.checks.architecture import models as architectures
+from tests.rules.checks.quantizers import models as quantizers
+from tests.rules.checks.tokenizer import test_tokenizers
+from tests.rules.dialects.ai_hub import test_ai_hub_genie
+from tests.rules.dialects.onnx import decoders
+from tests.rules.dialects.onnx.support import save
+from tests.rules.dialects.safetensors import test_adapters
+from tests.rules.dialects.tensor_cache import mlc_models
 from tests.support import EXAMPLES, found, write
 
 TRIALS_PER_FILE = int(os.environ.get("QLINT_MUTATIONS", 8))

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import qlint
-from qlint.cli.parser import build_parser
+from qlint.cli.arguments import build_parser
 from qlint.validation.schemas import bundled_schema, subschemas
-from tests.architectures.support import table_names
 from tests.builders import blob, cache_of
+from tests.rules.checks.architecture.support import table_names
 from tests.support import EXAMPLES, ROOT, found, skipped, write
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

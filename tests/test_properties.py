@@ -14,8 +14,8 @@ from ruamel.yaml.error import YAMLError
 
 import qlint
 from qlint.api.paths import split_pointer, to_pointer, value_at
-from qlint.formats.decoding import Decoded
-from qlint.formats.parsing import parse
+from qlint.syntax.decoding import Decoded
+from qlint.syntax.parsing import parse
 from qlint.validation.schemas import bundled_names, bundled_schema, closed_copy, known_keys
 from qlint.validation.shortcut import Allowance, is_plainly_valid
 from qlint.validation.validator import SchemaValidator

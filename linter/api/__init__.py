@@ -2,13 +2,12 @@
 
 from qlint.api.architecture import Description, Doubt, Key
 from qlint.api.causes import Cause
-from qlint.api.context import Context
 from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
 from qlint.api.dtypes import DTYPES, DType, DTypeNames
+from qlint.api.files import FileState
 from qlint.api.inventory import Dimensions, Inventory, Item, Packing, Role
-from qlint.api.model import Model, Orphan, Whole
-from qlint.api.neighbours import FileState, Neighbours
+from qlint.api.model import Context, Model, Neighbours, Orphan, Whole
 from qlint.api.packing import Expected, PackedWeight
 from qlint.api.paths import Path, to_pointer, value_at
 from qlint.api.problems import (

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from qlint.api.context import Context
 from qlint.api.documents import Document, JsonHeader
-from qlint.api.model import Model
-from qlint.api.neighbours import Neighbours, PayloadMode
+from qlint.api.files import PayloadMode
+from qlint.api.model import Context, Model, Neighbours
 
 Reader = Callable[[str, Neighbours, PayloadMode], Document | JsonHeader | None]
 

@@ -14,6 +14,7 @@ syntax_error = declare_rule(
       - {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8},}}
       + {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8}}}
     """,
+    topic="syntax",
 )
 
 input_too_large = declare_rule(
@@ -31,6 +32,7 @@ input_too_large = declare_rule(
       + model_files:
       +   net.bin: {inputs: &io {x: {shape: [1], dtype: uint8}}, outputs: *io}
     """,
+    topic="syntax",
 )
 
 duplicate_key = declare_rule(
@@ -45,6 +47,7 @@ duplicate_key = declare_rule(
       - {"layer_shapes": {"x": {"n": 1, "k": 3, "k": 4, "h": 8, "w": 8}}}
       + {"layer_shapes": {"x": {"n": 1, "k": 4, "h": 8, "w": 8}}}
     """,
+    topic="syntax",
 )
 
 schema_violation = declare_rule(
@@ -60,6 +63,7 @@ schema_violation = declare_rule(
       - {"layer_shapes": {"x": {"n": 1, "k": "3", "h": 8, "w": 8}}}
       + {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8}}}
     """,
+    topic="syntax",
 )
 
 misspelled_key = declare_rule(
@@ -73,6 +77,7 @@ misspelled_key = declare_rule(
       - {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8, "rank": 4}}}
       + {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8, "_rank": 4}}}
     """,
+    topic="syntax",
 )
 
 byte_order_mark = declare_rule(
@@ -87,6 +92,7 @@ byte_order_mark = declare_rule(
       - <BOM>{"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8}}}
       + {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8}}}
     """,
+    topic="syntax",
 )
 
 yaml_ambiguous_number = declare_rule(
@@ -107,6 +113,7 @@ yaml_ambiguous_number = declare_rule(
       +         quantization_parameters: {scale: 1.0e-05, zero_point: 0}
                 shape: [1]
     """,
+    topic="syntax",
 )
 
 lfs_pointer = declare_rule(
@@ -121,6 +128,7 @@ lfs_pointer = declare_rule(
       - <Git LFS pointer to 2048 bytes>
       + {"metadata": {}, "records": []}
     """,
+    topic="coverage",
 )
 
 unused_ignore = declare_rule(
@@ -138,6 +146,7 @@ unused_ignore = declare_rule(
       -       y: {shape: [1, 4], dtype: uint8}  # qlint: ignore[empty-dimension]
       +       y: {shape: [0, 4], dtype: uint8}  # qlint: ignore[empty-dimension]
     """,
+    topic="coverage",
 )
 
 check_skipped = declare_rule(
@@ -157,4 +166,5 @@ check_skipped = declare_rule(
     Example shapes.net:
       + {"layers": [{"name": "one", "type": "load_constant", "bottom": "", "top": "x"}]}
     """,
+    topic="coverage",
 )

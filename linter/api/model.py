@@ -1,13 +1,19 @@
-"""What a dialect builds from a document."""
+"""What a rule is given: a dialect's model, its context and its neighbours.
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+The three name each other, and so share a module.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeVar
 
 from qlint.api.architecture import Description
+from qlint.api.doubts import Doubts, Remembered
 from qlint.api.dtypes import DTYPES, DTypeNames
+from qlint.api.files import ByteRange, Chunks, FileState, PayloadMode
 from qlint.api.inventory import Dimensions, Inventory, Item, Role, count_elements
 from qlint.api.packing import PackedWeight
-from qlint.api.problems import Severity
+from qlint.api.paths import Path, value_at
+from qlint.api.problems import Problem, Severity, Skip
 from qlint.api.tokenizer import Host
 from qlint.api.views import (
     BlockLayout,
@@ -20,10 +26,11 @@ from qlint.api.views import (
     Tensor,
 )
 
-if TYPE_CHECKING:
-    from qlint.api.context import Context
-
 Whole = Literal["model", "adapter"]
+
+T = TypeVar("T")
+
+M = TypeVar("M")
 
 
 class Model:
@@ -149,3 +156,208 @@ class Model:
 
 class Orphan(Model):
     """The model of a dialect's `anchor` file when its folder has no manifest."""
+
+
+class Neighbours(Protocol):
+    """Cached, read-only access to the files around a manifest.
+
+    Names are relative to the manifest's folder and match in exact case. Whatever lies outside
+    the checked tree counts as missing, and only regular files are opened.
+    """
+
+    def names(self, folder: str = "") -> frozenset[str]:
+        """What a folder holds."""
+
+    def parents(self) -> list[str]:
+        """The prefixes "../", "../../" and so on, as far as the checked tree goes."""
+
+    def companion(self, name: str) -> str:
+        """A name with its suffix in the letter case that the folder has it in.
+
+        `data` and `model` apply this themselves.
+        """
+
+    def claimed(self) -> frozenset[str]:
+        """The payloads that the manifests of the folder name."""
+
+    def state(self, name: str) -> FileState:
+        """Whether a file is there, and its size."""
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        """Up to `length` bytes of a file."""
+
+    def stream(self, label: str, ranges: Sequence[ByteRange]) -> Chunks:
+        """Read (name, start, length) ranges in chunks, showing progress under `label`.
+
+        Yields each chunk with the index of its range. A chunk is valid until the next one, and
+        all but the last of a range have a length that is a multiple of 8.
+        """
+
+    def stream_groups(
+        self, label: str, groups: Sequence[Sequence[ByteRange]], consume: Callable[[int, Chunks], T]
+    ) -> list[T]:
+        """Call `consume` with each group's number and its stream, in several threads at once."""
+
+    def whole(self, name: str, check: str) -> bytes | None:
+        """A companion that a rule parses by itself, or None. Skips are recorded as in `data`."""
+
+    def data(self, name: str, check: str, *, needs_utf8: bool = False) -> Any:
+        """A parsed JSON or YAML file, or None.
+
+        A file that does not parse is reported. One that is unreadable or a pointer is recorded
+        as the skipped check `check`. `needs_utf8` says that the file's loader refuses a byte-order
+        mark and UTF-16, which are then an error.
+        """
+
+    def validate(self, name: str, schema: str, *, needs_utf8: bool = False) -> list[Path]:
+        """Hold a file that `data` has read against one of qlint's own schemas.
+
+        Violations, repeated keys and a byte-order mark are reported. Returns the faulty paths.
+        `needs_utf8` is as in `data`.
+        """
+
+    def model(self, name: str, check: str) -> Model | None:
+        """The model of another manifest in this dialect. Failures are handled as in `data`."""
+
+    def context_of(self, model: object) -> "Context | None":
+        """The context of a model that `model` has returned."""
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute a value once for all the manifests of this folder."""
+
+
+class Context:
+    def __init__(
+        self,
+        name: str,
+        data: Any,
+        neighbours: Neighbours,
+        *,
+        invalid: Iterable[Path],
+        skips: list[Skip],
+        payloads: PayloadMode,
+        deep: bool,
+        header_bytes: int | None,
+        doubts: Doubts | None = None,
+        strict: bool = False,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        #: The manifest's file name, without its folder.
+        self.name = name
+        self.data = data
+        self.neighbours = neighbours
+        self.deep = deep
+        #: What the configuration holds for rules, by its key.
+        self.settings = settings or {}
+        self._strict = strict
+        self._verified: dict[str, None] = {}
+        #: The length of the JSON header, if the data was extracted from a binary file.
+        self.header_bytes = header_bytes
+        self._invalid = {ancestor for path in invalid for ancestor in _with_ancestors(path)}
+        self._reported: set[Hashable] = set(self._invalid)
+        self._skips = skips
+        self._payloads = payloads
+        self._earlier: Inventory | None = None
+        self._doubts = doubts or Doubts()
+        #: Each result keeps its model alive, whose id is a part of the key.
+        self._derived: dict[object, tuple[object, Remembered[Any]]] = {}
+
+    @property
+    def payloads(self) -> PayloadMode:
+        if self._payloads == "skip":
+            self._doubts.add("payloads")
+        return self._payloads
+
+    @property
+    def strict(self) -> bool:
+        """Whether the folder must be complete. In a repository, a partial one is normal."""
+        if not self._strict:
+            self._doubts.add()
+        return self._strict
+
+    @property
+    def earlier(self) -> Inventory | None:
+        """The model as it was in the version that `--against` names, if it is compared."""
+        if self._earlier is None or not self._earlier.complete:
+            self._doubts.add()
+        return self._earlier
+
+    def valid(self, at: Path) -> bool:
+        """Whether the value at a path, and all inside it, passed the schema."""
+        return at not in self._invalid
+
+    def get(self, at: Path, default: Any = None) -> Any:
+        """The value at a path if it is there and valid."""
+        return value_at(self.data, at, default) if self.valid(at) else default
+
+    def members(self, at: Path) -> dict[str, Any]:
+        """The object at a path, valid or not. Empty if there is none."""
+        value = value_at(self.data, at)
+        return value if isinstance(value, dict) else {}
+
+    def elements(self, at: Path) -> list[Any]:
+        """The array at a path, valid or not. Empty if there is none."""
+        value = value_at(self.data, at)
+        return value if isinstance(value, list) else []
+
+    def reported(self, *places: Hashable) -> bool:
+        """Whether an earlier stage found a fault at or inside one of these paths, or covers it."""
+        if self._reported.isdisjoint(places):
+            return False
+        self._doubts.add()
+        return True
+
+    def skip(self, check: str, cause: str, what: str) -> None:
+        """State a check that could not run: "<cause> for 2 manifests, so their <what> were..."."""
+        self._skips.append(Skip(check, cause, what))
+        self._doubts.add(check)
+
+    def verified(self, what: str) -> None:
+        """State, for `-v`, what the model was held against: "290 tensors against config.json"."""
+        self._verified[what] = None
+
+    def derive(self, analysis: Callable[[M, "Context"], T], model: M) -> T:
+        """Run an analysis that several rules share, once for each model.
+
+        A model from `neighbours.model` is analysed in its own context.
+        """
+        key = analysis, id(model)
+        if key not in self._derived:
+            self._derived[key] = model, Remembered(lambda: self._run(analysis, model), self._doubts)
+        result: T = self._derived[key][1].recall(self._doubts)
+        return result
+
+    def _run(self, analysis: Callable[[M, "Context"], T], model: M) -> T:
+        other = self.neighbours.context_of(model)
+        if other is None or other is self:
+            return analysis(model, self)
+        doubts_before = other._doubts.count
+        result = other.derive(analysis, model)
+        if other._doubts.count > doubts_before:
+            self._doubts.add()
+        return result
+
+    def inventory(self, model: Model) -> Inventory:
+        """The tensors of this manifest's model, or of a neighbour's model."""
+        return self.derive(_take_inventory, model)
+
+    def _restart(self) -> None:
+        """Forget what rules have found, so that a loaded manifest can be checked again."""
+        self._reported = set(self._invalid)
+        self._derived = {}
+
+    def _finish_stage(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            for place in problem.covers if problem.file else (problem.at, *problem.covers):
+                self._reported.update(
+                    _with_ancestors(place) if isinstance(place, tuple) else [place]
+                )
+
+
+def _with_ancestors(path: Path) -> Iterator[Path]:
+    return (path[:length] for length in range(len(path) + 1))
+
+
+def _take_inventory(model: Model, context: Context) -> Inventory:
+    inventory = model.inventory(context)
+    return inventory if context.valid(()) else inventory._replace(complete=False)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
-from qlint.api.context import Context
-from qlint.api.model import Model
+from qlint.api.model import Context, Model
 from qlint.api.problems import Problem, Severity
 
 M = TypeVar("M", bound=Model)
 Check = Callable[[M, Context], Iterable[Problem]]
+
+_PLUGINS = "plugins"
 
 
 class Stage:
@@ -40,6 +41,8 @@ class Rule(NamedTuple):
     declares: bool = True
     #: A regular expression for the companions that it reads. Naming one checks the manifest.
     reads: str | None = None
+    #: Its category, such as "encodings".
+    topic: str = _PLUGINS
 
     def applies_to(self, dialect: str, kind: type[Model]) -> bool:
         if isinstance(self.on, str):
@@ -59,6 +62,7 @@ def rule(
     id: str,
     severity: Severity,
     *,
+    topic: str = _PLUGINS,
     on: type[Model] | str = Model,
     stage: int = Stage.VALUES,
     deep: bool = False,
@@ -67,12 +71,18 @@ def rule(
 ) -> Callable[[Check[M]], Rule]:
     """Make a rule of a generator. Its docstring becomes the rule's documentation."""
     return lambda check: Rule(
-        id, severity, check.__doc__ or "", check, on, stage, deep, needs, reads=reads
+        id, severity, check.__doc__ or "", check, on, stage, deep, needs, reads=reads, topic=topic
     )
 
 
 def declare_rule(
-    id: str, severity: Severity, doc: str, *, stage: int = Stage.VALUES, needs: str | None = None
+    id: str,
+    severity: Severity,
+    doc: str,
+    *,
+    topic: str = _PLUGINS,
+    stage: int = Stage.VALUES,
+    needs: str | None = None,
 ) -> Rule:
     """Declare an id whose problems come from the readers, or from checks added with `also`."""
-    return Rule(id, severity, doc, stage=stage, needs=needs)
+    return Rule(id, severity, doc, stage=stage, needs=needs, topic=topic)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import yaml
 
 from qlint.errors import UsageError
-from qlint.formats import lines
-from qlint.formats.yaml.events import event_span, events
+from qlint.syntax import lines
+from qlint.syntax.yaml.events import event_span, events
 
 
 class Layout(NamedTuple):

@@ -1,18 +1,44 @@
 """Reading a baseline: the findings that a project has accepted."""
 
 import os
+import re
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from qlint.errors import UsageError, reason
-from qlint.formats.decoding import Decoded, decode
-from qlint.formats.parsing import parse
-from qlint.sources.disk import read_local
+from qlint.sources.disk import Disk, read_local
+from qlint.sources.paths import REMOTE_FOLDER
+from qlint.syntax.decoding import Decoded, decode
+from qlint.syntax.parsing import parse
 
 if TYPE_CHECKING:
     from qlint.baseline.keys import Key
 
 VERSION = 1
+
+# How `keys.storable` writes a byte that is not UTF-8.
+_SPELLED_BYTE = r"\\x([89a-f][0-9a-f])"
+
+
+class Baselines:
+    """The baseline files of a run, each read once."""
+
+    def __init__(self) -> None:
+        self.by_path: dict[str, Counter[Key]] = {}
+        self._gone: dict[str, bool] = {}
+
+    def accepted_by(self, path: str | None) -> Counter["Key"]:
+        if path is None:
+            return Counter()
+        if path not in self.by_path:
+            self.by_path[path] = Counter(parse_baseline(read_baseline_text(path), path))
+        return self.by_path[path]
+
+    def is_gone(self, file: str) -> bool:
+
+        if file not in self._gone:
+            self._gone[file] = is_gone(file)
+        return self._gone[file]
 
 
 def read_baseline_text(path: str) -> Decoded:
@@ -51,23 +77,29 @@ def parse_baseline(decoded: Decoded, path: str) -> list["Key"]:
     ]
 
 
-class Baselines:
-    """The baseline files of a run, each read once."""
+def is_gone(file: str) -> bool:
+    if REMOTE_FOLDER in file.split(os.sep):
+        return False  # only a check of its repository could tell
+    restored = re.sub(_SPELLED_BYTE, lambda match: chr(0xDC00 + int(match[1], 16)), file)
+    return not any(map(_exists, {file, restored})) and not _may_be_in_other_clones(restored)
 
-    def __init__(self) -> None:
-        self.by_path: dict[str, Counter[Key]] = {}
-        self._gone: dict[str, bool] = {}
 
-    def accepted_by(self, path: str | None) -> Counter["Key"]:
-        if path is None:
-            return Counter()
-        if path not in self.by_path:
-            self.by_path[path] = Counter(parse_baseline(read_baseline_text(path), path))
-        return self.by_path[path]
+def _exists(path: str) -> bool:
+    disk = Disk()
+    try:
+        disk.size(path)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return disk.link_target(path) is not None
+    except OSError:
+        pass  # something is there, though it cannot be read
+    return True
 
-    def is_gone(self, file: str) -> bool:
-        from qlint.baseline.absence import is_gone
 
-        if file not in self._gone:
-            self._gone[file] = is_gone(file)
-        return self._gone[file]
+def _may_be_in_other_clones(path: str) -> bool:
+    from qlint.sources.git import GitError, Repository
+
+    root = Disk().repository_root(os.path.dirname(path))
+    try:
+        return root is not None and Repository(root).is_left_out(path)
+    except (GitError, ValueError):
+        return False

@@ -12,7 +12,7 @@ from qlint.baseline.keys import Key, anchored
 from qlint.baseline.layout import in_block_style, read_layout
 from qlint.baseline.reading import VERSION, parse_baseline, read_baseline_text
 from qlint.errors import UsageError, reason
-from qlint.formats.decoding import Decoded
+from qlint.syntax.decoding import Decoded
 from qlint.writing import stream_behind, write_named_file
 
 _NEW_BASELINE = f"""\

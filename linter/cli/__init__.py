@@ -1,1 +1,4 @@
 """The `qlint` command."""
+
+#: The exit status after Ctrl-C.
+INTERRUPTED = 130

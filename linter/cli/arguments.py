@@ -1,8 +1,13 @@
 """What the command line asks for."""
 
+import argparse
+import os
 from collections.abc import Sequence
+from functools import partial
+from typing import NoReturn, get_args
 
-from qlint.api.neighbours import PayloadMode
+from qlint.api.files import PayloadMode
+from qlint.api.wording import did_you_mean
 from qlint.errors import UsageError
 from qlint.options import FailOn, Options
 from qlint.reports import FORMATS, SHOW_FORMATS
@@ -56,13 +61,31 @@ class Arguments:
     version = False
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see qlint --help)")
+
+
+class _Strict(argparse.Action):
+    """It stands for several flags, so it overrides earlier ones, and later ones override it."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        implied = Options(strict=True).with_strict_defaults()
+        for name in ("strict", "payloads", "deep", "fail_on"):
+            setattr(namespace, name, getattr(implied, name))
+
+
 def parse_arguments(argv: Sequence[str]) -> Arguments:
     """argparse takes a tenth of a small run, so plain paths and the hooks go without it."""
     arguments = Arguments()
     others = [word for word in argv if word not in _HOOK_SWITCHES]
     if any(word.startswith("-") for word in others):
-        from qlint.cli.parser import parse_into
-
         parse_into(arguments, argv)
     else:
         arguments.paths = others
@@ -121,3 +144,109 @@ def to_options(arguments: Arguments) -> Options:
         plugins=tuple(arguments.plugin or ()),
         jobs=arguments.jobs or 0,
     )
+
+
+def _rule_ids(text: str) -> list[str]:
+    ids = [word.strip() for word in text.split(",") if word.strip()]
+    if not ids:
+        raise argparse.ArgumentTypeError("expected rule ids")
+    return ids
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("expected a whole number of 1 or more")
+    return int(text)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="qlint",
+        usage="qlint [OPTIONS] [PATH ...]",
+        description="Check the manifests that describe a model's tensors.",
+        epilog="Exit status: 0 clean, 1 findings, 2 could not check, 130 interrupted.",
+        allow_abbrev=False,
+        # Without a width, argparse imports shutil to measure the terminal on every run.
+        formatter_class=partial(argparse.HelpFormatter, width=100, max_help_position=34),
+    )
+    parser.add_argument(
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="files, folders or hf://OWNER/NAME (default: .); - reads stdin",
+    )
+
+    add = parser.add_argument_group("what to check").add_argument
+    for flag, purpose in (("--select", "run only"), ("--ignore", "do not run")):
+        add(flag, type=_rule_ids, action="extend", metavar="RULES", help=f"{purpose} these rules")
+    add("--dialect", metavar="NAME", help="skip detection for the named files")
+    add("--stdin-filename", metavar="PATH", help="the name and folder of standard input")
+    add("--payloads", choices=get_args(PayloadMode), help="when data files must be present")
+    add("--deep", action="store_true", help="also verify checksums and scan for NaN")
+    add("--strict", action=_Strict, nargs=0, help="the gate before a release")
+    add("--exclude", action="append", metavar="GLOB", help="leave out matching paths")
+    add("--force-exclude", action="store_true", help="apply configured excludes to named files")
+    add("--for-commit", action="store_true", help="judge the commit being made, as a hook must")
+    add("--no-default-path", action="store_true", help="without a PATH, walk no folder")
+
+    add = parser.add_argument_group("reviewing").add_argument
+    add("--show", action="store_true", help="describe and draw each model, and run no rules")
+    add("--against", metavar="OLD", help="compare with a path, a Git revision or hf://OWNER/NAME")
+
+    add = parser.add_argument_group("output").add_argument
+    add(
+        "--format",
+        choices=list(dict.fromkeys(FORMATS + SHOW_FORMATS)),
+        help="the report's format (default: text); markdown and svg are for --show",
+    )
+    add("--output", metavar="FILE", help="write the report there, and text to the terminal")
+    add(
+        "--fail-on", choices=get_args(FailOn), help="the least severity that fails (default: error)"
+    )
+    add("--allow-empty", action="store_true", help="succeed when no manifest is found")
+    add("--color", choices=("auto", "always", "never"), help="default: auto")
+    add("-q", "--quiet", action="store_true", help="print findings only")
+    add("-v", "--verbose", action="store_true", help="list every file, and cap nothing")
+
+    add = parser.add_argument_group("fixes and baselines").add_argument
+    add("--fix", action="store_true", help="correct numbers that the rest of the file proves wrong")
+    add("--diff", action="store_true", help="show those corrections without making them")
+    add("--baseline", metavar="FILE", help="accept the findings listed there")
+    add("--write-baseline", metavar="FILE", help="accept today's findings")
+
+    add = parser.add_argument_group("setup").add_argument
+    add("--config", metavar="FILE", help="use this configuration for every file")
+    add("--isolated", action="store_true", help="use no configuration")
+    add("--plugin", action="append", metavar="FILE", help="load a Python plugin")
+    add("--lsp", action="store_true", help="run as a language server, for an editor")
+    add("--jobs", type=_positive, metavar="N", help="processes (default: as many as pay off)")
+
+    add = parser.add_argument_group("information").add_argument
+    add("--list-rules", action="store_true", help="list the rules")
+    add("--list-dialects", action="store_true", help="list the dialects")
+    add("--explain", metavar="RULE", help="describe a rule, with examples")
+    add("--print-schema", metavar="DIALECT", help="print a dialect's JSON Schema, or `config`")
+    add("--version", action="store_true", help="print the version")
+    return parser
+
+
+def parse_into(arguments: Arguments, argv: Sequence[str]) -> None:
+    parser = build_parser()
+    flags = parser._option_string_actions
+    words, paths = list(argv), []
+    if "--" in words:
+        words, paths = words[: words.index("--")], words[words.index("--") + 1 :]
+    # pre-commit puts no `--` before file names, and one may start with a dash.
+    words = [
+        f"./{word}" if word[1:] and word[0] == "-" and _is_file_name(word, flags) else word
+        for word in words
+    ]
+    _, unknown = parser.parse_known_intermixed_args(words, arguments)
+    if unknown:
+        advice = did_you_mean(unknown[0].partition("=")[0], flags)
+        parser.error("; ".join(filter(None, [f"unknown option {unknown[0]}", advice])))
+    arguments.paths = [*arguments.paths, *paths]
+
+
+def _is_file_name(word: str, flags: dict[str, argparse.Action]) -> bool:
+    return word.partition("=")[0] not in flags and os.path.lexists(word)

@@ -3,9 +3,7 @@
 from qlint.api.wording import plural
 from qlint.cli.terminal import tell, write_report
 from qlint.errors import UsageError, reason
-from qlint.fixes.diff import unified_diff
-from qlint.fixes.repair import Repair
-from qlint.fixes.write import text_before, write_repair
+from qlint.fixes.repair import Repair, text_before, unified_diff, write_repair
 from qlint.reports.paths import terminal_path
 from qlint.sources.source import Source
 

@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Sequence
 
-from qlint import __version__
+from qlint.cli import INTERRUPTED
 from qlint.cli.arguments import Arguments, parse_arguments, to_options
 from qlint.cli.inputs import Inputs, gather_inputs
 from qlint.cli.output import present
-from qlint.cli.process import INTERRUPTED, run
 from qlint.cli.terminal import (
     ProgressBar,
     announce_download,
@@ -19,9 +18,8 @@ from qlint.cli.terminal import (
 from qlint.errors import UsageError, reason
 from qlint.outcome import Outcome
 from qlint.runs import check_paths
+from qlint.version import __version__
 from qlint.workspace import Workspace
-
-__all__ = ["main", "run"]  # scripts that are already installed import `run` from here
 
 CLEAN, FINDINGS, TROUBLE = 0, 1, 2
 

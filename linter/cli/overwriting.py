@@ -9,8 +9,8 @@ from qlint.config.finder import CONFIG_NAMES
 from qlint.discovery.arguments import named_job
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError
-from qlint.formats.decoding import decode
 from qlint.sources.disk import Disk
+from qlint.syntax.decoding import decode
 from qlint.workspace import Workspace
 from qlint.writing import stream_behind
 

@@ -1,4 +1,4 @@
-"""The process's entry point. It imports nothing of qlint until Ctrl-C is taken care of."""
+"""The process's entry point. It imports the engine only once Ctrl-C is taken care of."""
 
 import atexit
 import gc
@@ -6,7 +6,8 @@ import io
 import os
 import sys
 
-INTERRUPTED = 130
+from qlint.cli import INTERRUPTED
+
 _is_exiting = False
 
 

@@ -8,10 +8,10 @@ from qlint.cli.arguments import Arguments
 from qlint.cli.inputs import Inputs
 from qlint.cli.output import save_output
 from qlint.cli.terminal import complain, wants_color, write_report
-from qlint.inventory.render import Display, render
-from qlint.inventory.survey import Survey
 from qlint.outcome import nothing_found
 from qlint.reports.paths import terminal_path
+from qlint.showing.render import Display, render
+from qlint.showing.survey import Survey
 from qlint.workspace import Workspace
 
 

@@ -43,7 +43,7 @@ def complain(message: str) -> None:
 
 
 def announce_download(place: str, size: int) -> None:
-    from qlint.inventory.page import bytes_text
+    from qlint.showing.page import bytes_text
 
     tell(f"--deep will read {bytes_text(size)} from {printable(place)}, and store none of it.")
 

@@ -36,8 +36,8 @@ def declare_dialect(entry: Table, folder: str, registry: Registry, tree: Tree) -
     if "tensors" not in entry:
         return Declaration(files, Dialect(entry["name"], _DESCRIPTION, lambda _: Model(), schema))
 
-    from qlint.rules.declared.mapping import Mapping, MappingError
-    from qlint.rules.declared.model import DeclaredModel, unusable_values
+    from qlint.declared.mapping import Mapping, MappingError
+    from qlint.declared.model import DeclaredModel, unusable_values
 
     try:
         mapping = Mapping(entry, lambda schema: SchemaValidator(schema).complaints)

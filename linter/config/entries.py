@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from qlint.api import Dialect, DTypeNames, Rule
-from qlint.api.neighbours import PayloadMode
+from qlint.api.files import PayloadMode
 from qlint.api.paths import PointerGlob
 from qlint.api.problems import Severity
 from qlint.config.globs import Globs

@@ -10,13 +10,13 @@ from qlint.api import Rule
 from qlint.config.flags import check_flags, check_selection, flag_excludes, with_flags
 from qlint.config.settings import Config
 from qlint.errors import UsageError, reason
-from qlint.formats.decoding import as_utf8
 from qlint.options import Options
 from qlint.plugins.registry import Registry
 from qlint.privacy import Tree, is_outside, outside_if_linked
 from qlint.sources.files import Files
 from qlint.sources.paths import folder_of, upward
 from qlint.sources.source import Source
+from qlint.syntax.decoding import as_utf8
 
 if TYPE_CHECKING:
     from qlint.config.entries import Policy

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import get_args
 
 from qlint.api import Rule
-from qlint.api.neighbours import PayloadMode
+from qlint.api.files import PayloadMode
 from qlint.api.wording import unknown
 from qlint.config.globs import Globs
 from qlint.config.settings import Config

@@ -12,9 +12,9 @@ from qlint.config.settings import Config
 from qlint.config.tables import Table, mistakes_in, read_globs
 from qlint.errors import UsageError
 from qlint.plugins.registry import Registry
+from qlint.policies.check import Condition, Terms, check_policy
+from qlint.policies.schemas import FIELDS, PolicyError, Vocabulary, field_schema
 from qlint.privacy import Tree
-from qlint.rules.policy.check import Condition, Terms, check_policy
-from qlint.rules.policy.schemas import FIELDS, PolicyError, Vocabulary, field_schema
 from qlint.validation.schemas import require_valid_schema
 from qlint.validation.validator import SchemaValidator
 
@@ -27,7 +27,9 @@ def declare_policy(
         list(_conditions(entry, key, vocabulary, tree)) for key in ("where", "require")
     )
     terms = Terms(entry["id"], entry["each"], where, require, entry.get("message"))
-    rule = Rule(entry["id"], entry.get("severity", "error"), _doc(entry), stage=Stage.LAST)
+    rule = Rule(
+        entry["id"], entry.get("severity", "error"), _doc(entry), stage=Stage.LAST, topic="policy"
+    )
     return Policy(
         read_globs(entry, "paths", folder),
         rule,

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qlint.api import Dialect, Rule
-from qlint.api.neighbours import PayloadMode
+from qlint.api.files import PayloadMode
 from qlint.api.problems import Severity
 from qlint.config.globs import Globs
-from qlint.formats.limits import MAX_MANIFEST_MIB
 from qlint.options import FailOn
+from qlint.syntax.limits import MAX_MANIFEST_MIB
 
 if TYPE_CHECKING:
     from qlint.config.entries import Declaration, Ignore, Override, Policy

@@ -12,9 +12,9 @@ from qlint.api.paths import value_at
 from qlint.api.wording import quote
 from qlint.config.globs import Globs, is_valid_glob
 from qlint.errors import UsageError
-from qlint.formats.decoding import decode
 from qlint.privacy import public_pointer
 from qlint.sources.paths import relative_within
+from qlint.syntax.decoding import decode
 from qlint.validation.schemas import bundled_schema
 from qlint.validation.validator import SchemaValidator
 

@@ -14,9 +14,9 @@ import yaml
 from qlint.api.problems import Problem, Raised
 from qlint.api.wording import did_you_mean, quote
 from qlint.config.settings import Config
-from qlint.formats.text import TextDocument
-from qlint.formats.yaml.events import event_span, events
 from qlint.plugins.registry import Registry
+from qlint.syntax.text import TextDocument
+from qlint.syntax.yaml.events import event_span, events
 
 _COMMENT = re.compile(r"#[ \t]*qlint:[ \t]*ignore(?:\[([^\]\r\n]*)\])?")
 _CONTENT_LINE = re.compile(r"(?m)^([ \t]*)([^#\s].*)")

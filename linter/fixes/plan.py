@@ -9,12 +9,12 @@ from qlint.api import Path
 from qlint.baseline.keys import Key
 from qlint.findings.grading import Graded
 from qlint.fixes.repair import Repair, Replacement, digest_of, replaced
-from qlint.formats import lines
-from qlint.formats.text import TextDocument
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.results import Edit
 from qlint.sources.source import Source
+from qlint.syntax import lines
+from qlint.syntax.text import TextDocument
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9][0-9_]*(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 

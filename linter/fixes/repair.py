@@ -1,8 +1,17 @@
-"""The changes that `--fix` would make to one file."""
+"""The changes that `--fix` makes to one file, written or shown as a patch."""
 
+import errno
+import re
 from typing import NamedTuple
 
-from qlint.formats.decoding import Codec
+from qlint.api.wording import printable
+from qlint.errors import UsageError
+from qlint.sources.source import Source
+from qlint.syntax.decoding import Codec, decode
+from qlint.writing import write_atomically
+
+_CONTEXT_LINES = 3
+_LINE = r".*\n|.+"
 
 
 class Replacement(NamedTuple):
@@ -35,3 +44,44 @@ def replaced(text: str, replacements: list[Replacement]) -> str:
         pieces += [text[done:start], new]
         done = end
     return "".join(pieces) + text[done:]
+
+
+def text_before(repair: Repair, source: Source) -> str:
+    raw = source.read(repair.path, 0, source.size(repair.path))
+    if digest_of(raw) != repair.digest:
+        raise OSError(errno.EBUSY, "it changed while it was checked", repair.path)
+    return decode(raw, repair.codec).text
+
+
+def write_repair(repair: Repair, source: Source) -> None:
+    text = replaced(text_before(repair, source), repair.replacements)
+    write_atomically(repair.path, repair.codec.encode(text))
+
+
+def unified_diff(path: str, repair: Repair, text: str) -> str:
+    """A fix never adds or removes a line, so lines pair up and no alignment is needed."""
+    mark = "\ufeff" if repair.codec.mark else ""
+    old = re.findall(_LINE, mark + text)
+    new = re.findall(_LINE, mark + replaced(text, repair.replacements))
+    hunks: list[list[int]] = []
+    for number in (n for n in range(len(old)) if old[n] != new[n]):
+        start, stop = max(number - _CONTEXT_LINES, 0), min(number + _CONTEXT_LINES + 1, len(old))
+        if hunks and start <= hunks[-1][1]:
+            hunks[-1][1] = stop
+        else:
+            hunks.append([start, stop])
+    name = f"{path}\t" if " " in path else path  # patch ends a name at a space otherwise
+    lines = [f"--- {name}\n", f"+++ {name}\n"]
+    for start, stop in hunks:
+        lines.append(f"@@ -{start + 1},{stop - start} +{start + 1},{stop - start} @@\n")
+        for before, after in zip(old[start:stop], new[start:stop], strict=True):
+            lines += [f" {before}"] if before == after else [f"-{before}", f"+{after}"]
+    ended = (s if s.endswith("\n") else f"{s}\n\\ No newline at end of file\n" for s in lines)
+    patch = "".join(ended)
+    # Valid JSON may hold C1 controls, which some terminals obey. An escaped patch would not apply.
+    if obeyed := re.search(r"##\[|(?<=[\r\n])[^\S\r\n]*::|[\x7f-\x9f]", patch):
+        raise UsageError(
+            f'cannot show the patch for {path}: it holds "{printable(obeyed[0].lstrip(" "))}", '
+            "which a CI runner or a terminal may obey; --fix makes the change without showing it"
+        )
+    return patch

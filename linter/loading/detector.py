@@ -6,7 +6,7 @@ from typing import Any
 
 from qlint.api import Dialect
 from qlint.errors import reason
-from qlint.formats.decoding import as_utf8
+from qlint.syntax.decoding import as_utf8
 
 TEXT_SUFFIXES = (".json", ".yaml", ".yml", ".txt")
 # A vocabulary holds every word, and so every marker.

@@ -8,11 +8,11 @@ from qlint.api import Context, Dialect, Document, Model, Path
 from qlint.api.problems import Raised
 from qlint.config.settings import Config
 from qlint.errors import SourceError, reason
-from qlint.formats.limits import GAVE_UP
-from qlint.formats.text import TextDocument
 from qlint.loading.job import Job
 from qlint.loading.neighbours import FolderNeighbours
 from qlint.plugins.loading import imported
+from qlint.syntax.limits import GAVE_UP
+from qlint.syntax.text import TextDocument
 from qlint.validation.dialect_schemas import DialectSchemas
 from qlint.validation.schemas import KEY_TOO_LONG_FOR_SCHEMA, TOO_DEEP_FOR_SCHEMA
 

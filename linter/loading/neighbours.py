@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from qlint.api import Context, Document, FileState, Model, Path, Skip, Skipped
 from qlint.api.doubts import Doubts, Remembered
-from qlint.api.neighbours import ByteRange, Chunks
+from qlint.api.files import ByteRange, Chunks
 from qlint.api.problems import Raised
-from qlint.formats.decoding import as_utf8, decode
 from qlint.loading.job import Job
 from qlint.loading.texts import Texts
 from qlint.privacy import is_outside, text_of, without_content
@@ -17,6 +16,7 @@ from qlint.sources.files import Files
 from qlint.sources.paths import beside, folder_of, relative_within, with_lower_suffix
 from qlint.sources.source import Progress
 from qlint.sources.stand_ins import served_pointer
+from qlint.syntax.decoding import as_utf8, decode
 from qlint.validation.dialect_schemas import DialectSchemas
 
 if TYPE_CHECKING:

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 from qlint.api import Dialect, Document, FileState, JsonHeader, Neighbours, Skipped, Unreadable
 from qlint.api.dialect import Reader
-from qlint.formats import limits
-from qlint.formats.decoding import decode
-from qlint.formats.parsing import unparsed
-from qlint.formats.text import TextDocument
 from qlint.loading.claims import Candidate, Claim
 from qlint.loading.detector import by_broken_text, by_content, could_be_text, is_vocabulary
 from qlint.loading.texts import Texts
 from qlint.plugins.loading import imported
 from qlint.plugins.runner import skip_as_problem
 from qlint.sources.stand_ins import served_pointer
+from qlint.syntax import limits
+from qlint.syntax.decoding import decode
+from qlint.syntax.parsing import unparsed
+from qlint.syntax.text import TextDocument
 
 _NOT_A_MANIFEST = "not a manifest"
 _MOST_REMOTE_BYTES_SEARCHED = 1 << 20
@@ -50,7 +50,7 @@ def read(
 def _read_binary(file: Candidate, dialect: Dialect, neighbours: Neighbours) -> Document | None:
     if dialect.reader is None and dialect.extract is None:
         return None
-    from qlint.formats.binary import HeaderDocument, unread_binary
+    from qlint.syntax.binary import HeaderDocument, unread_binary
 
     try:
         found = _call_reader(file, dialect, neighbours)

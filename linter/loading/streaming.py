@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from qlint.api.neighbours import ByteRange, Chunks
+from qlint.api.files import ByteRange, Chunks
 from qlint.sources.source import Progress, Source
 
 T = TypeVar("T")

@@ -2,11 +2,11 @@
 
 import os
 
-from qlint.formats.decoding import decode
-from qlint.formats.parsing import is_yaml_name, parse
-from qlint.formats.text import TextDocument
 from qlint.sources.cache import Cache
 from qlint.sources.files import Files
+from qlint.syntax.decoding import decode
+from qlint.syntax.parsing import is_yaml_name, parse
+from qlint.syntax.text import TextDocument
 
 PARSED_TEXT_BUDGET = 64 << 20
 

@@ -10,7 +10,6 @@ from typing import NamedTuple, TypeVar
 from lsprotocol import types
 
 from qlint.errors import UsageError, reason
-from qlint.formats.decoding import decode
 from qlint.lsp.checker import Checker
 from qlint.lsp.diagnostics import diagnostic, quick_fixes, trouble_diagnostic, uri_of
 from qlint.lsp.hover import describe_tensor_at
@@ -18,6 +17,7 @@ from qlint.lsp.positions import Text
 from qlint.options import Options
 from qlint.reports import most_severe
 from qlint.sources.disk import read_local
+from qlint.syntax.decoding import decode
 
 T = TypeVar("T")
 _MOST_DIAGNOSTICS = 2000

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from lsprotocol import types
 
-from qlint.formats.lines import LINE_BREAK
+from qlint.syntax.lines import LINE_BREAK
 
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 

@@ -4,10 +4,10 @@ import gc
 import os
 import sys
 
-from qlint import __version__
 from qlint.errors import UsageError
 from qlint.options import Options
 from qlint.sources.paths import tidy
+from qlint.version import __version__
 
 try:
     from lsprotocol import types

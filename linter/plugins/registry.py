@@ -6,17 +6,13 @@ from importlib import import_module
 from types import ModuleType
 from typing import Protocol, TypeVar
 
-import qlint.rules
 from qlint.api import Dialect, Model, Rule, engine_rules
 from qlint.api.wording import quote, unknown
 from qlint.errors import UsageError
 
 T = TypeVar("T")
-_RULES_FOLDER = os.path.dirname(qlint.rules.__file__)
-_RULES = qlint.rules.__name__
-_SHARED = ("common", "tokenizer")
-# The rules of `declared` and `policy` are made by a configuration, which imports them.
-_NO_RULES = ("__pycache__", "analysis", "declared", "policy")
+_CHECKS = "qlint.rules.checks"
+_DIALECTS = "qlint.rules.dialects"
 
 
 class HasRule(Protocol):
@@ -28,10 +24,23 @@ def _defined_in(module: ModuleType, kind: type[T]) -> list[T]:
     return [value for value in vars(module).values() if isinstance(value, kind)]
 
 
+def _names_in(package: str) -> list[str]:
+    """As `pkgutil` would list them, but without the import of `inspect` that it costs."""
+    return sorted(os.listdir(import_module(package).__path__[0]))
+
+
+def _packages_in(package: str) -> list[str]:
+    names = _names_in(package)
+    return [f"{package}.{name}" for name in names if name.isidentifier() and name[0] != "_"]
+
+
 def _modules_in(package: str) -> Iterator[str]:
-    for name in sorted(os.listdir(os.path.join(_RULES_FOLDER, package))):
+    """At any depth, so that a rule runs wherever it is added."""
+    for name in _names_in(package):
         if name.endswith(".py") and not name.startswith("_"):
-            yield f"{_RULES}.{package}.{name.removesuffix('.py')}"
+            yield f"{package}.{name.removesuffix('.py')}"
+    for inner in _packages_in(package):
+        yield from _modules_in(inner)
 
 
 class Registry:
@@ -45,10 +54,8 @@ class Registry:
         self._applicable: dict[tuple[str, type[Model]], list[Rule]] = {}
         self._catalogue: dict[str, Rule] | None = None
         self._engine_rules = self._register(_defined_in(engine_rules, Rule), "qlint")
-        names = sorted(os.listdir(_RULES_FOLDER), key=lambda name: (name not in _SHARED, name))
-        self._packages = [name for name in names if name.isidentifier() and name not in _NO_RULES]
-        for package in self._packages:
-            for dialect in _defined_in(import_module(f"{_RULES}.{package}"), Dialect):
+        for package in _packages_in(_DIALECTS):
+            for dialect in _defined_in(import_module(package), Dialect):
                 self.dialects[dialect.name] = dialect
                 self._package_of[dialect.name] = package
 
@@ -74,7 +81,7 @@ class Registry:
         """The shared rules, the dialect's own and the plugins', in running order."""
         key = dialect.name, kind
         if key not in self._applicable:
-            packages = [*_SHARED]
+            packages = [_CHECKS]
             if self.is_built_in(dialect):
                 packages.append(self._package_of[dialect.name])
             modules = (module for package in packages for module in _modules_in(package))
@@ -110,7 +117,7 @@ class Registry:
         return self._declared[rule_id]
 
     def _all_modules(self) -> Iterator[str]:
-        return (module for package in self._packages for module in _modules_in(package))
+        return (module for package in (_CHECKS, _DIALECTS) for module in _modules_in(package))
 
     def _load(self, module: str) -> list[Rule]:
         if module not in self._rules_in:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from typing import Any
 from urllib.parse import quote
 
-from qlint import __version__
 from qlint.api import Rule
 from qlint.api.problems import Skip
 from qlint.api.wording import printable, shorten
@@ -17,6 +16,7 @@ from qlint.reports.paths import RepositoryPaths
 from qlint.reports.summary import skip_note
 from qlint.results import Finding, RelatedPlace, Report
 from qlint.sources.places import REMOTE_PREFIX
+from qlint.version import __version__
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator, Mapping, Set
 from io import BufferedReader
 
-from qlint.sources.paths import upward
+from qlint.sources.git import GitError, Repository, repository_root
 from qlint.sources.source import CHUNK_BYTES, Kind, Source
 
 # Non-blocking, in case a file turns into a FIFO after it was looked at.
@@ -51,10 +51,7 @@ class Disk(Source):
                 length -= count
 
     def repository_root(self, folder: str) -> str | None:
-        for each in upward(folder):
-            if os.path.exists(os.path.join(each, ".git")):
-                return each
-        return None
+        return repository_root(folder)
 
     def link_target(self, path: str) -> str | None:
         return os.readlink(path) if os.path.islink(path) else None
@@ -66,7 +63,6 @@ class Disk(Source):
         root = self.repository_root(folder)
         if root is None:
             return frozenset()
-        from qlint.sources.git import GitError, Repository
 
         try:
             return Repository(root).ignored_paths(folder)

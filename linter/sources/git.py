@@ -10,8 +10,7 @@ from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
 from qlint.errors import reason
-from qlint.sources.disk import Disk
-from qlint.sources.paths import relative_within
+from qlint.sources.paths import relative_within, upward
 
 _SAFE_OPTIONS = (
     *("--no-optional-locks", "--no-pager"),
@@ -32,6 +31,13 @@ class StagedChange(NamedTuple):
     path: str
     #: The content that was added or deleted.
     blob: str
+
+
+def repository_root(folder: str) -> str | None:
+    for each in upward(folder):
+        if os.path.exists(os.path.join(each, ".git")):
+            return each
+    return None
 
 
 class Repository:
@@ -71,7 +77,7 @@ class Repository:
         environment = {**os.environ, **_SAFE_ENVIRONMENT}
         # If `.git` is no repository after all, the one around it must not answer in its place.
         environment["GIT_CEILING_DIRECTORIES"] = os.path.dirname(os.path.realpath(self.root))
-        if self.root != Disk().repository_root(os.getcwd()):
+        if self.root != repository_root(os.getcwd()):
             for name in _HOOK_VARIABLES:
                 environment.pop(name, None)
         return environment

@@ -14,7 +14,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from qlint.errors import UsageError
-from qlint.formats.limits import MAX_NESTING
+from qlint.syntax.limits import MAX_NESTING
 from qlint.validation.schemas import children
 
 #: How many subschemas may apply to one value.

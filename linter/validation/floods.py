@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from qlint.api.paths import value_at
-from qlint.formats.limits import MAX_SCHEMA_ERRORS
+from qlint.syntax.limits import MAX_SCHEMA_ERRORS
 
 _PORTION = 50_000
 #: A container with fewer values than this is never split.

@@ -8,8 +8,8 @@ from typing import Any
 
 import jsonschema_rs
 
-from qlint.formats.limits import MAX_BACKTRACKS
-from qlint.rules.analysis.patterns import Patterns, Undecidable
+from qlint.analysis.patterns import Patterns, Undecidable
+from qlint.syntax.limits import MAX_BACKTRACKS
 
 _LONGEST = 2_000
 

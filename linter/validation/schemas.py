@@ -10,10 +10,10 @@ import qlint.schemas
 from qlint.api.paths import to_pointer
 from qlint.api.wording import shorten
 from qlint.errors import UsageError, reason
-from qlint.formats.decoding import decode
-from qlint.formats.limits import too_large
-from qlint.formats.parsing import parse
 from qlint.sources.disk import Disk, read_local
+from qlint.syntax.decoding import decode
+from qlint.syntax.limits import too_large
+from qlint.syntax.parsing import parse
 
 _SUFFIX = ".schema.json"
 #: Each is the only problem of a file that was not validated at all, and so cannot have a model.

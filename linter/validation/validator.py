@@ -9,7 +9,7 @@ from typing import Any
 from qlint.api.paths import Path
 from qlint.api.problems import Raised
 from qlint.errors import UsageError
-from qlint.formats.limits import GAVE_UP, MAX_BACKTRACKS, MAX_SCHEMA_ERRORS
+from qlint.syntax.limits import GAVE_UP, MAX_BACKTRACKS, MAX_SCHEMA_ERRORS
 from qlint.validation.schemas import (
     KEY_TOO_LONG_FOR_SCHEMA,
     TOO_DEEP_FOR_SCHEMA,

@@ -7,10 +7,10 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from qlint.analysis.patterns import TOO_MANY_STEPS
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import SEVERITIES, Problem, Raised
 from qlint.api.wording import did_you_mean, listing, plural, quote, shorten, show
-from qlint.rules.analysis.patterns import TOO_MANY_STEPS
 from qlint.validation.error_paths import ErrorPaths, failing_subschema
 from qlint.validation.schemas import known_keys
 from qlint.validation.spelling import is_slip

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import qlint
 from qlint.api.paths import to_pointer, value_at
-from qlint.formats.decoding import decode
-from qlint.formats.parsing import parse
+from qlint.syntax.decoding import decode
+from qlint.syntax.parsing import parse
 from tests.fuzz.targets import all_paths
 
 TEXT_SUFFIXES = {".json", ".yaml", ".encodings", ".net", ".shape"}

@@ -9,8 +9,8 @@ from qlint.loading.job import Job
 from qlint.options import Options
 from qlint.pipeline import check_file
 from qlint.workspace import Workspace
-from tests.gguf.builder import Weight, gguf_file, split_keys
-from tests.gguf.models import llama_keys, llama_tensors, part_name
+from tests.rules.dialects.gguf.builder import Weight, gguf_file, split_keys
+from tests.rules.dialects.gguf.models import llama_keys, llama_tensors, part_name
 
 _TOKENS = ["a", "b", "c"]
 _KEYS = {

@@ -40,9 +40,9 @@ def onnx_model(raw):
 
 
 def seeds():
-    from tests.onnx import test_fused, test_graphs, test_qdq
-    from tests.onnx.decoders import decoder
-    from tests.onnx.support import model
+    from tests.rules.dialects.onnx import test_fused, test_graphs, test_qdq
+    from tests.rules.dialects.onnx.decoders import decoder
+    from tests.rules.dialects.onnx.support import model
 
     graphs = [
         test_graphs.IF % 'float[2] k = ["location": "d.bin", "offset": "8", "length": "8"]',

@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from qlint.api.paths import value_at
-from qlint.formats import lines
-from qlint.formats.decoding import decode
-from qlint.formats.parsing import parse
 from qlint.loading.job import Job
 from qlint.options import Options
 from qlint.pipeline import check_file
+from qlint.syntax import lines
+from qlint.syntax.decoding import decode
+from qlint.syntax.parsing import parse
 from qlint.workspace import Workspace
 
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from tests.builders import espresso, shard_files, tensor_cache, tfjs
+from tests.linter.sources.test_commits import CHECKPOINTS
 from tests.support import edited, spawn, succeed, write
-from tests.test_commits import CHECKPOINTS
 
 
 def commit(files):

@@ -6,12 +6,18 @@ import shutil
 import numpy
 import pytest
 
-from qlint.rules.architecture.stored import pattern_of
-from tests.gguf.architectures import FORMS, sample
-from tests.gguf.builder import Typed, Weight, gguf_file
-from tests.gguf.faults import CHANGES
-from tests.gguf.models import llama, llama_keys, llama_tensors, part_name, split_llama
-from tests.gguf.support import NAME, check, inventory_of
+from qlint.rules.checks.architecture.stored import pattern_of
+from tests.rules.dialects.gguf.architectures import FORMS, sample
+from tests.rules.dialects.gguf.builder import Typed, Weight, gguf_file
+from tests.rules.dialects.gguf.faults import CHANGES
+from tests.rules.dialects.gguf.models import (
+    llama,
+    llama_keys,
+    llama_tensors,
+    part_name,
+    split_llama,
+)
+from tests.rules.dialects.gguf.support import NAME, check, inventory_of
 from tests.support import DELETE, EXAMPLES, found, lint, skipped, spawn, succeed, write
 
 pytestmark = pytest.mark.skipif(

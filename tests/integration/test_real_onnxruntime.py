@@ -5,9 +5,9 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from tests.onnx.decoders import CONFIG, decoder
-from tests.onnx.support import NAME, findings, model, run, runs, save
-from tests.onnx.test_genai import CASES, FILE
+from tests.rules.dialects.onnx.decoders import CONFIG, decoder
+from tests.rules.dialects.onnx.support import NAME, findings, model, run, runs, save
+from tests.rules.dialects.onnx.test_genai import CASES, FILE
 from tests.support import edited, write
 
 SOURCE = "float.bin"  # not a name that qlint looks at

@@ -13,9 +13,9 @@ from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urljoin
 
-from qlint import __version__
 from qlint.errors import SourceError, UsageError
 from qlint.sources.hub.address import Address
+from qlint.version import __version__
 
 try:
     from huggingface_hub import constants, get_session, get_token, hf_hub_url, logging

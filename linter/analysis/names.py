@@ -1,0 +1,115 @@
+"""What the names of tensors have in common, and how they differ."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+#: A number that is a part of a name by itself, and so not the 2 of `conv2`.
+NUMBER = re.compile(r"(?<![^._/:\[-])(0|[1-9][0-9]{0,5})(?![^._/:\]-])")
+#: Further numbers in a name are taken for text, which keeps the work linear.
+_MOST_NUMBERS = 8
+_RUNS_SHOWN = 5
+
+Search = Callable[[str], re.Match[str] | None]
+
+
+def split_name(name: str) -> list[str]:
+    """Text at the even places, and numbers at the odd ones."""
+    return NUMBER.split(name, _MOST_NUMBERS)
+
+
+def pattern_of(name: str) -> str:
+    return NUMBER.sub("*", name, _MOST_NUMBERS)
+
+
+def fold(names: Iterable[str]) -> str:
+    """Names of one pattern. Each place lists the numbers that any of them has there."""
+    places = zip(*map(split_name, dict.fromkeys(names)), strict=False)
+    return "".join(
+        _fold_numbers(parts) if index % 2 else parts[0] for index, parts in enumerate(places)
+    )
+
+
+def shared_length(sequences: Sequence[Sequence[object]]) -> int:
+    """How many members they all start with."""
+    for index, members in enumerate(zip(*sequences, strict=False)):
+        if members.count(members[0]) < len(members):
+            return index
+    return min(map(len, sequences), default=0)
+
+
+def first_layer_aliases(names: Iterable[str]) -> dict[str, str]:
+    """Keras numbers its layers `block`, `block_1`, `block_2`. This reads `block` as `block_0`."""
+    known = set(names)
+    aliases = {}
+    for name in known:
+        parts = split_name(name)
+        for index in range(1, len(parts), 2):
+            if parts[index - 1].endswith("_"):
+                head, tail = "".join(parts[:index]), "".join(parts[index + 1 :])
+                if head[:-1] + tail in known and f"{head}0{tail}" not in known:
+                    aliases[head[:-1] + tail] = f"{head}0{tail}"
+    return aliases
+
+
+def _fold_numbers(parts: Iterable[str]) -> str:
+    numbers = sorted(set(map(int, parts)))
+    if len(numbers) == 1:
+        return str(numbers[0])
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    words = [str(first) if first == last else f"{first}..{last}" for first, last in runs]
+    if len(words) > _RUNS_SHOWN:
+        words[_RUNS_SHOWN - 2 : -1] = ["..."]
+    return "{" + ",".join(words) + "}"
+
+
+def name_pattern(name: str) -> str:
+    """What a name has in common with its counterparts in other layers."""
+    return re.sub(r"(?<![^._/:-])\d+(?![^._/:-])", "*", name)
+
+
+def runs_of(names: Sequence[str], search: Search) -> Iterator[tuple[re.Match[str] | None, slice]]:
+    """Each match, with the run of names that agree up to the character after it.
+
+    The pattern must look no further than that character, and so match the whole run alike.
+    """
+    start = 0
+    while start < len(names):
+        match, end = search(names[start]), start + 1
+        if match and match.end() < len(match.string):
+            head = match.string[: match.end() + 1]
+            end = _first_without(head, names, end)
+        yield match, slice(start, end)
+        start = end
+
+
+def _first_without(head: str, names: Sequence[str], start: int) -> int:
+    for place in range(start, len(names)):
+        if not names[place].startswith(head):
+            return place
+    return len(names)
+
+
+def is_typo(written: str, meant: str) -> bool:
+    """Whether one letter is wrong, lost, added or swapped with the next.
+
+    Digits and the first letter of a word carry meaning, as in `w1` and `w3`, or `qweight`.
+    """
+    start = _common_length(written, meant)
+    end = _common_length(written[start:][::-1], meant[start:][::-1])
+    ours, theirs = written[start : len(written) - end], meant[start : len(meant) - end]
+    if not (ours + theirs).isalpha():
+        return False
+    if len(ours) == 2 and ours == theirs[::-1]:
+        return True
+    is_inside_a_word = meant[:start][-1:].isalpha()
+    return is_inside_a_word and len(ours) <= 1 and len(theirs) <= 1
+
+
+def _common_length(first: str, second: str) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))

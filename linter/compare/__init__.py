@@ -1,0 +1,1 @@
+"""`--against`: finding each model's earlier version, and what has changed since."""

@@ -1,0 +1,1 @@
+"""The model of a dialect that a configuration declares."""

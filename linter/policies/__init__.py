@@ -1,0 +1,1 @@
+"""House rules over the inventory, which a configuration declares."""

@@ -1,0 +1,132 @@
+"""Finding the models to show. Shards, ranks and splits lead to their whole."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from qlint.analysis.subjects import whole_model
+from qlint.api import Inventory, Skipped
+from qlint.compare.changes import Changes, compare
+from qlint.compare.earlier import Comparison, Earlier, open_earlier
+from qlint.compare.versions import Version, load_versions
+from qlint.discovery.arguments import discover
+from qlint.discovery.owners import follow_ups
+from qlint.errors import UsageError, reason
+from qlint.loading.job import Job
+from qlint.sources.paths import folder_of
+from qlint.sources.places import open_places
+from qlint.workspace import Workspace
+
+
+class Totals(NamedTuple):
+    parameters: int | None = None
+    nbytes: int | None = None
+
+
+class Difference(NamedTuple):
+    #: The old version. None if the model is new.
+    path: str | None
+    #: None if nothing could be compared.
+    changes: Changes | None
+    inventory: Inventory
+    totals: Totals
+
+
+class Shown(NamedTuple):
+    path: str
+    dialect: str
+    inventory: Inventory
+    totals: Totals
+    #: What could not be read or compared, in sentences.
+    notes: list[str]
+    #: None without `--against`.
+    difference: Difference | None = None
+
+
+class Survey:
+    def __init__(
+        self, workspace: Workspace, paths: Iterable[str], given: Iterable[Job] = ()
+    ) -> None:
+        self.models: list[Shown] = []
+        self.errors: list[str] = []
+        #: Every file that a model, old or new, was seen to consist of.
+        self.files: list[str] = []
+        for source, inside in open_places(paths, workspace.source, workspace.progress):
+            self._visit(workspace.on(source), inside, [] if source.is_remote else list(given))
+        self.models.sort(key=lambda model: model.path)
+
+    def _visit(self, workspace: Workspace, paths: list[str], given: list[Job]) -> None:
+        with ExitStack() as stack:
+            earlier = None
+            if workspace.options.against is not None:
+                named = [*paths, *(job.path for job in given)]
+                earlier = stack.enter_context(open_earlier(workspace, named))
+            found = discover(workspace, paths)
+            self.errors += found.errors
+            pending = sorted([*found.jobs.values(), *given], key=_order, reverse=True)
+            workspace.configs.prepare(job.path for job in pending)
+            seen = set()
+            while pending:
+                job = pending.pop()
+                path = os.path.abspath(job.path)
+                if path not in seen and not job.anchor_of and not job.is_gone:
+                    seen.add(path)
+                    pending += self._try_file(workspace, job, earlier)
+
+    def _try_file(self, workspace: Workspace, job: Job, earlier: Earlier | None) -> list[Job]:
+        """Nothing that goes wrong here stops another file."""
+        try:
+            return self._add_file(workspace, job, earlier)
+        except UsageError:
+            raise
+        except Exception as error:
+            self.errors.append(f"cannot show {workspace.source.label(job.path)}: {reason(error)}")
+            return []
+
+    def _add_file(self, workspace: Workspace, job: Job, earlier: Earlier | None) -> list[Job]:
+        """Returns the files that this one leads to."""
+        workspace.enter(folder_of(job.path))
+        self.files.append(job.path)
+        try:
+            versions = load_versions(workspace, job)
+        except Skipped:
+            return follow_ups(workspace, job, [])
+        for document, version in enumerate(versions):
+            if whole := version.whole:
+                return [whole]
+            if version.obstacle and not version.is_pointer:
+                self.errors.append(f"cannot show {version.path}: it is {version.obstacle}")
+                continue
+            comparison = earlier.compare(version, document) if earlier else None
+            self.models.append(_shown(version, comparison))
+            self.files += version.files
+            self.files += comparison.old.files if comparison and comparison.old else ()
+        return []
+
+
+def _order(job: Job) -> tuple[str, str]:
+    return os.path.split(os.path.abspath(job.path))
+
+
+def _shown(version: Version, comparison: Comparison | None) -> Shown:
+    shown = Shown(version.path, version.dialect, version.inventory, _totals(version), [])
+    if shortfall := version.shortfall("new version" if comparison else "model"):
+        shown.notes.append(shortfall)
+    if comparison is None:
+        return shown
+    if comparison.obstacle and comparison.obstacle != shortfall:
+        shown.notes.append(comparison.obstacle)
+    old = comparison.old
+    if old is None:
+        return shown._replace(difference=Difference(None, None, Inventory(()), Totals()))
+    changes = compare(old.inventory, version.inventory) if old.manifest else None
+    return shown._replace(difference=Difference(old.path, changes, old.inventory, _totals(old)))
+
+
+def _totals(version: Version) -> Totals:
+    manifest = version.manifest
+    if manifest is None or manifest.model is None:
+        return Totals()
+    values = whole_model(manifest.model, manifest.context).values
+    return Totals(values["parameters"], values["nbytes"])

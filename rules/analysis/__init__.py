@@ -1,1 +1,0 @@
-"""What several rules work out alike. No rule is defined here."""

@@ -1,1 +1,0 @@
-"""Tables of the tensors that a configuration implies, and the rules that hold a model to them."""

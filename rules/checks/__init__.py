@@ -1,0 +1,1 @@
+"""One package for each topic: the rules that hold in any format, with their analysis."""

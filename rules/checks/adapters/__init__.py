@@ -1,0 +1,1 @@
+"""LoRA and other adapters, against their settings."""

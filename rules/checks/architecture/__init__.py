@@ -1,0 +1,1 @@
+"""A model's tensors against those that its settings imply."""

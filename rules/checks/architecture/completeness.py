@@ -1,0 +1,106 @@
+"""What any whole model must hold, whatever its architecture."""
+
+from collections.abc import Iterator
+
+from qlint.analysis.numbering import list_absent
+from qlint.api import Cause, Context, Model, Problem, Stage, quote, rule
+from qlint.rules.checks.architecture.whole_models import and_others, at_name, loaded_as
+
+_WEIGHT_ENDINGS = (".weight", ".lora_embedding_A", ".lora_embedding_B")
+
+
+@rule("no-tensors", "error", topic="architecture")
+def no_tensors(model: Model, context: Context) -> Iterator[Problem]:
+    """The weight file of a model or an adapter is valid, and holds no tensor.
+
+    The loader only warns, and leaves every weight at its initial value. Such files come from
+    saving a model that is spread over several devices without gathering it first.
+
+    Example adapter_model.safetensors:
+      - {}
+      + {"prompt_embeddings": {"dtype": "F16", "shape": [2, 2], "data_offsets": [0, 8]}}
+    """
+    whole = context.derive(loaded_as, model)
+    if whole is None:
+        return
+    inventory = context.inventory(model)
+    if inventory.complete and not inventory.items:
+        yield Problem(
+            (),
+            f"the file holds no tensors, so nothing of the {whole} will be loaded",
+            help="save it again, and gather the weights first if they are spread over devices",
+            subject="tensors",
+            covers=(Cause.NAMES,),
+        )
+
+
+@rule("weight-empty", "error", topic="architecture", stage=Stage.LATE_VALUES)
+def weight_empty(model: Model, context: Context) -> Iterator[Problem]:
+    """A weight of a model or an adapter has the shape `[0]`.
+
+    DeepSpeed's ZeRO-3 and FSDP leave this placeholder where a weight lives on other devices. The
+    trained values are not in the file, and the loader refuses it. Empty buffers pass.
+
+    Example config.json:
+        {"model_type": "acme"}
+    Example model.safetensors:
+      - {"head.weight": {"dtype": "F16", "shape": [0], "data_offsets": [0, 0]}}
+      + {"head.weight": {"dtype": "F16", "shape": [2, 2], "data_offsets": [0, 8]}}
+    """
+    if context.derive(loaded_as, model) is None:
+        return
+    empty = [
+        item
+        for item in context.inventory(model).items
+        if item.shape == (0,) and item.nbytes == 0 and item.name.endswith(_WEIGHT_ENDINGS)
+    ]
+    if empty:
+        first = min(empty, key=lambda item: item.name)
+        yield Problem(
+            first.written.shape_at,
+            f"{quote(first.name)} has the shape [0], and so no values{and_others(len(empty))}",
+            help="gather the weights before saving: with ZeRO-3, set "
+            "stage3_gather_16bit_weights_on_model_save, or run zero_to_fp32.py",
+            file=first.file,
+            subject="weights",
+            covers=(Cause.SHAPES, *(Cause.misshapen(item.name) for item in empty)),
+        )
+
+
+@rule("numbering-gap", "warning", topic="architecture", stage=Stage.LAST)
+def numbering_gap(model: Model, context: Context) -> Iterator[Problem]:
+    """The numbers of a model's layers or experts leave one out.
+
+    Its tensors were lost, or it was pruned and the rest were not renumbered. The loader fills it
+    with random values. Lists that also number their activations pass. A design with weightless
+    layers looks the same, which is why this is a warning.
+
+    Example config.json:
+        {"model_type": "acme"}
+    Example model.safetensors.index.json:
+        {"metadata": {}, "weight_map": {
+          "moe.experts.0.up.weight": "model-1.safetensors",
+      +   "moe.experts.1.up.weight": "model-1.safetensors",
+          "moe.experts.2.up.weight": "model-1.safetensors"}}
+    """
+    if context.derive(loaded_as, model) != "model":
+        return
+    inventory = context.inventory(model)
+    if not inventory.complete or context.reported(Cause.NAMES, Cause.ARCHITECTURE):
+        return
+    from qlint.rules.checks.architecture.gaps import find_gaps
+
+    for gap in find_gaps(inventory.items):
+        lost = f"{gap.prefix}{gap.first_absent}"
+        names = (f"{lost}.{suffix}" for suffix in gap.suffixes(gap.following))
+        if context.reported(*map(Cause.absent, names)):
+            continue
+        noun, last = "expert" if gap.is_of_experts else "layer", max(gap.members)
+        absent = list_absent(range(last), gap.members.keys(), 5)
+        message = f"{quote(gap.prefix[:-1])} counts up to {last}, but has no {noun} {absent}"
+        following = gap.members[gap.following][0]
+        yield at_name(following, message)._replace(
+            help=f"restore the tensors, or renumber the {noun}s that follow",
+            subject=lost,
+            group=noun,
+        )

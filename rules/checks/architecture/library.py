@@ -1,0 +1,91 @@
+"""Finding tables: the user's own first, then the built-in ones, each read when it is needed."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from qlint.api import quote
+from qlint.rules import tables
+from qlint.rules.checks.architecture.expressions import TableError
+from qlint.rules.checks.architecture.soundness import check_table
+from qlint.rules.checks.architecture.table import Table, Written, merge
+from qlint.rules.tables import read_data_file
+
+DEFAULT_SCHEME = "transformers"
+FOLDER = os.path.join(tables.FOLDER, "architectures")
+
+# A model's own files name its architecture, so the name must not lead out of the folder.
+_ARCHITECTURE = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
+_FAMILIES = "families/"
+
+
+class Library:
+    """The tables of one naming scheme."""
+
+    def __init__(self, scheme: str, own: Iterable[Written] = ()) -> None:
+        self._scheme = scheme
+        self._own = {
+            table["name"]: table for table in own if table.get("scheme", DEFAULT_SCHEME) == scheme
+        }
+        self._found: dict[str, Table | None] = {}
+
+    def find(self, architecture: str) -> Table | None:
+        """Raises TableError if one of the user's tables is wrong."""
+        if architecture not in self._found:
+            self._found[architecture] = self._load(architecture)
+        return self._found[architecture]
+
+    def is_own(self, architecture: str) -> bool:
+        return architecture in self._own
+
+    def _load(self, name: str) -> Table | None:
+        if not _ARCHITECTURE.fullmatch(name):
+            return None
+        if name not in self._own:
+            return _built_in_table(self._scheme, name)
+        table = Table(self._merge_own(name, ()))
+        check_table(table)
+        return table
+
+    def _merge_own(self, name: str, extended_by: Sequence[str]) -> Written:
+        merged: Written = {}
+        for base in self._own[name].get("extends", ()):
+            if base in extended_by:
+                raise TableError(f"{quote(name)} and {quote(base)} extend each other")
+            # A table that extends its own name amends the built-in table.
+            if base in self._own and base != name:
+                merged = merge(merged, self._merge_own(base, (*extended_by, name)))
+            elif built_in := _merge_built_in(self._scheme, base):
+                merged = merge(merged, built_in)
+            else:
+                raise TableError(f"it extends {quote(base)}, and there is no such table")
+        return merge(merged, self._own[name])
+
+
+@cache
+def _built_in_table(scheme: str, name: str) -> Table | None:
+    merged = _merge_built_in(scheme, name)
+    return Table(merged) if merged else None
+
+
+@cache
+def _merge_built_in(scheme: str, name: str) -> Written | None:
+    written = read_built_in(scheme, name)
+    if written is None:
+        return None
+    merged: Written = {}
+    for base in written.get("extends", ()):
+        merged = merge(merged, _merge_built_in(scheme, base) or {})
+    return merge(merged, written)
+
+
+def read_built_in(scheme: str, name: str) -> Written | None:
+    if not _ARCHITECTURE.fullmatch(name.removeprefix(_FAMILIES)):
+        return None
+    try:
+        written = read_data_file(os.path.join(FOLDER, scheme, f"{name}.toml"))
+    except OSError:
+        return None
+    # Some file systems ignore case, and loaders do not.
+    return written if written["name"] == name else None

@@ -1,0 +1,134 @@
+"""A table: the tree of modules that an architecture builds from its configuration."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from qlint.rules.checks.architecture.expressions import Expression
+
+#: A table as it is written, which has passed `architecture.schema.json`.
+Written = Mapping[str, Any]
+#: The module that every model of an architecture has, whatever its head.
+ROOT = "model"
+#: The name by which expressions know the head that the model's class has.
+HEAD = "head"
+#: The axis that may have any size.
+ANY_SIZE = "*"
+
+_MERGED_BY_KEY = ("defaults", "derived", "aliases", "let", "configs", "heads")
+
+
+class Entry(NamedTuple):
+    """A tensor, a layer with a weight and perhaps a bias, or a module. See the schema."""
+
+    names: tuple[str, ...]
+    shape: tuple[Expression, ...] | None
+    weight: tuple[Expression, ...] | None
+    bias: Expression
+    transposable: bool
+    module: str | None
+    config: str | None
+    bindings: Mapping[str, Expression]
+    repeat: Expression | None
+    number: str | None
+    spare: Expression
+    spare_if_holds: Sequence[str]
+    when: Expression
+    holds: Sequence[str]
+    optional: Expression
+    tie: str | None
+    tie_when: Expression
+
+    def expressions(self) -> Iterator[Expression]:
+        yield from (axis for axis in self.shape or self.weight or () if axis != ANY_SIZE)
+        yield from self.bindings.values()
+        yield from (self.bias, self.repeat or 0, self.spare)
+        yield from (self.when, self.optional, self.tie_when)
+
+
+class Table:
+    """A table with all that it extends merged in."""
+
+    def __init__(self, written: Written) -> None:
+        self.name: str = written["name"]
+        self.defaults: Mapping[str, Any] = written.get("defaults", {})
+        self.derived: Mapping[str, Expression] = written.get("derived", {})
+        self.aliases: Mapping[str, Sequence[str]] = written.get("aliases", {})
+        self.let: Mapping[str, Expression] = written.get("let", {})
+        self.configs: Mapping[str, Written] = _without_removed(written.get("configs", {}))
+        self.classes: Sequence[str] = written.get("classes", ())
+        self.heads: Mapping[str, str] = _without_removed(written.get("heads", {}))
+        self.extras: Sequence[str] = written.get("extras", ())
+        #: By module, for each of its members, the entries of which the first that applies counts.
+        self.modules: Mapping[str, Sequence[Sequence[Entry]]] = {
+            name: [_cases(*member) for member in _without_removed(members).items()]
+            for name, members in written.get("modules", {}).items()
+        }
+
+    def has_setting(self, key: str) -> bool:
+        return key in self.defaults or key in self.derived
+
+    def head_of(self, class_name: str) -> str | None:
+        """The ending of a class's name that says what it is for, if the table knows the class."""
+        for prefix in self.classes:
+            for head in self.heads:
+                # Early checkpoints say "LLaMAForCausalLM".
+                if class_name.lower() == (prefix + head).lower():
+                    return head
+        return None
+
+
+def merge(base: Written, own: Written) -> Written:
+    """`own` over `base`: sections merge key by key, modules member by member, extras add up."""
+    merged = {**base, **own}
+    for section in _MERGED_BY_KEY:
+        merged[section] = {**base.get(section, {}), **own.get(section, {})}
+    merged["extras"] = [*base.get("extras", ()), *own.get("extras", ())]
+    modules = dict(base.get("modules", {}))
+    for name, members in own.get("modules", {}).items():
+        modules[name] = {**modules.get(name, {}), **members}
+    merged["modules"] = modules
+    # A name is a setting or a `let`, and the table that speaks last decides which.
+    settings = {*own.get("defaults", ()), *own.get("derived", ())}
+    merged["let"] = {key: value for key, value in merged["let"].items() if key not in settings}
+    for key in own.get("let", ()):
+        merged["derived"].pop(key, None)
+        merged["defaults"].pop(key, None)
+    for key in own.get("derived", {}).keys() - own.get("defaults", {}).keys():
+        merged["defaults"].pop(key, None)
+    return merged
+
+
+def _without_removed(members: Written) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if value is not False}
+
+
+def _cases(name: str, written: Any) -> list[Entry]:
+    if isinstance(written, str):
+        return [_entry(name, {"module": written})]
+    if isinstance(written, dict):
+        return [_entry(name, written)]
+    if written and isinstance(written[0], dict):
+        return [_entry(name, case) for case in written]
+    return [_entry(name, {"shape": written})]
+
+
+def _entry(name: str, written: Written) -> Entry:
+    return Entry(
+        names=tuple(written.get("at", [name])),
+        shape=tuple(written["shape"]) if "shape" in written else None,
+        weight=tuple(written["weight"]) if "weight" in written else None,
+        bias=written.get("bias", False),
+        transposable=written.get("transposable", False),
+        module=written.get("module"),
+        config=written.get("config"),
+        bindings=written.get("with", {}),
+        repeat=written.get("count"),
+        number=written.get("index"),
+        spare=written.get("spare", 0),
+        spare_if_holds=written.get("spare_if_holds", ()),
+        when=written.get("when", True),
+        holds=written.get("holds", ()),
+        optional=written.get("optional", False),
+        tie=written.get("tie"),
+        tie_when=written.get("tie_when", True),
+    )

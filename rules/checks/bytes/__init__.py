@@ -1,0 +1,1 @@
+"""Where tensors lie in their files, and the totals that count them."""

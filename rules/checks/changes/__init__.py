@@ -1,0 +1,1 @@
+"""With `--against`: what has changed since an earlier version."""

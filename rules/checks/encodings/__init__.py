@@ -1,0 +1,1 @@
+"""Scales, zero points, blocks and calibrated ranges."""

@@ -1,0 +1,1 @@
+"""Operations, and the inputs and outputs that join graphs."""

@@ -1,0 +1,1 @@
+"""The data files that a manifest names."""

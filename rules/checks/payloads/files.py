@@ -1,0 +1,191 @@
+"""Rules that hold payload files against the manifest. They read sizes and headers only."""
+
+from collections.abc import Iterator
+
+from qlint.analysis.byte_layout import analyse_layout
+from qlint.analysis.payloads import Found, Presence, locate_payloads, size_advice, why_lost
+from qlint.api import (
+    Cause,
+    Context,
+    Model,
+    Payload,
+    Problem,
+    Stage,
+    listing,
+    plural,
+    quote,
+    rule,
+    show,
+)
+
+
+def _present(model: Model, context: Context) -> Iterator[tuple[Payload, Found]]:
+    found = context.derive(locate_payloads, model).found
+    return ((each, found[each.path]) for each in model.payloads if each.path in found)
+
+
+@rule("payload-missing", "error", topic="payloads", stage=Stage.CONSEQUENCES, needs="payloads")
+def payload_missing(model: Model, context: Context) -> Iterator[Problem]:
+    """Some of a manifest's payload files are there, and others are not.
+
+    The model cannot load. A folder with none of them is taken for a manifest-only repository and
+    passes, unless a file is plainly one of them under another name, the commit being made loses
+    them, or `--payloads` is `present` or `require`. A pointer of Git LFS or git-annex counts as
+    present. Reported once for a manifest. The parts of a split `gguf` model are payloads, and an
+    `onnx` model always needs its external data.
+
+    Example ndarray-cache.json:
+        {"records": [
+          {"dataPath": "a.bin", "format": "raw-shard", "nbytes": 0, "records": []},
+          {"dataPath": "b.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
+    Example a.bin:
+        <0 bytes>
+    Example b.bin:
+      + <0 bytes>
+    """
+    presence = context.derive(locate_payloads, model)
+    missing = presence.missing
+    if presence.found and not missing:
+        context.verified(f"the presence and size of {plural(len(presence.found), 'payload')}")
+    if missing and not context.reported(Cause.PAYLOADS):
+        total = len(missing) + len(presence.found)
+        names = listing([quote(each.path) for each in missing[:3]], total=len(missing))
+        count = f"{len(missing)} of {plural(total, 'payload')}"
+        verb = "is" if len(missing) == 1 else "are"
+        message = (
+            f"{count} {verb} missing: {names}" if total > 1 else f"the payload {names} is missing"
+        )
+        advice = _advice(presence, model, context)
+        # One finding, of which each file can still be ignored or baselined by itself.
+        for each in missing:
+            yield Problem(
+                each.at,
+                message,
+                advice,
+                file=each.file,
+                subject=each.path,
+                group="missing",
+                sums_up=True,
+            )
+
+
+def _advice(presence: Presence, model: Model, context: Context) -> str:
+    for payload in presence.missing:
+        if found := presence.renamed.get(payload.path):
+            return _rename_advice(payload, found)
+    for payload in presence.missing:
+        if fate := why_lost(payload, model, context):
+            return f"{quote(payload.path)} {fate}"
+    return "add the files, or export the model again"
+
+
+def _rename_advice(payload: Payload, found: Found) -> str:
+    name, size = quote(found.name), found.state.size
+    if payload.size is None:
+        return f"{name} is here: rename it to {quote(payload.path)}"
+    if payload.size == size:
+        return f"{name} is here and has the right size: rename it to {quote(payload.path)}"
+    return f"{name} is here, but has {size} bytes, not {payload.size}"
+
+
+@rule(
+    "payload-size-mismatch", "error", topic="payloads", stage=Stage.CONSEQUENCES, needs="payloads"
+)
+def payload_size_mismatch(model: Model, context: Context) -> Iterator[Problem]:
+    """A payload file is shorter or longer than the manifest says.
+
+    It was cut short, re-saved as text, or taken from another export. Some loaders accept surplus
+    bytes and then compute nonsense. For a Git LFS pointer, its `size` line is checked. Surplus
+    bytes at the end of a `gguf` file are a warning.
+
+    Example ndarray-cache.json:
+        {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 4, "records": [
+          {"name": "w", "shape": [4], "dtype": "int8", "format": "raw",
+           "nbytes": 4, "byteOffset": 0}
+        ]}]}
+    Example a.bin:
+      - <3 bytes>
+      + <4 bytes>
+    """
+    ends = {each.shard.size_at: each.end for each in context.derive(analyse_layout, model).shards}
+    for payload, (_, state) in _present(model, context):
+        if payload.size in (None, state.size) or state.kind == "unreadable" or not state.has_size:
+            continue
+        at = payload.size_at or payload.at
+        total_is_to_blame = context.reported(at) and ends.get(at) == state.size
+        if not total_is_to_blame and not context.reported(Cause.shared(payload.path)):
+            holds = f"is a {state.keeper} pointer to" if state.kind == "pointer" else "has"
+            yield Problem(
+                at,
+                f"{quote(payload.path)} {holds} {plural(state.size, 'byte')}, "
+                f"but the manifest needs {show(payload.size)}",
+                help=size_advice(state.size, payload.size or 0),
+                file=payload.file,
+                subject=payload.path,
+            )
+
+
+@rule(
+    "payload-not-downloaded", "error", topic="payloads", stage=Stage.CONSEQUENCES, needs="payloads"
+)
+def payload_not_downloaded(model: Model, context: Context) -> Iterator[Problem]:
+    """Under `--payloads require`, a payload is only a pointer of Git LFS or git-annex.
+
+    A folder that is about to ship needs the data itself. Reported once for a manifest.
+
+    Options: --payloads require
+
+    Example ndarray-cache.json:
+        {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 4, "records": [
+          {"name": "w", "shape": [4], "dtype": "int8", "format": "raw",
+           "nbytes": 4, "byteOffset": 0}
+        ]}]}
+    Example a.bin:
+      - <Git LFS pointer to 4 bytes>
+      + <4 bytes>
+    """
+    pointers = [
+        (payload, found.state)
+        for payload, found in _present(model, context)
+        if found.state.kind == "pointer"
+    ]
+    if pointers and context.payloads == "require":
+        first, state = pointers[0]
+        names = listing([quote(each.path) for each, _ in pointers[:3]], total=len(pointers))
+        verb = (
+            f"is a {state.keeper} pointer" if len(pointers) == 1 else f"are {state.keeper} pointers"
+        )
+        yield Problem(
+            first.at,
+            f"{plural(len(pointers), 'payload')} {verb}: {names}",
+            help=f"run `{state.fetch_command}`",
+            file=first.file,
+            subject="payloads",
+        )
+
+
+@rule("payload-unreadable", "error", topic="payloads", stage=Stage.CONSEQUENCES, needs="payloads")
+def payload_unreadable(model: Model, context: Context) -> Iterator[Problem]:
+    """A payload cannot be opened, or is a damaged `.npy` file.
+
+    A folder, a FIFO or a loop of links holds no data. A `.npy` file must have a valid header and
+    as much data as that header declares. Nothing is ever unpickled.
+
+    Example tensors.json:
+        {"ids": {"int": "ids.npy",
+                 "tensor_meta": {"is_emulated": false, "dtype": "torch.int64", "shape": [2]}}}
+    Example ids.npy:
+      - <16 bytes>
+      + <npy array of 16 bytes>
+    """
+    for payload, found in _present(model, context):
+        why = None
+        if found.state.kind == "unreadable":
+            why = f"cannot be read: {found.state.reason}"
+        elif found.state.kind == "file" and payload.path.endswith(".npy"):
+            from qlint.rules.readers.npy import HEAD_BYTES, npy_damage
+
+            why = npy_damage(context.neighbours.read(found.name, 0, HEAD_BYTES), found.state.size)
+        if why:
+            message = f"{quote(payload.path)} {why}"
+            yield Problem(payload.at, message, file=payload.file, subject=payload.path)

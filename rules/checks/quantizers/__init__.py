@@ -1,0 +1,1 @@
+"""Weights that a quantizer has packed, against its settings."""

@@ -1,0 +1,1 @@
+"""A model's settings, against each other and against its tensors."""

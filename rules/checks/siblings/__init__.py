@@ -1,0 +1,1 @@
+"""An entry against its counterparts in other layers, ranks and variants."""

@@ -1,0 +1,1 @@
+"""A tensor's own name, dtype and shape."""

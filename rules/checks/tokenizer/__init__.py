@@ -1,0 +1,1 @@
+"""A tokenizer against the model that it ships with."""

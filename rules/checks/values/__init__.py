@@ -1,0 +1,1 @@
+"""With `--deep`: what the payloads hold."""

@@ -1,1 +1,0 @@
-"""The rules that are written once, over the shared views and the inventory."""

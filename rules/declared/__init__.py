@@ -1,1 +1,0 @@
-"""Dialects that a configuration declares. Only such a configuration imports this package."""

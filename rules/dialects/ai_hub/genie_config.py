@@ -1,0 +1,76 @@
+"""An LLM export against `genie_config.json`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from qlint.api import Cause, Context, Path, Problem, plural, value_at
+from qlint.rules.checks.settings.configs import Difference, disagreement, setting
+from qlint.rules.checks.settings.rules import config_mismatch
+from qlint.rules.dialects.ai_hub import GENIE_CONFIG
+from qlint.rules.dialects.ai_hub.llm import Decoder, read_decoders
+from qlint.rules.dialects.ai_hub.model import AiHub, Port
+
+CONTEXT = ("dialog", "context")
+_ENGINE = ("dialog", "engine")
+BACKEND = (*_ENGINE, "backend", "QnnHtp")
+POSITIONS = (*_ENGINE, "model", "positional-encoding")
+_BINARIES = (*_ENGINE, "model", "binary", "ctx-bins")
+
+
+@config_mismatch.also(on=AiHub)
+def genie_config_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
+    decoders = context.derive(read_decoders, model)
+    config = model.genie_config
+    if config is None or not decoders:
+        return
+    if not isinstance(value_at(config, ("dialog",)), dict):
+        context.skip("config", f"{GENIE_CONFIG} has no dialog", "config checks")
+        return
+    context.verified(f"{plural(len(decoders), 'graph')} against {GENIE_CONFIG}")
+    heads = [(cache.port, cache.head_axis) for each in decoders for cache in each.caches]
+    logits = [(port, -1) for port in model.uses.get("logits", ())]
+    ropes = [(port, -1) for port in model.uses.get("position_ids_cos", ())]
+    rope_places = (*BACKEND, "pos-id-dim"), (*POSITIONS, "rope-dim")
+    differences = [
+        _context_difference(config, decoders),
+        _size_difference(config, "vocabulary", logits, (*CONTEXT, "n-vocab")),
+        _size_difference(config, "head size", heads, (*BACKEND, "kv-dim")),
+        _size_difference(config, "rope size", ropes, *rope_places),
+        _parts_difference(config, decoders),
+    ]
+    blamed = tuple(Cause.setting(str(each.config_at[-1])) for each in differences if each)
+    for problem in disagreement(GENIE_CONFIG, differences):
+        yield problem._replace(covers=blamed)
+
+
+def _size_difference(
+    config: Any, what: str, axes: list[tuple[Port, int]], *places: Path
+) -> Difference | None:
+    declared = setting(config, *places)
+    sized = [(port, axis) for port, axis in axes if len(port.shape) > max(axis, 0)]
+    if not declared or not sized or any(port.shape[a] == declared.value for port, a in sized):
+        return None
+    port, axis = sized[0]
+    says, has = f"{what} {declared.value}", f"{what} {port.shape[axis]}"
+    return Difference(says, has, port.tensor.dimension_at(axis), declared.at)
+
+
+def _context_difference(config: Any, decoders: list[Decoder]) -> Difference | None:
+    declared = setting(config, (*CONTEXT, "size"))
+    longest = max(decoders, key=lambda each: each.context or 0)
+    # A merged binary shows only one of the context lengths that it holds.
+    if longest.part.merged or value_at(config, (*_ENGINE, "longcontext")) is not None:
+        return None
+    if not declared or not longest.context or declared.value <= longest.context:
+        return None
+    says, has = f"context size {declared.value}", f"contexts of at most {longest.context}"
+    return Difference(says, has, longest.graph.at, declared.at)
+
+
+def _parts_difference(config: Any, decoders: list[Decoder]) -> Difference | None:
+    binaries = value_at(config, _BINARIES)
+    if not isinstance(binaries, list) or any(each.part.of == len(binaries) for each in decoders):
+        return None
+    first = decoders[0]
+    says, has = plural(len(binaries), "context binary"), plural(first.part.of, "part")
+    return Difference(says, has, first.graph.at, _BINARIES)

@@ -1,0 +1,128 @@
+"""Rules about how the parts of an LLM join up."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from qlint.analysis.numbering import list_absent
+from qlint.analysis.shapes import Shape, place_of_difference
+from qlint.analysis.voting import majority
+from qlint.api import Context, Problem, Related, Stage, dims, quote, rule
+from qlint.rules.dialects.ai_hub.llm import Decoder, read_decoders
+from qlint.rules.dialects.ai_hub.model import AiHub, Port, unpaired_name
+
+
+def _variants(model: AiHub, context: Context) -> dict[str, list[Decoder]]:
+    variants = defaultdict(list)
+    for decoder in sorted(context.derive(read_decoders, model), key=lambda each: each.part.number):
+        variants[decoder.variant].append(decoder)
+    return variants
+
+
+@rule("part-missing", "error", topic="folder", on=AiHub, stage=Stage.RELATIONS)
+def part_missing(model: AiHub, context: Context) -> Iterator[Problem]:
+    """A variant of an LLM does not have each of parts 1 to N exactly once.
+
+    A variant is the set of graphs with one token count and context length. The runtime runs its
+    parts in order, and needs them all.
+
+    Example metadata.yaml:
+        model_files:
+          ar1_cl16_1_of_2: {inputs: {}, outputs: {hidden: {shape: [1, 1, 8], dtype: float16}}}
+      +   ar1_cl16_2_of_2: {inputs: {hidden: {shape: [1, 1, 8], dtype: float16}}, outputs: {}}
+    """
+    for variant, decoders in _variants(model, context).items():
+        total = majority((each.part.of for each in decoders), {len(decoders): 1})
+        numbers: set[int] = set()
+        misnamed = []
+        for decoder in decoders:
+            number = decoder.part.number
+            if decoder.part.of != total or not 1 <= number <= total or number in numbers:
+                misnamed.append(decoder.graph)
+            numbers.add(number)
+        for graph in misnamed:
+            message = f"{quote(graph.name)} does not fit {variant}, which has parts 1 to {total}"
+            yield Problem(graph.at, f"{message} once each", on_key=True)
+        if not misnamed and (names := list_absent(range(1, total + 1), numbers, 5)):
+            message = f"{variant} lacks part {names} of {total}"
+            yield Problem(decoders[0].graph.at, message, on_key=True, subject=variant)
+
+
+@rule("part-link-mismatch", "error", topic="graphs", on=AiHub, stage=Stage.CONSEQUENCES)
+def part_link_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
+    """A tensor changes shape or dtype on its way from one part to a later one.
+
+    The runtime hands the buffer over without checking it. It is a warning when a later part
+    reads no output of an earlier one.
+
+    Example metadata.yaml:
+        model_files:
+          ar1_cl16_1_of_2: {inputs: {}, outputs: {hidden: {shape: [1, 1, 8], dtype: float16}}}
+      -   ar1_cl16_2_of_2: {inputs: {hidden: {shape: [1, 1, 6], dtype: float16}}, outputs: {}}
+      +   ar1_cl16_2_of_2: {inputs: {hidden: {shape: [1, 1, 8], dtype: float16}}, outputs: {}}
+    """
+    for decoders in _variants(model, context).values():
+        produced: dict[str, Port] = {}
+        is_whole = True
+        for position, (graph, part, *_) in enumerate(decoders, start=1):
+            is_whole &= graph.complete and part.number == position
+            links = [
+                (produced[_compiled(name)], port)
+                for name, port in graph.inputs.items()
+                if _compiled(name) in produced
+            ]
+            for output, port in links:
+                if problem := _broken_link(output, port, part.merged, model, context):
+                    yield problem
+            if not links and position > 1 and is_whole:
+                message = f"{quote(graph.name)} reads no output of an earlier part"
+                yield Problem(graph.at, message, on_key=True, severity="warning")
+            produced.update((_compiled(name), port) for name, port in graph.outputs.items())
+
+
+def _compiled(name: str) -> str:
+    """Compiling a graph replaces the slashes and dots in its names."""
+    return re.sub("[/.]", "_", name)
+
+
+def _fixed_axes(shape: Shape) -> Shape:
+    """What stays the same in every variant: the rank, and a hidden state's batch and width."""
+    return (shape[0], 0, shape[2]) if len(shape) == 3 else (0,) * len(shape)
+
+
+def _broken_link(
+    output: Port, input: Port, merged: bool, model: AiHub, context: Context
+) -> Problem | None:
+    uses = model.uses[unpaired_name(input.tensor.name)]
+    written, read = output.tensor, input.tensor
+    if written.dtype != read.dtype and not context.reported(written.dtype_at, read.dtype_at):
+        odd, usual = _odd_and_usual(input, output, uses, lambda port: port.tensor.dtype)
+        places = odd.tensor.dtype_at, usual.tensor.dtype_at
+        values = odd.tensor.dtype, usual.tensor.dtype
+    else:
+        comparable = _fixed_axes if merged else tuple
+        is_same = comparable(output.shape) == comparable(input.shape)
+        if is_same or context.reported(written.shape_at, read.shape_at):
+            return None
+        odd, usual = _odd_and_usual(input, output, uses, lambda port: _fixed_axes(port.shape))
+        places = (
+            place_of_difference(odd.tensor, usual.shape),
+            place_of_difference(usual.tensor, odd.shape),
+        )
+        values = dims(odd.shape), dims(usual.shape)
+    return Problem(
+        places[0],
+        f"{quote(odd.tensor.name)} is {values[0]} in {quote(odd.graph)}, "
+        f"but {values[1]} in {quote(usual.graph)}",
+        related=(Related(places[1], "the other end"),),
+    )
+
+
+def _odd_and_usual(
+    input: Port, output: Port, uses: list[Port], aspect: Callable[[Port], object]
+) -> tuple[Port, Port]:
+    """The end that fewer of the tensor's uses agree with, and the other. A tie blames the input."""
+    votes = [aspect(use) for use in uses]
+    if votes.count(aspect(input)) > votes.count(aspect(output)):
+        return output, input
+    return input, output

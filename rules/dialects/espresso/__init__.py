@@ -1,0 +1,30 @@
+"""The Espresso files of a compiled Core ML model."""
+
+from qlint.api import Dialect, Neighbours, Skip, Skipped, value_at
+
+COMPRESSED = b"pbze"
+
+
+def _detect(data: object) -> bool:
+    blobs = value_at(data, ("layer_shapes",))
+    return isinstance(blobs, dict) and any(
+        isinstance(blob, dict) and len(blob.keys() & set("nkhw")) >= 2 for blob in blobs.values()
+    )
+
+
+def _refuse_compressed(name: str, neighbours: Neighbours, payloads: str) -> None:
+    if neighbours.state(name).kind == "file" and neighbours.read(name, 0, 4) == COMPRESSED:
+        raise Skipped("compressed", Skip("content", "Compressed with pbze", "content checks"))
+
+
+dialect = Dialect(
+    name="espresso",
+    description="Core ML blob shapes (*.espresso.shape), with their .net and .weights",
+    build="qlint.rules.dialects.espresso.model:Espresso",
+    detect=_detect,
+    markers=(("layer_shapes",),),
+    names=r".*\.espresso\.shape",
+    suffixes=(".shape",),
+    companions=r"(?P<stem>.*)\.net|.*\.espresso\.weights",
+    extract=_refuse_compressed,
+)

@@ -1,0 +1,145 @@
+"""A model's hyperparameters against each other."""
+
+import math
+from collections.abc import Iterator
+
+from qlint.api import Cause, Context, Problem, Related, Stage, plural, rule
+from qlint.rules.checks.settings.rules import too_few_experts
+from qlint.rules.dialects.gguf.keys import LAYERED_SETTINGS
+from qlint.rules.dialects.gguf.metadata import key_at
+from qlint.rules.dialects.gguf.model import Gguf
+from qlint.rules.dialects.gguf.settings import UNSOUND, Settings, settings_of
+
+_HEADS, _KV_HEADS = "attention.head_count", "attention.head_count_kv"
+_EPSILONS = ("attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon")
+_ROTATE_WHOLE_HEADS = ("llama", "deci", "falcon")
+#: As the tables name them.
+_SIZE_A_HEAD = (
+    "embedding_length",
+    "attention_head_count",
+    "attention_head_count_kv",
+    "attention_key_length",
+    "rope_dimension_count",
+)
+_ROTATE_NOTHING = ("bert", "gpt2", "mamba")
+
+
+def _sound_settings(gguf: Gguf, context: Context) -> Settings | None:
+    return None if context.reported(UNSOUND) else settings_of(gguf, context)
+
+
+@rule(
+    "hyperparameter-invalid",
+    "error",
+    topic="settings",
+    on=Gguf,
+    stage=Stage.LATE_VALUES,
+    needs="architecture",
+)
+def hyperparameter_invalid(gguf: Gguf, context: Context) -> Iterator[Problem]:
+    """A hyperparameter of a GGUF model is impossible, by itself or beside another.
+
+    There must be layers, and an array needs one entry for each. The key and value heads must
+    divide the heads, and a model with experts must use some. The rotary dimensions must fit into
+    a head, and fill it in `llama`, `deci` and `falcon`. llama.cpp refuses or aborts on these and
+    on a negative epsilon. With a rotary base of 0, it runs and gives wrong output.
+
+    Example model.gguf:
+        <a tiny llama>
+      - llama.rope.freq_base = 0.0
+      + llama.rope.freq_base = 10000.0
+    """
+    if settings := _sound_settings(gguf, context):
+        yield from _reals(settings)
+        yield from list(_layers(settings)) or [*_heads(settings), *_experts(settings)]
+
+
+def _problem(settings: Settings, name: str, complaint: str, *others: str) -> Problem:
+    key = settings.key(name)
+    written = [settings.key(each) for each in others if settings.key(each) in settings.metadata]
+    related = tuple(Related(key_at(each), each) for each in written)
+    return Problem(key_at(key), f"{key} {complaint}", related=related, covers=(UNSOUND,))
+
+
+def _reals(settings: Settings) -> Iterator[Problem]:
+    for name in filter(settings.is_read, _EPSILONS):
+        value = settings.metadata.value(settings.key(name))
+        if value is not None and not 0 <= value < math.inf:
+            problem = _problem(settings, name, f"is {value:g}, but must be finite and not negative")
+            yield problem._replace(covers=())
+    base = settings.metadata.value(settings.key("rope.freq_base"))
+    if base is None or settings.architecture in _ROTATE_NOTHING:
+        return
+    if not 0 < base < math.inf:
+        problem = _problem(settings, "rope.freq_base", f"is {base:g}, but must be above 0")
+        yield problem._replace(help="llama.cpp loads the model, and its output is wrong", covers=())
+
+
+def _layers(settings: Settings) -> Iterator[Problem]:
+    count = settings.integer("block_count")
+    if count is None:
+        return
+    if count == 0:
+        yield _problem(settings, "block_count", "is 0, but a model needs layers")
+        return
+    if (extra := settings.integer("nextn_predict_layers") or 0) > count:
+        complaint = f"is {extra}, but they are counted among the {plural(count, 'layer')}"
+        yield _problem(settings, "nextn_predict_layers", complaint, "block_count")
+    for name in filter(settings.is_read, LAYERED_SETTINGS):
+        length = settings.metadata.length(settings.key(name))
+        if length is not None and length != count:
+            complaint = f"has {plural(length, 'entry')}, but the model has {plural(count, 'layer')}"
+            yield _problem(settings, name, complaint, "block_count")._replace(group=length)
+
+
+def _heads(settings: Settings) -> Iterator[Problem]:
+    heads, kv_heads = settings.by_layer(_HEADS), settings.by_layer(_KV_HEADS)
+    if not heads or not kv_heads:
+        return
+    layers = max(len(heads), len(kv_heads))
+    for layer in range(layers):
+        count, kv_count = heads[layer % len(heads)], kv_heads[layer % len(kv_heads)]
+        if kv_count and count % kv_count:
+            where = f" in layer {layer}" if layers > 1 else ""
+            complaint = f"is {kv_count}{where}, which does not divide the {plural(count, 'head')}"
+            yield _problem(settings, _KV_HEADS, complaint, _HEADS)
+            return
+
+
+def _experts(settings: Settings) -> Iterator[Problem]:
+    experts, used = settings.integer("expert_count") or 0, settings.by_layer("expert_used_count")
+    if experts and used and not any(used):
+        complaint = f"is 0, so none of the {plural(experts, 'expert')} is used"
+        yield _problem(settings, "expert_used_count", complaint, "expert_count")
+    elif experts and not used:
+        complaint = f"is {experts}, but {settings.key('expert_used_count')} is absent"
+        yield _problem(settings, "expert_count", complaint)
+
+
+@too_few_experts.also(on=Gguf, stage=Stage.RELATIONS)
+def more_experts_used(gguf: Gguf, context: Context) -> Iterator[Problem]:
+    settings = _sound_settings(gguf, context)
+    if settings is None:
+        return
+    experts = settings.integer("expert_count") or 0
+    if (most := max(settings.by_layer("expert_used_count"), default=0)) > experts:
+        complaint = f"is {most}, but the model has {plural(experts, 'expert')}"
+        yield _problem(settings, "expert_used_count", complaint, "expert_count")
+
+
+@hyperparameter_invalid.also(on=Gguf, stage=Stage.HINTS)
+def head_size(gguf: Gguf, context: Context) -> Iterator[Problem]:
+    """It runs late, since a wrong width or head count, which the tensors show, upsets it too."""
+    settings = _sound_settings(gguf, context)
+    misshapen = (Cause.misshapen(item.name) for item in context.inventory(gguf).items)
+    if settings is None or context.reported(*map(Cause.setting, _SIZE_A_HEAD), *misshapen):
+        return
+    heads, rotated = settings.by_layer(_HEADS), settings.integer("rope.dimension_count")
+    if not heads or heads[0] < 1 or rotated is None or settings.architecture in _ROTATE_NOTHING:
+        return
+    size = settings.integer("attention.key_length")
+    if size is None:
+        size = (settings.integer("embedding_length") or 0) // heads[0]
+    if rotated > size or (rotated < size and settings.architecture in _ROTATE_WHOLE_HEADS):
+        complaint = f"is {rotated}, but a head has {plural(size, 'dimension')}"
+        yield _problem(settings, "rope.dimension_count", complaint, "attention.key_length", _HEADS)

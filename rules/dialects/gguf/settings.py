@@ -1,0 +1,114 @@
+"""A model's hyperparameters, and the table that says what llama.cpp makes of them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from qlint.api import Context, quote
+from qlint.rules.checks.architecture.description import skip_architecture
+from qlint.rules.dialects.gguf import keys
+from qlint.rules.dialects.gguf.metadata import Metadata
+from qlint.rules.dialects.gguf.model import Gguf
+
+if TYPE_CHECKING:
+    from qlint.rules.checks.architecture.table import Table
+
+SCHEME = "gguf"
+#: The cause of a fault that leaves the tensors nothing sound to be held against.
+UNSOUND = "unsound settings"
+#: What tables call the size of the vocabulary.
+TOKEN_COUNT = "token_count"
+_WITHOUT_LIST = ("none", "no_vocab")
+
+
+class Settings(NamedTuple):
+    architecture: str
+    metadata: Metadata
+    table: "Table"
+
+    def key(self, setting: str) -> str:
+        """From "block_count" to "llama.block_count"."""
+        return f"{self.architecture}.{setting}"
+
+    def is_read(self, setting: str) -> bool:
+        """Whether llama.cpp looks at the key for this architecture."""
+        is_common = setting in keys.COMMON_SETTING_TYPES
+        return is_common or self.table.has_setting(setting.replace(".", "_"))
+
+    def integer(self, setting: str) -> int | None:
+        return self.metadata.integer(self.key(setting))
+
+    def by_layer(self, setting: str) -> list[int]:
+        """A single entry if one value serves all layers, and none if the key is absent."""
+        value = self.metadata.value(self.key(setting))
+        if value is None:
+            return []
+        return value if isinstance(value, list) else [value]
+
+    @property
+    def has_token_list(self) -> bool:
+        return self.metadata.text(keys.TOKENIZER) not in _WITHOUT_LIST
+
+    @property
+    def token_count(self) -> int | None:
+        if self.has_token_list:
+            return self.metadata.length(keys.TOKENS)
+        return self.integer("vocab_size")
+
+    def keys_by_name(self) -> Mapping[str, str]:
+        """The key behind each name that a table may use. Tables write `_` for a key's dots."""
+        prefix = self.key("")
+        written = (key[len(prefix) :] for key in self.metadata.entries if key.startswith(prefix))
+        return {
+            **{each.replace(".", "_"): self.key(each) for each in (*written, *keys.SETTING_TYPES)},
+            "token_type_count": keys.TOKEN_TYPE_COUNT,
+            TOKEN_COUNT: keys.TOKENS if self.has_token_list else self.key("vocab_size"),
+        }
+
+    def values(self) -> dict[str, Any]:
+        values = {name: self.metadata.value(key) for name, key in self.keys_by_name().items()}
+        values[TOKEN_COUNT] = self.token_count
+        return {name: value for name, value in values.items() if value is not None}
+
+    def required_keys(self) -> list[str]:
+        """A setting to which the table gives no default is one that llama.cpp insists on."""
+        known = self.keys_by_name()
+        required = [
+            known.get(name, self.key(name))
+            for name, expression in self.table.derived.items()
+            if expression == "null" and name not in self.table.defaults
+        ]
+        return [*required, keys.TOKENIZER, *([keys.TOKENS] if self.has_token_list else [])]
+
+
+def settings_of(gguf: Gguf, context: Context) -> Settings | None:
+    """None unless the file is a whole model for llama.cpp, of an architecture that has a table."""
+    return context.derive(_find_settings, gguf)
+
+
+def is_for_ollama(gguf: Gguf) -> bool:
+    """Its engine keeps a vision tower in the same file, and has names and defaults of its own."""
+    prefix = f"{gguf.architecture}.vision."
+    return any(key.startswith(prefix) for key in gguf.metadata.entries)
+
+
+def _find_settings(gguf: Gguf, context: Context) -> Settings | None:
+    if gguf.kind in ("part", "adapter", "imatrix"):
+        return None
+    if gguf.architecture is None:
+        cause = "The file names no architecture"
+    elif gguf.kind == "vocabulary":
+        cause = "The file has no tensors"
+    elif is_for_ollama(gguf):
+        cause = "The model is laid out for Ollama's own engine"
+    elif gguf.kind == "model" and (table := _find_table(gguf.architecture, context)):
+        return Settings(gguf.architecture, gguf.metadata, table)
+    else:
+        cause = f"The architecture {quote(gguf.architecture)} has no table"
+    skip_architecture(context, cause)
+    return None
+
+
+def _find_table(architecture: str, context: Context) -> "Table | None":
+    from qlint.rules.checks.architecture.library import Library
+
+    return Library(SCHEME, context.settings.get("architectures", ())).find(architecture)

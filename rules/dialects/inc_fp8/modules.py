@@ -1,0 +1,160 @@
+"""Rules about what well-known modules take, and how they are wired to each other."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from qlint.analysis.voting import majority
+from qlint.api import Context, Problem, Related, Stage, plural, quote, rule, show
+from qlint.rules.dialects.inc_fp8.model import Calibration
+from qlint.rules.dialects.inc_fp8.nodes import (
+    ATTENTION,
+    BLOCK_MAPPINGS,
+    EXPERT,
+    MOE_KINDS,
+    Node,
+    Slot,
+    wrong_arity,
+)
+
+_ONE_INPUT = (
+    *("q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj", "lm_head", "fc1", "fc2"),
+    *("gate_proj", "up_proj", "gate_up_proj", "down_proj", "to_q", "to_k", "to_v"),
+    *("q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj", EXPERT),
+    *("k_cache", "v_cache", "key_cache", "value_cache", "latent_cache_k", "latent_cache_v"),
+)
+_TWO_INPUTS = ("matmul_qk", "matmul_av", "qk_matmul", "kv_matmul", *BLOCK_MAPPINGS)
+_INPUTS = dict.fromkeys(_ONE_INPUT, 1) | dict.fromkeys(_TWO_INPUTS, 2)
+_MEASURED_INPUTS = _INPUTS | {"softmax": 1, ATTENTION: 3} | dict.fromkeys(MOE_KINDS, 1)
+_SCALED_INPUTS = _INPUTS | {"softmax": 0, ATTENTION: 4}
+
+# `to_q` is left out: in cross-attention it reads another tensor, under the same names.
+_FED_TOGETHER = (
+    ("q_proj", "k_proj", "v_proj"),
+    ("gate_proj", "up_proj"),
+    ("q_a_proj", "kv_a_proj_with_mqa"),
+    ("to_k", "to_v"),
+    ("add_q_proj", "add_k_proj", "add_v_proj"),
+)
+_CACHES_OF = {
+    "matmul_qk": ("k_cache", "latent_cache_k"),
+    "matmul_av": ("v_cache", "latent_cache_k"),
+    "qk_matmul": ("key_cache",),
+    "kv_matmul": ("value_cache",),
+}
+
+
+@rule("arity-mismatch", "error", topic="graphs", on=Calibration)
+def arity_mismatch(model: Calibration, context: Context) -> Iterator[Problem]:
+    """A well-known module has the wrong number of inputs.
+
+    The quantizer reads slots by position, so it fails or takes the wrong one. Fused attention must
+    also have both of its measured outputs.
+
+    Example fp8_hooks_maxabs.json:
+      - {"Mode": "DynamicRange", "Nodes": {"attn.matmul_qk": {"inputs": [[[1.5]]]}}}
+      + {"Mode": "DynamicRange", "Nodes": {"attn.matmul_qk": {"inputs": [[[1.5]], [[2.5]]]}}}
+    """
+    expected = (
+        _SCALED_INPUTS if model.is_scale else _MEASURED_INPUTS if model.is_measurement else {}
+    )
+    for kind, count in expected.items():
+        for node in model.of_kind(kind):
+            if len(node.inputs) != count:
+                yield _wrong_arity(node, "input", len(node.inputs), count)
+            elif kind == ATTENTION and model.is_measurement:
+                outputs = node.count_outputs(False)
+                if outputs != 2:
+                    yield _wrong_arity(node, "output", outputs, 2)
+
+
+def _wrong_arity(node: Node, side: str, actual: int, expected: int) -> Problem:
+    return Problem(
+        node.side_at(f"{side}s"),
+        f"{quote(node.name)} has {plural(actual, side)}, but such a module has {expected}",
+        on_key=True,
+        covers=(wrong_arity(node.name),),
+    )
+
+
+def _sound_input(node: Node | None, index: int, context: Context) -> Slot | None:
+    slot = node.input(index) if node else None
+    return None if not slot or context.reported(slot.at, wrong_arity(slot.node)) else slot
+
+
+@rule(
+    "shared-input-mismatch", "warning", topic="encodings", on=Calibration, stage=Stage.CONSEQUENCES
+)
+def shared_input_mismatch(model: Calibration, context: Context) -> Iterator[Problem]:
+    """Modules that are fed by one tensor record different maxima for it.
+
+    The file mixes runs or was edited. The groups are the q, k and v projections of self-attention,
+    the gate and up projections, and their counterparts in MLA and diffusion models.
+
+    Example fp8_hooks_maxabs.json:
+        {"Mode": "DynamicRange", "Nodes": {
+          "mlp.gate_proj": {"inputs": [[[2.5]]]},
+      -   "mlp.up_proj": {"inputs": [[[25.0]]]}}}
+      +   "mlp.up_proj": {"inputs": [[[2.5]]]}}}
+    """
+    for kinds in _FED_TOGETHER if model.is_measurement else ():
+        siblings: dict[str, list[Slot]] = defaultdict(list)
+        for node in model.of_kind(*kinds):
+            is_cross = any(word in node.parent for word in ("cross", "encoder_attn"))
+            slot = _sound_input(node, 0, context)
+            if (
+                slot
+                and not isinstance(slot.value, list)
+                and not (is_cross and node.kind == "q_proj")
+            ):
+                siblings[node.parent].append(slot)
+        for slots in siblings.values():
+            expected = majority(slot.value for slot in slots)
+            usual = next(slot for slot in slots if slot.value == expected)
+            if odd := next((slot for slot in slots if slot.value != expected), None):
+                yield Problem(
+                    odd.at,
+                    f"{quote(odd.node)} has an input maximum of {show(odd.value)}, "
+                    f"but {quote(usual.node)} reads the same tensor and has {show(expected)}",
+                    related=(Related(usual.at, "the other measurement"),),
+                )
+
+
+@rule(
+    "kv-measurement-mismatch", "note", topic="encodings", on=Calibration, stage=Stage.CONSEQUENCES
+)
+def kv_measurement_mismatch(model: Calibration, context: Context) -> Iterator[Problem]:
+    """The cached operand of an attention matmul differs from its cache.
+
+    The cache is written with one scale and read with another. vLLM's post-processing step makes
+    the two equal, so a measurement only gets a note, and a Scale file a warning. Reported once for
+    a file.
+
+    Example fp8_hooks_maxabs.json:
+        {"Mode": "DynamicRange", "Nodes": {
+          "attn.k_cache": {"inputs": [[[8.0]]]},
+      -   "attn.matmul_qk": {"inputs": [[[1.5]], [[6.0]]]}}}
+      +   "attn.matmul_qk": {"inputs": [[[1.5]], [[8.0]]]}}}
+    """
+    # With two latent caches, the operand is not simply one of them.
+    if model.of_kind("latent_cache_v") or not (model.is_measurement or model.is_scale):
+        return
+    pairs = []
+    for node in model.of_kind(*_CACHES_OF):
+        prefix = node.name.removesuffix(node.kind)
+        caches = (model.nodes.get(prefix + kind) for kind in _CACHES_OF[node.kind])
+        operand = _sound_input(node, 1, context)
+        cache = _sound_input(next(filter(None, caches), None), 0, context)
+        if operand and cache and list not in (type(operand.value), type(cache.value)):
+            pairs.append((operand, cache))
+    if differing := [pair for pair in pairs if pair[0].value != pair[1].value]:
+        operand, cache = differing[0]
+        share = f"{len(differing)} of {plural(len(pairs), 'pair')}"
+        yield Problem(
+            operand.at,
+            f"{quote(operand.node)} has {show(operand.value)} for its cached operand, "
+            f"but the cache has {show(cache.value)} ({share} differ)",
+            help="run the post-processing step on the measurement, and make the scales again",
+            related=(Related(cache.at, "the cache"),),
+            severity="warning" if model.is_scale else None,
+            subject=plural(len(differing), "pair"),
+        )

@@ -1,0 +1,173 @@
+"""Rules about scales that must agree with each other."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from typing import NamedTuple
+
+from qlint.api import Context, Path, Problem, Related, Stage, quote, rule
+from qlint.rules.checks.encodings.scales import encoding_mismatch
+from qlint.rules.dialects.onnx.contents import Contents
+from qlint.rules.dialects.onnx.graph import Value
+from qlint.rules.dialects.onnx.model import Onnx
+from qlint.rules.dialects.onnx.qdq_shapes import scaled_axis
+from qlint.rules.dialects.onnx.quantized import DEQUANTIZE, QUANTIZE, Use, Uses
+from qlint.rules.dialects.onnx.scales import number
+
+#: onnxruntime's own fusion allows this much between a bias's scale and the product.
+_BIAS_TOLERANCE = 0.01
+_ORT_QUANTIZER = "onnx.quantize"
+#: One step of a type: as a share of the value, and among its smallest values.
+_STEPS = {"float16": (2**-10, 2**-24), "bfloat16": (2**-7, 0), "float32": (2**-23, 2**-149)}
+
+
+def _step(value: float, *dtypes: str | None) -> float:
+    steps = [_STEPS[dtype] for dtype in dtypes if dtype in _STEPS]
+    return max((max(abs(value) * share, least) for share, least in steps), default=0)
+
+
+def _values(value: Value | None, contents: Contents) -> Sequence[float] | None:
+    return contents.numbers(value.constant) if value else None
+
+
+def _side_by_side(*lists: Sequence[float]) -> Iterator[tuple[float, ...]]:
+    """A single value stands for each channel. Nothing, if the lengths do not go together."""
+    longest = max(map(len, lists))
+    if all(len(each) in (1, longest) for each in lists):
+        for _, *values in zip(range(longest), *map(cycle, lists), strict=False):
+            yield tuple(values)
+
+
+@encoding_mismatch.also(on=Onnx, stage=Stage.HINTS)
+def reader_and_writer_disagree(model: Onnx, context: Context) -> Iterator[Problem]:
+    """A Q and its DQ, or two fused operators in a row."""
+    uses, contents = context.derive(Uses, model), context.derive(Contents, model)
+    for reader in uses.all:
+        writer = None if reader.is_result else uses.making(reader.data)
+        if writer is None or reader.data is None:
+            continue
+        if reader.is_disputed(context) or writer.is_disputed(context):
+            continue
+        if difference := next(_differences(reader, writer, contents), None):
+            aspect, at, other_at, read, written = difference
+            yield Problem(
+                at,
+                f"{reader.node.label} reads {quote(reader.data.name)} with the {aspect} {read}, "
+                f"but {writer.node.label} wrote it with {written}",
+                help="to change a tensor's encoding, dequantize it and quantize it again",
+                related=(Related(other_at, "written here"),),
+                severity="warning",
+                subject=reader.node.name,
+                group=aspect,
+            )
+
+
+def _differences(
+    reader: Use, writer: Use, contents: Contents
+) -> Iterator[tuple[str, Path, Path, str, str]]:
+    """What differs, its place in each of the two, and its value in each."""
+    if reader.scale and writer.scale and reader.scale is not writer.scale:
+        dtypes = reader.scale.dtype, writer.scale.dtype
+        scales = (_values(each.scale, contents) or () for each in (reader, writer))
+        for read, written in _side_by_side(*scales):
+            if abs(read - written) > _step(written, *dtypes):
+                yield "scale", reader.scale_at, writer.scale_at, number(read), number(written)
+    if reader.zero_point is not writer.zero_point:
+        zeros = (_zero_points(each, contents) for each in (reader, writer))
+        for read, written in _side_by_side(*zeros):
+            if read != written:
+                places = reader.zero_point_at, writer.zero_point_at
+                yield "zero point", *places, number(read), number(written)
+    if reader.node.op_type == DEQUANTIZE and writer.node.op_type == QUANTIZE:
+        axis, other = scaled_axis(reader), scaled_axis(writer)
+        rank = len(reader.data.shape or ()) if reader.data else 0
+        if axis is not None and other is not None and rank and (axis - other) % rank:
+            places = reader.node.attribute_at("axis"), writer.node.attribute_at("axis")
+            yield "axis", *places, str(axis), str(other)
+
+
+def _zero_points(use: Use, contents: Contents) -> Sequence[float]:
+    if use.slots.zero_point is None or use.node.omits(use.slots.zero_point):
+        return (0,)
+    return _values(use.zero_point, contents) or ()
+
+
+@rule("bias-scale-mismatch", "warning", topic="encodings", on=Onnx, stage=Stage.LAST)
+def bias_scale_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
+    """The scale of an int32 bias is more than 1% from its input's scale times its weight's.
+
+    A fused Conv or Gemm adds the integers as they are and ignores the declared scale, so the model
+    is right unoptimized and wrong on a device. The usual cause is a bias that layers share. For
+    Gemm, the product may be multiplied by `beta`. onnxruntime's quantizer does that and resets
+    `beta`, which gives a note.
+
+    Example model.onnx:
+        <ir_version: 10, opset_import: ["": 21]>
+        net (int8[1, 2] xq, int8[2, 1] wq, int32[1] bq) => (float[1, 1] y)
+      - <float xs = {0.5}, float ws = {0.25}, float bs = {0.25}> {
+      + <float xs = {0.5}, float ws = {0.25}, float bs = {0.125}> {
+          x = DequantizeLinear(xq, xs)
+          w = DequantizeLinear(wq, ws)
+          b = DequantizeLinear(bq, bs)
+          y = Gemm(x, w, b)
+        }
+    """
+    uses, contents = context.derive(Uses, model), context.derive(Contents, model)
+    for node in model.nodes("Conv", "Gemm"):
+        operands = [use for index in range(3) if (use := uses.behind(node.input(index)))]
+        if len(operands) < 3 or any(use.is_blocked or use.is_disputed(context) for use in operands):
+            continue
+        bias = operands[2]
+        if bias.data is None or bias.data.dtype != "int32" or bias.scale is None:
+            continue
+        scales = [_values(use.scale, contents) or () for use in operands]
+        channels = _bias_scales(scales, bias.scale.dtype)
+        beta = node.attributes.get("beta", {}).get("f")
+        wrong = [each for each in channels if not each.is_near(1) and not each.is_near(beta or 1)]
+        if not wrong:
+            continue
+        problem = Problem(
+            bias.scale_at,
+            f"the bias {quote(bias.data.name)} of {node.label} has the scale "
+            f"{number(wrong[0].scale)}, but its input's times its weight's is "
+            f"{number(wrong[0].product)}",
+            help="quantize the bias again with that product, in a copy for each layer",
+            related=(Related(node.input_at(2), "used as a bias here"),),
+            subject=node.name,
+            group="bias",
+        )
+        if beta == 1 and context.data.get("producer_name") == _ORT_QUANTIZER:
+            problem = _as_folded_beta(problem, channels)
+        yield problem
+
+
+class _BiasScale(NamedTuple):
+    scale: float
+    #: The input's scale times the weight's.
+    product: float
+    dtype: str | None
+
+    def is_near(self, factor: float) -> bool:
+        expected = self.product * factor
+        room = _BIAS_TOLERANCE * abs(expected) + _step(expected, self.dtype)
+        return abs(self.scale - expected) <= room
+
+
+def _bias_scales(scales: list[Sequence[float]], dtype: str | None) -> list[_BiasScale]:
+    """One for each channel, from the scales of the input, the weight and the bias."""
+    if len(scales[0]) != 1:
+        return []
+    channels = _side_by_side(*scales)
+    return [_BiasScale(bias, source * weight, dtype) for source, weight, bias in channels]
+
+
+def _as_folded_beta(problem: Problem, channels: list[_BiasScale]) -> Problem:
+    """onnxruntime's quantizer multiplies the scale by `beta`, and then sets `beta` to 1."""
+    first = channels[0]
+    beta = first.scale / first.product if first.product else 0
+    if not 0 < beta < 1 or not all(each.is_near(beta) for each in channels):
+        return problem
+    advice = (
+        f"the quantizer writes this for a Gemm whose beta was {beta:.3g}, and the output then "
+        "depends on the optimization level: multiply the bias by beta before quantizing"
+    )
+    return problem._replace(help=advice, severity="note")

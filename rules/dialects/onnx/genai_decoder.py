@@ -1,0 +1,167 @@
+"""Rules that hold `genai_config.json` against the inputs and outputs of its decoder."""
+
+import re
+from collections.abc import Iterator
+
+from qlint.api import Cause, Context, Model, Path, Problem, Stage, did_you_mean, quote, rule
+from qlint.rules.checks.settings.rules import config_mismatch, vocab_size_mismatch
+from qlint.rules.dialects.onnx import GENAI_CONFIG
+from qlint.rules.dialects.onnx.caches import Cache, find_caches, layer_in, namings
+from qlint.rules.dialects.onnx.dtypes import is_float
+from qlint.rules.dialects.onnx.genai_config import DECODER, GenaiConfig, read_genai_config
+from qlint.rules.dialects.onnx.graph import Declaration
+from qlint.rules.dialects.onnx.kv_cache import HEAD_SIZE, HEADS, SEQUENCE
+from qlint.rules.dialects.onnx.model import Onnx
+
+_INPUTS, _OUTPUTS = (*DECODER, "inputs"), (*DECODER, "outputs")
+
+
+def _read(model: Model, context: Context) -> tuple[GenaiConfig, Onnx] | None:
+    config = context.derive(read_genai_config, model)
+    if config is None or config.decoder is None or config.is_transducer:
+        return None
+    return config, config.decoder
+
+
+def _logits(config: GenaiConfig, decoder: Onnx) -> tuple[str, Declaration | None]:
+    name = config.get(*_OUTPUTS, "logits") or "logits"
+    return name, next((each for each in decoder.main.outputs if each.name == name), None)
+
+
+@rule("genai-name-unmatched", "error", topic="settings", stage=Stage.RELATIONS)
+def genai_name_unmatched(model: Model, context: Context) -> Iterator[Problem]:
+    """A name in `genai_config.json` matches no input or output of its decoder.
+
+    Generation fails. The logits and the templates of the past and present caches are checked, with
+    their defaults. Other inputs may be absent, and a decoder that keeps its own cache passes.
+
+    Example model.onnx:
+        <ir_version: 10, opset_import: ["": 21]>
+        net (float[1, 1, 8] x) => (float[1, 1, 8] scores) { scores = Identity(x) }
+    Example genai_config.json:
+        {"model": {"context_length": 2048, "decoder": {
+      -   "filename": "model.onnx", "outputs": {"logits": "logits"}}}}
+      +   "filename": "model.onnx", "outputs": {"logits": "scores"}}}}
+    """
+    if (found := _read(model, context)) is None:
+        return
+    config, decoder = found
+    context.verified(f"{GENAI_CONFIG} against its decoder")
+    name, logits = _logits(config, decoder)
+    unmatched = [] if logits else [((*_OUTPUTS, "logits"), name)]
+    caches = list(find_caches(decoder, config))
+    has_unnamed_cache = any(map(_looks_like_a_cache, _unnamed_inputs(config, decoder, caches)))
+    for naming in namings(config):
+        own = [cache for cache in caches if cache.naming == naming]
+        if not own and has_unnamed_cache:
+            unmatched.append(((*_INPUTS, naming.past_key), naming.past))
+        elif own and not any(cache.present for cache in own):
+            unmatched.append(((*_OUTPUTS, naming.present_key), naming.present))
+    for at, written in unmatched:
+        if not config.is_faulty(*at):
+            yield _unmatched(at, written, config, decoder)
+
+
+def _unmatched(at: Path, written: str, config: GenaiConfig, decoder: Onnx) -> Problem:
+    side, key = at[-2], str(at[-1])
+    declared = decoder.main.inputs if side == "inputs" else decoder.main.outputs
+    names = [each.name for each in declared]
+    templates = [re.sub(r"[0-9]+", "%d", name, count=1) for name in names]
+    is_default = config.get(*at) is None
+    return Problem(
+        config.nearest(*at),
+        f"{key} is {quote(written)}{' by default' if is_default else ''}, "
+        f"which matches none of the {side} of {quote(config.decoder_file or '')}",
+        help=did_you_mean(written, names if key == "logits" else templates),
+        file=config.file,
+        on_key=is_default,
+        subject=key,
+        group=(side, key == "logits"),
+        covers=(Cause.setting(key),),
+    )
+
+
+def _unnamed_inputs(config: GenaiConfig, decoder: Onnx, caches: list[Cache]) -> list[Declaration]:
+    """Those that are no cache, and that no other template of the config names."""
+    templates = [each for each in (config.get(*_INPUTS) or {}).values() if isinstance(each, str)]
+    taken = {cache.past.name for cache in caches}.union(templates)
+    return [
+        each
+        for each in decoder.main.inputs
+        if each.name not in taken
+        if all(layer_in(each.name, template) is None for template in templates)
+    ]
+
+
+def _looks_like_a_cache(declared: Declaration) -> bool:
+    has_layer = re.search(r"[0-9]", declared.name) is not None
+    is_other_state = re.search(r"conv|recurrent|ssm", declared.name) is not None
+    return has_layer and not is_other_state and (declared.shape is None or len(declared.shape) >= 4)
+
+
+@vocab_size_mismatch.also(on=Model, stage=Stage.RELATIONS)
+def logits_have_another_size(model: Model, context: Context) -> Iterator[Problem]:
+    if (found := _read(model, context)) is None:
+        return
+    config, decoder = found
+    name, logits = _logits(config, decoder)
+    stated = config.number("model", "vocab_size")
+    actual = logits.shape[-1] if logits and logits.shape else None
+    if stated is not None and isinstance(actual, int) and stated != actual:
+        yield Problem(
+            ("model", "vocab_size"),
+            f"vocab_size is {stated}, but the output {quote(name)} has {actual} for each token",
+            file=config.file,
+            covers=(Cause.setting("vocab_size"),),
+        )
+
+
+@config_mismatch.also(on=Model)
+def caches_have_other_sizes(model: Model, context: Context) -> Iterator[Problem]:
+    if (found := _read(model, context)) is None:
+        return
+    config, decoder = found
+    caches = list(find_caches(decoder, config))
+    for key, actual in _sizes(config, decoder, caches):
+        stated = config.number(*DECODER, key)
+        if stated and actual and stated not in actual:
+            yield Problem(
+                (*DECODER, key),
+                f"{key} is {stated}, but the decoder's caches show {min(actual)}",
+                help="the config may come from another model",
+                file=config.file,
+                subject=key,
+            )
+
+
+def _sizes(
+    config: GenaiConfig, decoder: Onnx, caches: list[Cache]
+) -> Iterator[tuple[str, set[int]]]:
+    """The values that the graph allows for each key, wherever it settles them."""
+    layers = {cache.layer for cache in caches}
+    if not layers:
+        return
+    # In a hybrid, some layers keep another state or none.
+    has_other_state = any(
+        re.search(r"[0-9]", each.name) and "cross" not in each.name
+        for each in set(decoder.main.inputs) - {cache.past for cache in caches}
+    )
+    stated_layers = config.number(*DECODER, "num_hidden_layers") or 0
+    is_uniform = len(layers) == max(layers) + 1 and not has_other_state
+    if is_uniform or stated_layers < len(layers):
+        yield "num_hidden_layers", {len(layers)}
+    shapes = [cache.past.shape or () for cache in caches]
+    if any(len(shape) < 4 for shape in shapes):
+        return
+    # A paged cache has its heads where the sequence would be.
+    stated_heads = config.number(*DECODER, "num_key_value_heads")
+    if not all(shape[SEQUENCE] == stated_heads for shape in shapes):
+        yield "num_key_value_heads", _fixed([shape[HEADS] for shape in shapes])
+    if all(is_float(cache.past.dtype) for cache in caches):  # integers may be packed
+        yield "head_size", _fixed([shape[HEAD_SIZE] for shape in shapes])
+
+
+def _fixed(sizes: list[int | str | None]) -> set[int]:
+    """Empty if any is dynamic."""
+    fixed = [size for size in sizes if isinstance(size, int)]
+    return set(fixed) if len(fixed) == len(sizes) else set()

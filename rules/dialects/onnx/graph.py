@@ -1,0 +1,149 @@
+"""Graphs, their nodes, and the values that flow between them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from qlint.api import Dimensions, Path, quote
+from qlint.rules.dialects.onnx.dtypes import BY_NAME
+from qlint.rules.dialects.onnx.operators import MICROSOFT, STANDARD, domain_name
+from qlint.rules.dialects.onnx.stored import Stored
+
+
+class Declaration(NamedTuple):
+    """What an input, an output or a `value_info` entry says of a value."""
+
+    name: str
+    at: Path
+    dtype: str | None
+    shape: Dimensions | None
+
+    @property
+    def dtype_at(self) -> Path:
+        return (*self.at, "elem_type")
+
+    @property
+    def shape_at(self) -> Path:
+        return (*self.at, "shape")
+
+
+def declaration(entry: dict[str, Any], at: Path) -> Declaration:
+    shape = entry.get("shape")
+    if shape is not None:
+        # Some exporters write -1 for a size that varies.
+        shape = tuple(None if size == "" or _is_negative(size) else size for size in shape)
+    dtype = entry.get("elem_type")
+    return Declaration(entry.get("name", ""), at, dtype if dtype in BY_NAME else None, shape)
+
+
+def _is_negative(size: object) -> bool:
+    return isinstance(size, int) and size < 0
+
+
+class Value:
+    """A named value. Its type and shape are None unless they are declared or follow directly."""
+
+    __slots__ = ("at", "constant", "declared", "dtype", "name", "producer", "shape", "stored")
+
+    def __init__(self, name: str, at: Path, producer: "Node | None" = None) -> None:
+        self.name = name
+        #: Where it is defined.
+        self.at = at
+        self.producer = producer
+        self.dtype: str | None = None
+        self.shape: Dimensions | None = None
+        self.declared: Declaration | None = None
+        self.stored: Stored | None = None
+        #: The same as `stored`, unless that is only the default of an input.
+        self.constant: Stored | None = None
+
+    @property
+    def dtype_at(self) -> Path:
+        if self.stored:
+            return self.stored.dtype_at
+        return self.declared.dtype_at if self.declared else self.at
+
+    @property
+    def shape_at(self) -> Path:
+        if self.constant:
+            return self.constant.shape_at
+        return self.declared.shape_at if self.declared else self.at
+
+    def made_by(self, op_type: str) -> "Node | None":
+        return self.producer if self.producer and self.producer.is_a(op_type) else None
+
+
+class Node:
+    __slots__ = ("at", "domain", "entry", "inputs", "op_type", "opset", "outputs")
+
+    def __init__(self, at: Path, entry: dict[str, Any], opsets: Mapping[str, int]) -> None:
+        self.at = at
+        self.entry = entry
+        self.op_type: str = entry.get("op_type", "")
+        self.domain = domain_name(entry.get("domain", ""))
+        #: The version of its domain, if that is imported.
+        self.opset = opsets.get(self.domain)
+        #: None for one that is omitted or undefined.
+        self.inputs: list[Value | None] = []
+        self.outputs: list[Value | None] = []
+
+    @property
+    def name(self) -> str:
+        return str(self.at[-1])
+
+    @property
+    def label(self) -> str:
+        return f"{self.op_type[:80]} {quote(self.name)}"
+
+    @property
+    def attributes(self) -> dict[str, dict[str, Any]]:
+        attributes: dict[str, dict[str, Any]] = self.entry.get("attribute", {})
+        return attributes
+
+    def is_a(self, *op_types: str) -> bool:
+        """Other domains use the same names for operators of their own."""
+        return self.op_type in op_types and self.domain in (STANDARD, MICROSOFT)
+
+    def input(self, index: int | None) -> Value | None:
+        return self.inputs[index] if index is not None and index < len(self.inputs) else None
+
+    def omits(self, index: int) -> bool:
+        names = self.entry.get("input", ())
+        return index >= len(names) or not names[index]
+
+    def input_at(self, index: int) -> Path:
+        return (*self.at, "input", index)
+
+    def attribute_at(self, name: str) -> Path:
+        """The node's own place, if it leaves the attribute at its default."""
+        return (*self.at, "attribute", name) if name in self.attributes else self.at
+
+    def integer(self, name: str, default: int | None = None) -> int | None:
+        """None in a function that takes the attribute from its caller."""
+        attribute = self.attributes.get(name)
+        if attribute is None:
+            return default
+        return None if "ref_attr_name" in attribute else int(attribute.get("i", 0))
+
+
+class Graph:
+    """The main graph, a subgraph, or the body of a function."""
+
+    def __init__(self, label: str, opsets: Mapping[str, int], outer: "Graph | None") -> None:
+        #: Empty for the main graph.
+        self.label = label
+        self.opsets = opsets
+        self.outer = outer
+        self.values: dict[str, Value] = {}
+        self.nodes: list[Node] = []
+        self.inputs: list[Declaration] = []
+        self.outputs: list[Declaration] = []
+        #: Each value whose name was taken, after the one that took it.
+        self.repeats: list[tuple[Value, Value]] = []
+        #: Nodes that depend on their own result, each feeding the next.
+        self.cycle: list[Node] = []
+
+    def find(self, name: str) -> Value | None:
+        graph: Graph | None = self
+        while graph and name not in graph.values:
+            graph = graph.outer
+        return graph.values[name] if graph else None

@@ -1,0 +1,75 @@
+"""Rules about the names by which nodes find their values."""
+
+from collections.abc import Iterator
+
+from qlint.api import Context, Path, Problem, Related, Stage, did_you_mean, listing, quote, rule
+from qlint.rules.checks.tensors.rules import duplicate_tensor
+from qlint.rules.dialects.onnx.graph import Graph
+from qlint.rules.dialects.onnx.model import Onnx
+
+#: Each suggestion takes a search of all the graph's names.
+_MOST_SUGGESTIONS = 3
+
+
+@duplicate_tensor.also(on=Onnx)
+def name_repeats_in_a_graph(model: Onnx, context: Context) -> Iterator[Problem]:
+    for graph in model.graphs:
+        for first, repeat in graph.repeats:
+            yield Problem(
+                repeat.at,
+                f"the name {quote(repeat.name)} is already taken by another tensor",
+                related=(Related(first.at, "first used here"),),
+                subject=repeat.name,
+                covers=(first.shape_at, first.dtype_at),
+            )
+
+
+@rule("input-undefined", "error", topic="graphs", on=Onnx, stage=Stage.LATE_VALUES)
+def input_undefined(model: Onnx, context: Context) -> Iterator[Problem]:
+    """An ONNX node or graph output reads a value that nothing provides.
+
+    It is no input, initializer or node result of its graph or of one around it, or the nodes form
+    a cycle. The model does not load. The usual cause is an edit that renamed or removed a node.
+
+    Example model.onnx:
+        <ir_version: 10, opset_import: ["": 21]>
+        net (float[4] x) => (float[4] y) {
+          hidden = Relu(x)
+      -   y = Neg(hiden)
+      +   y = Neg(hidden)
+        }
+    """
+    suggestions: dict[str, str | None] = {}
+    for graph in model.graphs:
+        for at, reader, name in _undefined(graph):
+            if name not in suggestions and len(suggestions) < _MOST_SUGGESTIONS:
+                suggestions[name] = did_you_mean(name, _unread(graph))
+            yield Problem(
+                at,
+                f"{reader} {quote(name)}, which no input, initializer or node provides",
+                help=suggestions.get(name),
+                subject=name,
+                group=name,
+            )
+        if graph.cycle:
+            first = graph.cycle[0]
+            names = listing([quote(node.name) for node in graph.cycle[1:]])
+            through = f", through {names}" if names else ""
+            yield Problem(first.at, f"{first.label} depends on its own result{through}")
+
+
+def _undefined(graph: Graph) -> Iterator[tuple[Path, str, str]]:
+    for node in graph.nodes:
+        for index, value in enumerate(node.inputs):
+            if value is None and not node.omits(index):
+                yield node.input_at(index), f"{node.label} reads", node.entry["input"][index]
+    for output in graph.outputs:
+        if graph.find(output.name) is None:
+            yield output.at, "the graph returns", output.name
+
+
+def _unread(graph: Graph) -> list[str]:
+    """A value that was renamed is left with no reader."""
+    read = {value.name for node in graph.nodes for value in node.inputs if value}
+    read.update(output.name for output in graph.outputs)
+    return [name for name in graph.values if name not in read][:1000]

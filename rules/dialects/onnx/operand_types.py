@@ -1,0 +1,162 @@
+"""Rules about the types of values, where those are declared or follow directly."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from qlint.api import Context, Problem, Related, Stage, dims, quote, rule
+from qlint.rules.dialects.onnx.dtypes import is_float, type_name
+from qlint.rules.dialects.onnx.findings import differ, show_shape
+from qlint.rules.dialects.onnx.graph import Node, Value
+from qlint.rules.dialects.onnx.inference import Clash, Contradiction
+from qlint.rules.dialects.onnx.model import Onnx
+from qlint.rules.dialects.onnx.operators import STANDARD, table
+
+_HALF_CONVERTED = "a conversion stopped halfway: convert the operand too, or insert a Cast"
+
+
+@rule("operand-type-mismatch", "error", topic="graphs", on=Onnx, stage=Stage.RELATIONS)
+def operand_type_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
+    """Operands of an ONNX node that must have one type do not.
+
+    The model does not load. The usual causes are a half-finished conversion to float16, and a zero
+    point of another type than its tensor. A result that is declared with another type than its
+    node gives it counts too. Only types that are declared or follow directly are compared. This is
+    a warning in an opset that is newer than qlint knows.
+
+    Example model.onnx:
+        <ir_version: 10, opset_import: ["": 21]>
+        net (float16[2] x) => (float16[2] y)
+      - <float[2] bias = {0.0, 0.0}>
+      + <float16[2] bias = {0, 0}>
+        { y = Add(x, bias) }
+    """
+    for fault in model.type_faults:
+        node = fault.node
+        if context.reported(node.at, *(value.dtype_at for value in node.inputs if value)):
+            continue
+        problem = _clash(fault) if isinstance(fault, Clash) else _contradiction(fault)
+        is_unseen = node.domain == STANDARD and (node.opset or 0) > table()["newest_opset"]
+        yield problem._replace(severity="warning" if is_unseen else None)
+    for node in model.nodes("QuantizeLinear"):
+        stated, zero = type_name(node.integer("output_dtype")), node.input(2)
+        if stated and zero and zero.dtype not in (None, stated) and not context.reported(node.at):
+            yield Problem(
+                node.attribute_at("output_dtype"),
+                f"{node.label} has output_dtype {stated}, "
+                f"but its zero point {quote(zero.name)} is {zero.dtype}",
+                related=(Related(zero.dtype_at, "the zero point's type"),),
+                subject=node.name,
+                group=("output_dtype", stated, zero.dtype),
+            )
+
+
+def _clash(clash: Clash) -> Problem:
+    node = clash.node
+    operands = {index: value for index, value in enumerate(node.inputs) if value}
+    operands = {index: operands[index] for index in clash.indexes}
+    if clash.needed:
+        index, odd = next(iter(operands.items()))
+        usual_type, contrast, related = clash.needed, f"needs {clash.needed} there", []
+    else:
+        usual = _usual(node, list(operands.values()))
+        index, odd = next(each for each in operands.items() if each[1].dtype != usual.dtype)
+        usual_type, contrast = usual.dtype or "", f"{quote(usual.name)} as {usual.dtype}"
+        related = [Related(usual.dtype_at, f"this is {usual.dtype}")]
+    return Problem(
+        node.input_at(index),
+        f"{node.label} takes {quote(odd.name)} as {odd.dtype}, but {contrast}",
+        help=_advice(node, odd, usual_type),
+        related=(Related(odd.dtype_at, f"this is {odd.dtype}"), *related),
+        subject=node.name,
+        group=frozenset((odd.dtype, usual_type)),
+        covers=tuple(value.dtype_at for value in operands.values()),
+    )
+
+
+def _usual(node: Node, operands: list[Value]) -> Value:
+    """By majority, with the result's vote. In a tie, a converter more likely missed a constant."""
+    votes = Counter(value.dtype for value in operands)
+    votes.update(each.declared.dtype for each in node.outputs[:1] if each and each.declared)
+    return max(operands, key=lambda value: (votes[value.dtype], value.stored is None))
+
+
+def _advice(node: Node, odd: Value, usual_type: str) -> str:
+    if is_float(odd.dtype) and is_float(usual_type):
+        return _HALF_CONVERTED
+    if node.op_type in table()["features"]:
+        return "a zero point has the type of its quantized tensor"
+    return "insert a Cast"
+
+
+def _contradiction(fault: Contradiction) -> Problem:
+    node, result, made = fault
+    declared = result.declared.dtype if result.declared else None
+    return Problem(
+        result.dtype_at,
+        f"{quote(result.name)} is declared as {declared}, but {node.label} makes {made}",
+        help="correct the declaration, or insert a Cast",
+        related=(Related(node.at, "the node"),),
+        subject=result.name,
+        group=frozenset((declared, made)),
+    )
+
+
+@rule("value-info-mismatch", "warning", topic="graphs", on=Onnx, stage=Stage.LAST)
+def value_info_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
+    """An ONNX initializer is declared with another shape or type than it has.
+
+    The declaration is left over from before an edit. `onnx.checker` refuses the model. onnxruntime
+    ignores it in `value_info`, but refuses it on an input, which makes it an error. An empty shape
+    in `value_info` passes, since writers use it for one that they do not state.
+
+    Example model.onnx:
+        <ir_version: 10, opset_import: ["": 21]>
+        net (float[2] x) => (float[2] y)
+      - <float[2] bias = {1.0, 2.0}, float[3] bias>
+      + <float[2] bias = {1.0, 2.0}, float[2] bias>
+        { y = Add(x, bias) }
+    """
+    for graph in model.graphs:
+        inputs = {each.at for each in graph.inputs}
+        for value in graph.values.values():
+            is_input = value.declared is not None and value.declared.at in inputs
+            if not is_input and (problem := _misdeclared(value, context)):
+                yield problem
+
+
+@value_info_mismatch.also(on=Onnx, stage=Stage.LATE_VALUES)
+def input_does_not_fit_its_default(model: Onnx, context: Context) -> Iterator[Problem]:
+    """This runs early, as it explains faults of the nodes. The warning must not hide those."""
+    for graph in model.graphs:
+        for declared in graph.inputs:
+            value = graph.values[declared.name]
+            if value.declared is declared and (problem := _misdeclared(value, context)):
+                yield problem._replace(severity="error")
+
+
+def _misdeclared(value: Value, context: Context) -> Problem | None:
+    stored, declared = value.stored, value.declared
+    if not stored or not declared or context.reported(stored.shape_at, stored.dtype_at):
+        return None
+    name = quote(value.name)
+    if declared.dtype not in (None, stored.dtype):
+        return Problem(
+            declared.dtype_at,
+            f"{name} is declared as {declared.dtype}, but holds {stored.dtype}",
+            related=(Related(stored.dtype_at, "the tensor's own type"),),
+            subject=value.name,
+            group="type",
+            covers=(stored.dtype_at,),
+        )
+    # onnxruntime-genai's builder writes an empty shape for one that it does not state.
+    is_unstated = declared.shape == () and declared.at[-2] == "value_info"
+    if declared.shape is None or is_unstated or not differ(declared.shape, stored.shape):
+        return None
+    return Problem(
+        declared.shape_at,
+        f"{name} is declared as {show_shape(declared.shape)}, "
+        f"but has the shape {dims(stored.shape)}",
+        related=(Related(stored.shape_at, "the tensor's own shape"),),
+        subject=value.name,
+        group="shape",
+    )

@@ -1,0 +1,164 @@
+"""Rules about the shapes of a QuantizeLinear's or DequantizeLinear's scale and zero point."""
+
+from collections.abc import Iterator
+
+from qlint.api import Context, Dimensions, Problem, Related, Stage, quote, rule
+from qlint.rules.checks.encodings.blocks import block_axis_out_of_range
+from qlint.rules.checks.encodings.scales import scale_count_mismatch
+from qlint.rules.dialects.onnx.findings import differ, is_single, shaped, show_shape
+from qlint.rules.dialects.onnx.graph import Node, Value
+from qlint.rules.dialects.onnx.model import Onnx
+from qlint.rules.dialects.onnx.quantized import DEQUANTIZE, QUANTIZE, Use, Uses, skip_unknown_shapes
+
+
+def scaled_axis(use: Use) -> int | None:
+    """As it is written. None where one scale serves the whole tensor, and `axis` is ignored."""
+    if use.scale is None or use.scale.shape is None:
+        return None
+    if is_single(use.scale.shape) and not use.is_blocked:
+        return None
+    return use.node.integer("axis", 1)
+
+
+def blocked_shape(shape: Dimensions, axis: int, block_size: int) -> Dimensions:
+    blocks = list(shape)
+    length = shape[axis]
+    blocks[axis] = -(-length // block_size) if isinstance(length, int) else None
+    return tuple(blocks)
+
+
+def _uses(model: Onnx, context: Context) -> Iterator[Use]:
+    uses = context.derive(Uses, model).of(QUANTIZE, DEQUANTIZE)
+    return (use for use in uses if not use.is_disputed(context))
+
+
+@block_axis_out_of_range.also(on=Onnx, stage=Stage.RELATIONS)
+def axis_is_out_of_range(model: Onnx, context: Context) -> Iterator[Problem]:
+    for use in _uses(model, context):
+        node, tensor, axis = use.node, use.node.input(0), scaled_axis(use)
+        if axis is not None and tensor and (problem := misplaced_axis(node, "axis", axis, tensor)):
+            yield problem
+
+
+def misplaced_axis(node: Node, attribute: str, axis: int, tensor: Value) -> Problem | None:
+    if tensor.shape is None or -len(tensor.shape) <= axis < len(tensor.shape):
+        return None
+    rank = len(tensor.shape)
+    has = "has" if attribute in node.attributes else "has the default"
+    return Problem(
+        node.attribute_at(attribute),
+        f"{node.label} {has} {attribute} {axis}, but {quote(tensor.name)} has rank {rank}",
+        help=f"use an axis from {-rank} to {rank - 1}" if rank else "a scalar has no axis",
+        related=(Related(tensor.shape_at, "the shape"),),
+        subject=node.name,
+        group=(attribute, axis, rank),
+    )
+
+
+@scale_count_mismatch.also(on=Onnx, stage=Stage.CONSEQUENCES)
+def scale_does_not_fit(model: Onnx, context: Context) -> Iterator[Problem]:
+    for use in _uses(model, context):
+        scale, tensor = use.scale, use.node.input(0)
+        if scale is None or tensor is None:
+            continue
+        if scale.shape is None:
+            skip_unknown_shapes(context)
+        elif problem := _misfit(use, scale, tensor, context) or _zero_point_misfit(use, scale):
+            yield problem._replace(subject=use.node.name)
+
+
+def _misfit(use: Use, scale: Value, tensor: Value, context: Context) -> Problem | None:
+    node, axis, block_size = use.node, scaled_axis(use), use.node.integer("block_size", 0)
+    actual = scale.shape or ()
+    if axis is None or block_size is None:
+        return None
+    has = f"{node.label} has the scale {shaped(scale.name, actual)}"
+    related = (Related(scale.shape_at, "the scale"), Related(tensor.shape_at, "the tensor"))
+    if not block_size and len(actual) > 1:
+        advice = "set block_size, or give the scale a single axis"
+        message = f"{has}, but no block_size"
+        return Problem(use.scale_at, message, advice, related[:1], group="no block size")
+    if tensor.shape is None or not isinstance(tensor.shape[axis], int):
+        skip_unknown_shapes(context)
+    if tensor.shape is None:
+        return None
+    needed = blocked_shape(tensor.shape, axis, block_size) if block_size else (tensor.shape[axis],)
+    if not differ(actual, needed):
+        return None
+    blocks = f" in blocks of {block_size}" if block_size else ""
+    message = (
+        f"{has}, but axis {axis} of {shaped(tensor.name, tensor.shape)}{blocks} "
+        f"needs {show_shape(needed)}"
+    )
+    for other, length in enumerate(tensor.shape):
+        fitting = blocked_shape(tensor.shape, other, block_size) if block_size else (length,)
+        if actual == fitting:
+            advice = f"the scale fits axis {other}"
+            return Problem(node.attribute_at("axis"), message, advice, related, group="axis")
+    return Problem(use.scale_at, message, related=related, group="scale")
+
+
+def _zero_point_misfit(use: Use, scale: Value) -> Problem | None:
+    zero = use.zero_point
+    if zero is None or zero.shape is None or scale.shape is None:
+        return None
+    if not differ(zero.shape, scale.shape) or (is_single(zero.shape) and is_single(scale.shape)):
+        return None
+    return Problem(
+        use.zero_point_at,
+        f"{use.node.label} has the zero point {shaped(zero.name, zero.shape)}, "
+        f"but the scale {shaped(scale.name, scale.shape)}",
+        related=(Related(zero.shape_at, "the zero point"), Related(scale.shape_at, "the scale")),
+        group="zero point",
+    )
+
+
+@rule("scale-axis-not-channel", "warning", topic="encodings", on=Onnx, stage=Stage.HINTS)
+def scale_axis_not_channel(model: Onnx, context: Context) -> Iterator[Problem]:
+    """An ONNX weight has a scale for each input channel, where one for each output is expected.
+
+    The two axes have the same length, so the model loads, and each scale multiplies the wrong
+    values. The output channel is axis 0 for Conv and for Gemm with `transB`, and else the last.
+    An absent `axis` means 1. Blocked weights are left alone.
+
+    Example model.onnx:
+        <ir_version: 10, opset_import: ["": 21]>
+        net (float[1, 2] x) => (float[1, 2] y)
+        <int8[2, 2] q = {1, 2, 3, 4}, float[2] scale = {0.5, 0.25}> {
+      -   w = DequantizeLinear<axis = 0>(q, scale)
+      +   w = DequantizeLinear<axis = 1>(q, scale)
+          y = MatMul(x, w)
+        }
+    """
+    uses = context.derive(Uses, model)
+    for node in model.nodes("Conv", "Gemm", "MatMul"):
+        use = uses.behind(node.input(1))
+        if use is None or use.is_blocked or use.data is None or use.is_disputed(context):
+            continue
+        maker = uses.making(use.data)
+        weight = maker.node.input(0) if maker and maker.node.is_a(QUANTIZE) else use.data
+        axis, channel = scaled_axis(use), output_channel(node)
+        if weight is None or weight.stored is None or axis is None or channel is None:
+            continue
+        shape = weight.stored.shape
+        if len(shape) < 2 or not -len(shape) <= axis < len(shape):
+            continue
+        if (axis - channel) % len(shape) and shape[axis] == shape[channel]:
+            yield Problem(
+                use.node.attribute_at("axis"),
+                f"{quote(weight.name)} is scaled along axis {axis}, "
+                f"but the output channels of {node.label} are axis {channel % len(shape)}",
+                related=(Related(node.input_at(1), "used as a weight here"),),
+                subject=weight.name,
+                group=node.op_type,
+            )
+
+
+def output_channel(node: Node) -> int | None:
+    """The axis of a Conv's, Gemm's or MatMul's weight, fused or not."""
+    if "Conv" in node.op_type:
+        return 0
+    is_transposed = node.integer("transB", 0)
+    if is_transposed is None:
+        return None
+    return 0 if is_transposed else -1

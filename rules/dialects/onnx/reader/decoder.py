@@ -1,0 +1,165 @@
+"""Decoding messages into plain values, by tables of their fields."""
+
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from qlint.rules.dialects.onnx.dtypes import type_name
+from qlint.rules.readers.protobuf import SIZED, VARINT, Malformed, Wire, WireField, read_varint
+
+Entry = dict[str, Any]
+Span = tuple[int, int]
+
+_DEEPEST = 100  # protobuf's own limit
+_LONGEST_TEXT = 1 << 20
+_LONGEST_DIMS = 1 << 12
+
+
+class Field(NamedTuple):
+    name: str
+    #: A method of `Decoder`, which stores the field in its message's entry.
+    store: Callable[["Decoder", Entry, "Field", WireField], None]
+    #: For a field that is a message, the name of its table.
+    message: str = ""
+    #: For a repeated message, the key and the value that an entry is kept under.
+    keyed: Callable[[Entry], tuple[str, Any]] | None = None
+
+
+#: By message name, and then by tag. As in protobuf, a field of another wire type is unknown.
+Tables = Mapping[str, Mapping[int, Field]]
+
+
+class Decoder:
+    def __init__(self, wire: Wire, tables: Tables) -> None:
+        self._wire = wire
+        self._tables = tables
+        self._depth = 0
+        self._uses: dict[tuple[int, str], int] = {}
+
+    def decode(self, message: str, entry: Entry, start: int, end: int) -> Entry:
+        """Add the fields in a range to an entry."""
+        self._depth += 1
+        if self._depth > _DEEPEST:
+            raise Malformed(f"messages are nested more than {_DEEPEST} deep", start)
+        table, note = self._tables[message], self.note
+        for found in self._wire.fields(start, end):
+            if field := table.get(found[0]):
+                field.store(self, entry, field, found)
+                note(entry, field.name, found)
+        self._depth -= 1
+        return entry
+
+    def note(self, container: object, step: str | int, found: WireField) -> None:
+        """Called with the place of each value, for a subclass that keeps them."""
+
+    def integer(self, entry: Entry, field: Field, found: WireField) -> None:
+        entry[field.name] = found[1]
+
+    def real(self, entry: Entry, field: Field, found: WireField) -> None:
+        (entry[field.name],) = struct.unpack("<f", self._wire.take(found[3], found[4]))
+
+    def element_type(self, entry: Entry, field: Field, found: WireField) -> None:
+        if found[1]:
+            entry[field.name] = type_name(found[1]) or str(found[1])
+
+    def text(self, entry: Entry, field: Field, found: WireField) -> None:
+        entry[field.name] = self._text(found)
+
+    def texts(self, entry: Entry, field: Field, found: WireField) -> None:
+        self._append(entry, field, self._text(found), found)
+
+    def integers(self, entry: Entry, field: Field, found: WireField) -> None:
+        tag, value, start, content, end = found
+        if tag & 7 == VARINT:
+            self._append(entry, field, value, found)
+            return
+        if end - content > _LONGEST_DIMS:
+            raise Malformed(f"a shape takes more than {_LONGEST_DIMS} bytes", start)
+        packed, index = self._wire.take(content, end), 0
+        while index < len(packed):
+            try:
+                value, index = read_varint(packed, index)
+            except IndexError:
+                raise Malformed("a number in a shape does not end", start) from None
+            self._append(entry, field, value, found)
+
+    def count(self, entry: Entry, field: Field, found: WireField) -> None:
+        entry[field.name] = entry.get(field.name, 0) + 1
+
+    def extent(self, entry: Entry, field: Field, found: WireField) -> None:
+        """Where some bytes are. They are not read."""
+        entry[field.name] = {"offset": found[3], "length": found[4] - found[3]}
+
+    def runs(self, entry: Entry, field: Field, found: WireField) -> None:
+        """Where repeated numbers are. Those written one at a time make one run, tags included."""
+        tag, _, start, content, end = found
+        runs = entry.setdefault(field.name, [])
+        if tag & 7 == SIZED:
+            runs.append({"offset": content, "length": end - content, "packed": True})
+            return
+        start = content - 1  # the last byte of a tag stands for it, however long it is written
+        last = runs[-1] if runs else None
+        if last and not last["packed"] and last["offset"] + last["length"] == start:
+            last["length"] = end - last["offset"]
+        else:
+            runs.append({"offset": start, "length": end - start, "packed": False})
+
+    def child(self, entry: Entry, field: Field, found: WireField) -> None:
+        """As in protobuf, a message that is written twice is merged."""
+        self.decode(field.message, entry.setdefault(field.name, {}), found[3], found[4])
+
+    def children(self, entry: Entry, field: Field, found: WireField) -> None:
+        self._append(entry, field, self.decode(field.message, {}, found[3], found[4]), found)
+
+    def inline(self, entry: Entry, field: Field, found: WireField) -> None:
+        """A message whose fields count as those of its parent."""
+        self.decode(field.message, entry, found[3], found[4])
+
+    def shape(self, entry: Entry, field: Field, found: WireField) -> None:
+        entry.setdefault(field.name, [])  # an empty shape is a scalar's, and none is unknown
+        self.inline(entry, field, found)
+
+    def dimension(self, entry: Entry, field: Field, found: WireField) -> None:
+        dimension = self.decode(field.message, {}, found[3], found[4])
+        self._append(entry, field, dimension.get("size"), found)
+
+    def by_name(self, entry: Entry, field: Field, found: WireField) -> None:
+        """A name that is taken gets a number: "w", "w#2"."""
+        child = self.decode(field.message, {}, found[3], found[4])
+        name, value = field.keyed(child) if field.keyed else (child.get("name", ""), child)
+        members = entry.setdefault(field.name, {})
+        key = name
+        while key in members:
+            uses = self._uses[id(members), name] = self._uses.get((id(members), name), 1) + 1
+            key = f"{name}#{uses}"
+        members[key] = value
+        self.note(members, key, found)
+
+    def _append(self, entry: Entry, field: Field, value: object, found: WireField) -> None:
+        values = entry.setdefault(field.name, [])
+        self.note(values, len(values), found)
+        values.append(value)
+
+    def _text(self, found: WireField) -> str:
+        _, _, start, content, end = found
+        if end - content > _LONGEST_TEXT:
+            raise Malformed(f"a name is longer than {_LONGEST_TEXT} bytes", start)
+        return self._wire.take(content, end).decode(errors="backslashreplace")
+
+
+class LocatingDecoder(Decoder):
+    """Also keeps where each value is written, which only a finding needs."""
+
+    def __init__(self, wire: Wire, tables: Tables) -> None:
+        super().__init__(wire, tables)
+        # Each container is kept beside its spans, so that its id cannot be reused.
+        self._spans: dict[int, tuple[object, dict[str | int, Span]]] = {}
+
+    def note(self, container: object, step: str | int, found: WireField) -> None:
+        _, spans = self._spans.setdefault(id(container), (container, {}))
+        start = spans[step][0] if step in spans else found[2]
+        spans[step] = start, found[4]
+
+    def span(self, container: object, step: str | int) -> Span | None:
+        noted = self._spans.get(id(container))
+        return noted[1].get(step) if noted else None

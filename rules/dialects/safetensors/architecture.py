@@ -1,0 +1,116 @@
+"""What `config.json` says that a checkpoint is, for the rules that hold it to its table."""
+
+from typing import Any
+
+from qlint.api import Context, Description, Doubt, Key, quote, value_at
+from qlint.rules.checks.architecture.description import skip_architecture
+from qlint.rules.checks.settings.configs import corrections_of, setting
+from qlint.rules.dialects.safetensors import CONFIG_NAME
+from qlint.rules.dialects.safetensors.config import AWQ_CONFIG_NAME, size_differences
+from qlint.rules.dialects.safetensors.model import Checkpoint
+from qlint.rules.dialects.safetensors.quantization import read_quantization
+from qlint.rules.dialects.safetensors.roles import TEXT_MODEL, is_mlx, lacks_config
+from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
+
+_OWN_CODE = Doubt("The model brings its own code")
+# MLX's loaders reorder convolutions, rename layers and drop towers, and refuse what else is wrong.
+_MLX = Doubt("MLX has laid the model out in its own way", "error", drops_tensors=True)
+# What a language model holds besides its layers: the embedding, the final norm and the head.
+_TRUNK = rf"{TEXT_MODEL}\w+\.weight"
+_TRUNK_WITHOUT_HEAD = rf"(?!.*lm_head){_TRUNK}"
+_TIE = "tie_word_embeddings"
+_TIE_KEYS = ((_TIE,), ("text_config", _TIE))
+# EAGLE's draft models name the architecture of the model that they serve, and borrow its parts.
+_DRAFT = Doubt("The model is a draft for speculative decoding", drops_tensors=True)
+_DRAFT_NAMES = ("fc.weight", "model.fc.weight")
+# Packed tensors that nothing declares are one fault, and not many absent and surplus tensors.
+_QUANTIZERS_NAMES = (
+    ".qweight",
+    ".q_weight",
+    ".scales",
+    ".absmax",
+    ".SCB",
+    "._data",
+    "_qdata",
+    "_packed",
+    "_blocks",
+    "weight_scale",
+    "weight_scale_inv",
+)
+
+
+def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Description | None:
+    if not checkpoint.is_whole_model or not is_loaded_by_name(context):
+        return None
+    if lacks_config(checkpoint, context):
+        context.skip("config", f"There is no {CONFIG_NAME}", "config and architecture checks")
+    config = context.neighbours.data(CONFIG_NAME, "config")
+    if not isinstance(config, dict) or loaded_instead(context):
+        return None
+    architecture = config.get("model_type")
+    if not isinstance(architecture, str):
+        if isinstance(diffusers_class := config.get("_class_name"), str):
+            skip_architecture(context, f"The class {quote(diffusers_class)} has no table")
+        else:
+            skip_architecture(context, f"{CONFIG_NAME} has no model_type")
+        return None
+    return Description(
+        "transformers",
+        architecture,
+        config,
+        file=CONFIG_NAME,
+        classes=_classes(config),
+        needs_head="modules.json" not in context.neighbours.names(),  # sentence-transformers
+        is_quantized=_is_quantized(checkpoint, context),
+        doubt=_doubt(checkpoint, config, context),
+        corrections=corrections_of(context.derive(size_differences, checkpoint)),
+        invalid=_invalid_settings(config, context),
+        disputed=_TIE_KEYS if True in _tie_flags(config) else (),
+    )
+
+
+def _invalid_settings(config: dict[str, Any], context: Context) -> list[Key]:
+    """A size that is only written with a point, as `4096.0`, still says what it means."""
+    places = context.neighbours.validate(CONFIG_NAME, "transformers-config")
+    return [tuple(map(str, at)) for at in places if setting(config, at) is None]
+
+
+def _tie_flags(config: dict[str, Any]) -> list[Any]:
+    """Loaders, and the releases of each, differ in which of the two they read."""
+    return [value_at(config, key) for key in _TIE_KEYS]
+
+
+def _classes(config: dict[str, Any]) -> list[str]:
+    names = config.get("architectures")
+    if not names:
+        # Release 4.57 wrote the class of the whole model here. Others write the text model's.
+        nested = value_at(config, ("text_config", "architectures"))
+        return [name for name in _strings(nested) if name.endswith("ForConditionalGeneration")]
+    return _strings(names)
+
+
+def _strings(value: Any) -> list[str]:
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+
+
+def _is_quantized(checkpoint: Checkpoint, context: Context) -> bool:
+    if read_quantization(context) or AWQ_CONFIG_NAME in context.neighbours.names():
+        return True
+    return any(tensor.name.endswith(_QUANTIZERS_NAMES) for tensor in checkpoint.tensors)
+
+
+def _doubt(checkpoint: Checkpoint, config: dict[str, Any], context: Context) -> Doubt | None:
+    for classes in (config.get("auto_map"), value_at(config, ("text_config", "auto_map"))):
+        keys = classes if isinstance(classes, dict) else ()
+        if any(key.startswith(("AutoModel", "AutoConfig")) for key in keys):
+            return _OWN_CODE
+    if "draft_vocab_size" in config or any(
+        each.name in _DRAFT_NAMES for each in checkpoint.tensors
+    ):
+        return _DRAFT
+    if not is_mlx(checkpoint, context):
+        return None
+    # Where the config does not say, many of MLX's classes tie a head that transformers does not.
+    flags = _tie_flags(config)
+    is_untied = False in flags and True not in flags
+    return _MLX._replace(keeps=_TRUNK if is_untied else _TRUNK_WITHOUT_HEAD)

@@ -1,0 +1,266 @@
+"""A checkpoint, as one file's header or as an index of several files."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import repeat
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from qlint.analysis.numbering import parse_numbered
+from qlint.analysis.payloads import Unfetched, is_local, locate_payloads, pointers_cause
+from qlint.analysis.sizes import has_right_size, one_of_each_form
+from qlint.api import (
+    Context,
+    DTypeNames,
+    Fields,
+    Inventory,
+    Item,
+    Model,
+    PackedWeight,
+    Packing,
+    Payload,
+    Shard,
+    Tensor,
+    value_at,
+)
+from qlint.rules.checks.quantizers.packed_weights import with_packing
+from qlint.rules.dialects.safetensors import CONFIG_NAME, SUFFIX
+from qlint.rules.dialects.safetensors.container import LENGTH_BYTES, index_of, is_shard
+from qlint.rules.dialects.safetensors.quantization import quantization_name, read_quantization
+from qlint.rules.dialects.safetensors.records import from_columns
+from qlint.rules.dialects.safetensors.weight_names import is_described_by_config
+
+if TYPE_CHECKING:
+    from qlint.rules.dialects.safetensors.schemes.survey import Survey
+
+T = TypeVar("T")
+WEIGHT_MAP = ("weight_map",)
+_HEADER_FIELDS = Fields(nbytes=("data_offsets", 1), offset=("data_offsets", 0), nbytes_is_end=True)
+_INDEX_FIELDS = Fields(shape=(), dtype=())
+_DTYPES = {
+    "BOOL": "bool",
+    **{f"{kind[0].upper()}{n}": f"{kind}{n}" for kind in ("int", "uint") for n in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E8M0": "float8_e8m0fnu",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F6_E2M3": "float6_e2m3fn",
+    "F6_E3M2": "float6_e3m2fn",
+    "F4": "float4_e2m1fn",
+}
+
+
+#: A whole model's tensors by name, in the manifest's order. Those from a header have an offset.
+Described = Mapping[str, Tensor]
+
+
+class Checkpoint(Model):
+    dtypes = DTypeNames((), _DTYPES)
+    #: Whether `config.json` describes these very tensors, and not a whole that they are part of.
+    is_whole_model = True
+    role = "weight"
+    has_uniform_layers = True
+
+    def describe(self, context: Context) -> Described:
+        return {tensor.name: tensor for tensor in self.tensors}
+
+    def packed_weights(self, context: Context) -> Iterable[PackedWeight]:
+        found = self._survey(context)
+        return found.weights if found else ()
+
+    def packings(self, context: Context) -> Mapping[str, Packing]:
+        found = self._survey(context)
+        return found.packings if found else {}
+
+    def _survey(self, context: Context) -> "Survey | None":
+        if not self.is_whole_model or read_quantization(context) is None:
+            return None
+        from qlint.rules.dialects.safetensors.schemes.survey import survey
+
+        return context.derive(survey, context.derive(describe, self))
+
+
+def describe(checkpoint: Checkpoint, context: Context) -> Described:
+    return checkpoint.describe(context)
+
+
+class Header(Checkpoint):
+    def __init__(self, context: Context) -> None:
+        entries = context.members(())
+        #: Those that failed the schema too.
+        self.names = entries.keys() - {"__metadata__"}
+        #: The framework that wrote the file, if it says.
+        self.format = context.get(("__metadata__", "format"))
+        is_valid = context.valid(())
+        self.tensors: list[Tensor] = _header_tensors(
+            {
+                name: entry
+                for name, entry in entries.items()
+                if name != "__metadata__" and (is_valid or context.valid((name,)))
+            }
+        )
+        self.complete = isinstance(context.data, dict) and len(self.tensors) == len(self.names)
+        start = LENGTH_BYTES + (context.header_bytes or 0)
+        size = context.neighbours.state(context.name).size - start
+        files = [context.name]
+        self.shards = [Shard(files[0], (), self.tensors, size, None, self.complete, files, start)]
+        is_main = is_described_by_config(context.name, context.neighbours)
+        self._is_listed = is_shard(context.name, context.neighbours)
+        self.is_whole_model = is_main and not self._is_listed
+        self.has_uniform_layers = not self._is_listed  # its index compares the layers
+
+    @cached_property
+    def sound_tensors(self) -> list[Tensor]:
+        """Those whose sizes add up. The others are reported in this file."""
+        if all(has_right_size(each, self) for each in one_of_each_form(self.tensors)):
+            return self.tensors
+        return [tensor for tensor in self.tensors if has_right_size(tensor, self)]
+
+    def inventory(self, context: Context) -> Inventory:
+        shard = self.shards[0]
+        items = [self.item(tensor, shard) for tensor in self.tensors]
+        numbered = parse_numbered(context.name)
+        if self._is_listed or (numbered and numbered.of > 1):
+            return Inventory(
+                items, "part", self.complete, index_of(context.name, context.neighbours)
+            )
+        return Inventory(
+            with_packing(items, self.packings(context)),
+            complete=self.complete,
+            architecture=_model_type(context) if self.is_whole_model else None,
+            quantization=quantization_name(context) if self.is_whole_model else None,
+        )
+
+
+class UnfetchedCheckpoint(Unfetched, Checkpoint):
+    """A file that no index names. The index answers for a shard that is a pointer."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.is_whole_model = is_described_by_config(context.name, context.neighbours)
+
+    def inventory(self, context: Context) -> Inventory:
+        inventory = super().inventory(context)
+        numbered = parse_numbered(context.name)
+        return inventory._replace(scope="part") if numbered and numbered.of > 1 else inventory
+
+
+class Index(Checkpoint):
+    def __init__(self, context: Context) -> None:
+        self.severities = {"payload-path-unsafe": "error", "byte-order-mark": "error"}
+        self.complete = context.get(WEIGHT_MAP) is not None
+        self.shard_of: dict[str, str] = context.members(WEIGHT_MAP)
+        if not self.complete:
+            entries = self.shard_of.items()
+            self.shard_of = {name: s for name, s in entries if context.valid((*WEIGHT_MAP, name))}
+        places = zip(repeat(WEIGHT_MAP[0]), self.shard_of)
+        self.tensors = from_columns(
+            Tensor, name=self.shard_of, at=places, fields=repeat(_INDEX_FIELDS)
+        )
+        first_tensors: dict[str, str] = {}
+        for name, shard in self.shard_of.items():
+            if shard not in first_tensors:
+                first_tensors[shard] = name
+        self.payloads = [Payload(s, (*WEIGHT_MAP, first_tensors[s])) for s in sorted(first_tensors)]
+        self.members = [
+            shard
+            for shard in first_tensors
+            if context.payloads != "skip" and shard.endswith(SUFFIX) and is_local(shard)
+            if context.neighbours.state(shard).kind == "file"
+        ]
+
+    def describe(self, context: Context) -> Described:
+        tensors = dict(zip(self.shard_of, self.tensors, strict=True))
+        agreeing = context.derive(agreeing_shards, self)
+        for shard, header in context.derive(read_headers, self).items():
+            held = header.sound_tensors
+            if shard not in agreeing:
+                held = [each for each in held if self.shard_of.get(each.name) == shard]
+            for tensor in held:
+                tensors[tensor.name] = tensor
+        return tensors
+
+    def file_of(self, tensor: Tensor, context: Context) -> str | None:
+        is_from_header = context.derive(describe, self)[tensor.name].offset is not None
+        return self.shard_of[tensor.name] if is_from_header else None
+
+    def inventory(self, context: Context) -> Inventory:
+        total = context.get(("metadata", "total_size"))
+        is_size = type(total) in (int, float) and 0 < total < 2**63
+        return Inventory(
+            self._items(context),
+            complete=self.complete,
+            declared_bytes=int(total) if is_size else None,
+            architecture=_model_type(context),
+            quantization=quantization_name(context),
+        )
+
+    def _items(self, context: Context) -> list[Item]:
+        headers = context.derive(read_headers, self)
+        starts = {shard: header.shards[0].start for shard, header in headers.items()}
+        tensors, shards = context.derive(describe, self).values(), self.shard_of.values()
+        places = [
+            None if tensor.offset is None else starts[shard] + tensor.offset
+            for tensor, shard in zip(tensors, shards, strict=True)
+        ]
+        return from_columns(
+            Item,
+            name=self.shard_of,
+            role=repeat(self.role),
+            written=tensors,
+            shape=map(attrgetter("shape"), tensors),
+            dtype=map(self.dtypes.spellings.get, map(attrgetter("dtype"), tensors)),
+            nbytes=map(attrgetter("nbytes"), tensors),
+            payload=shards,
+            start=places,
+            file=[None if start is None else s for start, s in zip(places, shards, strict=True)],
+            packing=map(self.packings(context).get, self.shard_of),
+        )
+
+
+def _model_type(context: Context) -> str | None:
+    name = value_at(context.neighbours.data(CONFIG_NAME, "config"), ("model_type",))
+    return name if isinstance(name, str) else None
+
+
+def _header_tensors(entries: dict[str, Any]) -> list[Tensor]:
+    ranges = [entry["data_offsets"] for entry in entries.values()]
+    shapes = [tuple(entry["shape"]) for entry in entries.values()]
+    sizes = [end - start for start, end in ranges]
+    return from_columns(
+        Tensor,
+        name=entries,
+        at=zip(entries),
+        fields=repeat(_HEADER_FIELDS),
+        shape=_shared(shapes),
+        dtype=[entry["dtype"] for entry in entries.values()],
+        nbytes=_shared(sizes),
+        offset=[start for start, _ in ranges],
+    )
+
+
+def _shared(values: list[T]) -> Iterable[T]:
+    """One object for equal values, which later passes then find in the processor's cache."""
+    first: dict[T, T] = {}
+    return map(first.setdefault, values, values)
+
+
+def read_headers(index: Index, context: Context) -> dict[str, Header]:
+    found = context.derive(locate_payloads, index).found.values()
+    pointers = [each for each in found if each.state.kind == "pointer"]
+    if pointers and pointers[0].name.endswith(SUFFIX):
+        context.skip("headers", pointers_cause(pointers[0].state), "header checks")
+    elif any(not each.name.endswith(SUFFIX) for each in found):
+        context.skip("headers", "Shards are pickles", "header checks")
+    models = {shard: context.neighbours.model(shard, "header") for shard in index.members}
+    return {shard: model for shard, model in models.items() if isinstance(model, Header)}
+
+
+def agreeing_shards(index: Index, context: Context) -> set[str]:
+    """Those to which the index maps every tensor that they hold."""
+    headers = context.derive(read_headers, index).items()
+    return {shard for shard, each in headers if set(map(index.shard_of.get, each.names)) <= {shard}}

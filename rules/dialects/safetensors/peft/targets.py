@@ -1,0 +1,149 @@
+"""Whether PEFT will find a place for each tensor of an adapter, and a tensor for each place."""
+
+from collections.abc import Iterator
+
+from qlint.api import Cause, Context, Problem, Related, Stage, quote, rule
+from qlint.rules.checks.architecture.whole_models import and_others, at_name
+from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
+from qlint.rules.dialects.safetensors.model import Checkpoint
+from qlint.rules.dialects.safetensors.peft.adapter import read_adapter
+from qlint.rules.dialects.safetensors.peft.matching import compare, endings
+from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
+
+
+@rule("adapter-tensor-misnamed", "error", topic="adapters", on=Checkpoint, stage=Stage.CONSEQUENCES)
+def adapter_tensor_misnamed(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    """An adapter's tensor lacks the prefix `base_model.model.`, or holds the adapter's own name.
+
+    `PeftModel.from_pretrained` does not find it, only warns, and runs the base model unchanged.
+    The name `default`, as in `lora_A.default.weight`, passes.
+
+    Example adapter_config.json:
+        {"peft_type": "IA3", "target_modules": ["k"]}
+    Example adapter_model.safetensors:
+      - {"k.ia3_l":
+      + {"base_model.model.k.ia3_l":
+          {"dtype": "F16", "shape": [4, 1], "data_offsets": [0, 8]}}
+    """
+    adapter = context.derive(read_adapter, checkpoint)
+    if adapter is None or adapter.method is None or context.reported(Cause.NAMES):
+        return
+    items = [item for module in adapter.modules for item in module.parts.values()]
+    bare = [item for item in items if not item.name.startswith(PEFT_PREFIX)]
+    labelled = [(item, label) for item, label in adapter.labelled if label != "default"]
+    if bare:
+        first, count, fault = bare[0], len(bare), f"does not start with {quote(PEFT_PREFIX)}"
+    elif labelled:
+        (first, label), count = labelled[0], len(labelled)
+        fault = f"holds the adapter's name, {quote(label)}"
+    else:
+        return
+    message = f"{quote(first.name)} {fault}, and so will not be loaded{and_others(count)}"
+    yield at_name(first, message)._replace(
+        help="save the adapter with PeftModel.save_pretrained(), or rename the tensors",
+        subject="prefix" if bare else "adapter name",
+        covers=(Cause.NAMES,),
+    )
+
+
+@rule(
+    "adapter-module-untargeted", "error", topic="adapters", on=Checkpoint, stage=Stage.ARCHITECTURE
+)
+def adapter_module_untargeted(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    """An adapter has tensors for a module that `adapter_config.json` does not choose.
+
+    PEFT builds no layer for them, and drops them without a word. The choice is made by
+    `target_modules`, `target_parameters`, `exclude_modules` and `layers_to_transform`.
+
+    Example adapter_config.json:
+      - {"peft_type": "IA3", "target_modules": ".*q"}
+      + {"peft_type": "IA3", "target_modules": ".*k"}
+    Example adapter_model.safetensors:
+        {"base_model.model.k.ia3_l": {"dtype": "F16", "shape": [4, 1], "data_offsets": [0, 8]}}
+    """
+    comparison = context.derive(compare, checkpoint)
+    if comparison is None:
+        return
+    refused = [each for each in comparison.placed or () if each.refusal]
+    for key in dict.fromkeys(each.refusal or "" for each in refused):
+        modules = [each.module for each in refused if each.refusal == key]
+        first = modules[0]
+        yield Problem(
+            (key,),
+            f"{key} leaves out {quote(first.name)}, "
+            f"so its tensors will not be loaded{and_others(len(modules), 'module')}",
+            help="restore the settings that the adapter was trained with",
+            related=(Related(first.first.written.name_at, "stored here", first.first.file),),
+            file=ADAPTER_CONFIG_NAME,
+            on_key=True,
+        )
+
+
+@rule("adapter-setting-invalid", "error", topic="adapters", on=Checkpoint, stage=Stage.ARCHITECTURE)
+def adapter_setting_invalid(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    """A setting of `adapter_config.json` has the right type, but PEFT fails on it.
+
+    The keys of `rank_pattern` must be regular expressions, and so must `target_modules` and
+    `exclude_modules` when they are strings. Such a target cannot go with `layers_to_transform`.
+    The rank must have no decimal point.
+
+    Example adapter_config.json:
+      - {"peft_type": "IA3", "target_modules": "*k"}
+      + {"peft_type": "IA3", "target_modules": ".*k"}
+    Example adapter_model.safetensors:
+        {"base_model.model.k.ia3_l": {"dtype": "F16", "shape": [4, 1], "data_offsets": [0, 8]}}
+    """
+    comparison = context.derive(compare, checkpoint)
+    if comparison is None:
+        return
+    settings = comparison.adapter.settings
+    has_layers = settings.get("layers_to_transform") is not None
+    if has_layers and isinstance(settings.get("target_modules"), str):
+        message = "layers_to_transform cannot be used when target_modules is a string"
+        yield Problem(("layers_to_transform",), message, file=ADAPTER_CONFIG_NAME, on_key=True)
+    if isinstance(rank := settings.get("r"), float):
+        message = f"r is {rank}, and PEFT refuses a decimal point here"
+        yield Problem(("r",), message, file=ADAPTER_CONFIG_NAME)
+    if bad := comparison.bad_pattern:
+        is_key = len(bad.at) > 1
+        what = "this key of rank_pattern" if is_key else bad.at[0]
+        message = f"{what} is not a regular expression: {bad.reason}"
+        yield Problem(bad.at, message, file=ADAPTER_CONFIG_NAME, on_key=is_key)
+
+
+@rule("adapter-target-unused", "warning", topic="adapters", on=Checkpoint, stage=Stage.ARCHITECTURE)
+def adapter_target_unused(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    """An entry of `target_modules` has no tensors in the adapter.
+
+    Either they were lost, or the base model has no such module, and it was never trained.
+
+    Example adapter_config.json:
+      - {"peft_type": "IA3", "target_modules": ["k", "v"]}
+      + {"peft_type": "IA3", "target_modules": ["k"]}
+    Example adapter_model.safetensors:
+        {"base_model.model.k.ia3_l": {"dtype": "F16", "shape": [4, 1], "data_offsets": [0, 8]}}
+    """
+    comparison = context.derive(compare, checkpoint)
+    if comparison is None or comparison.placed is None:
+        return
+    if any(each.refusal for each in comparison.placed):
+        return  # the same edit explains both
+    adapter = comparison.adapter
+    # A module that is saved whole or excluded gets no adapter, though a target names it.
+    names = [module.name for module in adapter.modules]
+    names += [item.name.rpartition(".")[0] for item in adapter.others]
+    names += adapter.names("exclude_modules")
+    used = {tail for name in names for tail in endings(name)}
+    excludes_by_pattern = isinstance(adapter.settings.get("exclude_modules"), str)
+    if excludes_by_pattern and adapter.modules:
+        return
+    for index, target in enumerate(adapter.names("target_modules")):
+        if target not in used:
+            yield Problem(
+                ("target_modules", index),
+                f"the adapter has no tensors for the target {quote(target)}",
+                help="they were lost, or the base model has no module of that name",
+                file=ADAPTER_CONFIG_NAME,
+                subject=target,
+                group="targets",
+            )

@@ -1,0 +1,128 @@
+"""What a checkpoint is to its loader: a configured model, a PEFT adapter, or just tensors."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from qlint.api import Context, Path, Severity, Whole, value_at
+from qlint.rules.dialects.safetensors import CONFIG_NAME
+from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, read_headers
+from qlint.rules.dialects.safetensors.quantization import read_quantization
+from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
+
+PEFT_PREFIX = "base_model.model."
+ADAPTER_WEIGHTS = r"adapter_model\.(?:safetensors|bin)(?:\.index\.json)?"
+#: What stands before the members of a language model, in any family.
+TEXT_MODEL = r"(?:(?:model|language_model|transformer|decoder|gpt_neox|backbone)\.){0,4}"
+MODULES_NAME = "modules.json"
+# These modules of sentence-transformers save weights, and have no config.json.
+_WITHOUT_CONFIG = ("StaticEmbedding", "WordEmbeddings", "CNN", "LSTM")
+
+
+class Section(NamedTuple):
+    """The settings of a model, or of one of its towers."""
+
+    at: Path
+    values: dict[str, Any]
+
+    def size(self, key: str) -> int | None:
+        value = self.values.get(key)
+        return value if type(value) is int and value > 0 else None
+
+
+class ModelConfig(NamedTuple):
+    values: dict[str, Any]
+
+    @property
+    def is_transformers(self) -> bool:
+        return "model_type" in self.values and "_class_name" not in self.values
+
+    @property
+    def severity(self) -> Severity | None:
+        """For a fault that the model's own code could explain."""
+        classes = self.values.get("auto_map")
+        keys = classes if isinstance(classes, dict) else ()
+        has_own_code = any(key.startswith(("AutoModel", "AutoConfig")) for key in keys)
+        return "warning" if has_own_code else None
+
+    @property
+    def has_own_lora(self) -> bool:
+        """Some designs keep an adapter apart on purpose. Latent attention only borrows the word."""
+        keys = (key for key, value in self.values.items() if value)
+        return any("lora" in key and not key.endswith("_lora_rank") for key in keys)
+
+    @property
+    def text(self) -> Section:
+        nested = self.values.get("text_config")
+        if isinstance(nested, dict):
+            return Section(("text_config",), nested)
+        return Section((), self.values)
+
+    def sections(self) -> Iterator[Section]:
+        yield Section((), self.values)
+        for key, value in self.values.items():
+            if key.endswith("_config") and isinstance(value, dict):
+                yield Section((key,), value)
+
+
+def folder_config(context: Context) -> ModelConfig | None:
+    """`config.json`, if transformers or diffusers wrote it. Many other tools use the name."""
+    values = context.neighbours.data(CONFIG_NAME, "config")
+    if isinstance(values, dict) and ("model_type" in values or "_class_name" in values):
+        return ModelConfig(values)
+    return None
+
+
+def model_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None:
+    """The config that a loader builds a model from, and then fills with these very tensors."""
+    if not checkpoint.is_whole_model or not is_loaded_by_name(context):
+        return None
+    config = folder_config(context)
+    if config is None or loaded_instead(context):
+        return None
+    context.neighbours.validate(CONFIG_NAME, "transformers-config", needs_utf8=True)
+    return config
+
+
+def transformers_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None:
+    config = context.derive(model_config, checkpoint)
+    return config if config and config.is_transformers else None
+
+
+def lacks_config(checkpoint: Checkpoint, context: Context) -> bool:
+    """Under another name, a weight file may be a whole that needs none, as in ComfyUI."""
+    if context.neighbours.state(context.neighbours.companion(CONFIG_NAME)).kind != "missing":
+        return False
+    return is_loaded_by_name(context) and not _is_module_without_config(checkpoint, context)
+
+
+def _is_module_without_config(checkpoint: Checkpoint, context: Context) -> bool:
+    """`modules.json` lies in the module's folder or above it, and does not list a router's."""
+    if [tensor.name for tensor in checkpoint.tensors] == ["embedding.weight"]:
+        return True
+    neighbours = context.neighbours
+    for root in ("", "../"):
+        modules = neighbours.data(root + MODULES_NAME, "module")
+        for module in modules if isinstance(modules, list) else ():
+            folder, kind = value_at(module, ("path",)), str(value_at(module, ("type",)))
+            if not isinstance(folder, str) or kind.rpartition(".")[2] not in _WITHOUT_CONFIG:
+                continue
+            if neighbours.names(root + folder) == neighbours.names():
+                return True
+    return False
+
+
+def is_mlx(checkpoint: Checkpoint, context: Context) -> bool:
+    quantization = read_quantization(context)
+    if quantization and quantization.method == "mlx":
+        return True
+    if isinstance(checkpoint, Index):
+        headers = context.derive(read_headers, checkpoint).values()
+        return any(header.format == "mlx" for header in headers)
+    return isinstance(checkpoint, Header) and checkpoint.format == "mlx"
+
+
+def checkpoint_loaded_as(checkpoint: Checkpoint, context: Context) -> Whole | None:
+    if re.fullmatch(ADAPTER_WEIGHTS, context.name):
+        return "adapter" if context.inventory(checkpoint).scope == "model" else None
+    return "model" if context.derive(model_config, checkpoint) else None

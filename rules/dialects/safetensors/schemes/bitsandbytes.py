@@ -1,0 +1,48 @@
+"""The layouts of bitsandbytes."""
+
+from collections.abc import Iterator
+from math import prod
+
+from qlint.analysis.shapes import ceil_div
+from qlint.api import Expected, PackedWeight
+from qlint.rules.dialects.safetensors.schemes.modules import (
+    Module,
+    Quantized,
+    Settings,
+    find_modules,
+)
+from qlint.rules.dialects.safetensors.schemes.stored import Stored
+from qlint.rules.dialects.safetensors.schemes.table import schemes
+
+_BLOCK_SIZES = (64, 32, 128, 256, 512, 1024, 2048, 4096)
+
+
+def bitsandbytes(stored: Stored, settings: Settings) -> Iterator[Quantized]:
+    for module in find_modules(stored, *schemes()["bitsandbytes"].parts, or_weight_of=["I8"]):
+        yield Quantized(module, settings, _weight)
+
+
+def _weight(module: Module, settings: Settings) -> PackedWeight:
+    if settings.get("load_in_8bit"):
+        shape = module.shape(".weight") or None
+        rows = shape[:1] if shape else None
+        expected = [module.expect(".weight", dtype="I8"), module.expect(".SCB", rows, "F32")]
+        return module.packed(
+            "8-bit bitsandbytes", (".weight", ".SCB"), expected, shape=shape, bits=8
+        )
+    state = f".weight.quant_state.bitsandbytes__{settings.get('bnb_4bit_quant_type', 'fp4')}"
+    required = [".weight", ".weight.absmax", ".weight.quant_map", state]
+    if settings.get("bnb_4bit_use_double_quant") or module.dtype(".weight.absmax") == "U8":
+        required += [".weight.nested_absmax", ".weight.nested_quant_map"]
+    return module.packed("4-bit bitsandbytes", required, [_block_count(module)], bits=4)
+
+
+def _block_count(module: Module) -> Expected | None:
+    """The block size is in the payload, so any that bitsandbytes offers will do."""
+    weight = module.get(".weight")
+    if weight is None or weight.nbytes is None:
+        return None
+    counts = [ceil_div(2 * weight.nbytes, block) for block in _BLOCK_SIZES]
+    if prod(module.shape(".weight.absmax")) in counts:
+        return None
+    return module.expect(".weight.absmax", (counts[0],))

@@ -1,0 +1,133 @@
+"""The layouts of fp8, MXFP4 and NVIDIA's ModelOpt."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from qlint.api import PackedWeight, Path, value_at
+from qlint.rules.dialects.safetensors.schemes.modules import (
+    Module,
+    Quantized,
+    Settings,
+    UnknownLayout,
+    block_shape,
+    choice,
+    find_modules,
+    one_per_block,
+    widened,
+)
+from qlint.rules.dialects.safetensors.schemes.overrides import members, only_group
+from qlint.rules.dialects.safetensors.schemes.stored import Stored
+from qlint.rules.dialects.safetensors.schemes.table import module_names
+
+_BLOCK_SCALES = (".weight_scale_inv", ".qscale_weight")
+_WEIGHT_SCALES = (*_BLOCK_SCALES, ".weight_scale", ".scale")
+_INPUT_SCALES = (".activation_scale", ".input_scale", ".qscale_act")
+#: How many four-bit values a stored element holds.
+_FP4_VALUES = {"I8": 2, "U8": 2, "F4": 1}
+#: What ModelOpt stores beside `weight` and `weight_scale`, for each of its algorithms.
+_MODELOPT_SCALES = {
+    "FP8": (".input_scale",),
+    "FP8_PER_CHANNEL_PER_TOKEN": (),
+    "NVFP4": (".weight_scale_2", ".input_scale"),
+    "NVFP4_AWQ": (".weight_scale_2", ".input_scale"),
+    "W4A16_NVFP4": (".weight_scale_2",),
+}
+
+
+def fp8(stored: Stored, settings: Settings) -> Iterator[Quantized]:
+    modules = find_modules(stored, *_BLOCK_SCALES, ".weight_scale", or_weight_of=["F8_E4M3"])
+
+    def usual(suffixes: tuple[str, ...]) -> str | None:
+        return next((name for module in modules for name in suffixes if module.get(name)), None)
+
+    # Writers differ in their names for the scales.
+    if scale := usual(_WEIGHT_SCALES):
+        is_static = settings.get("activation_scheme") == "static"
+        input_scale = usual(_INPUT_SCALES) if is_static else None
+        lay_out = partial(_fp8_weight, scale, input_scale or _INPUT_SCALES[0])
+        yield from (Quantized(module, settings, lay_out) for module in modules)
+    elif modules:
+        raise UnknownLayout
+
+
+def _fp8_weight(
+    usual_scale: str, input_scale: str, module: Module, settings: Settings
+) -> PackedWeight:
+    scale = next(filter(module.get, _WEIGHT_SCALES), usual_scale)
+    required = [".weight", scale]
+    is_linear = module.name in module_names().linear
+    if settings.get("activation_scheme") == "static" and is_linear:
+        required.append(input_scale)
+    stored, dtype = module.shape(".weight"), module.dtype(".weight")
+    scheme, bits, per_element, block = "fp8", 8, 1, None
+    is_fp4_expert = settings.get("expert_dtype") == "fp4" and module.is_expert
+    if is_fp4_expert and dtype in _FP4_VALUES:
+        per_element = _FP4_VALUES[dtype]
+        scheme, bits, block = "fp4 in blocks of 32", 4, (1, 32 // per_element)
+    elif (declared := settings.get("weight_block_size")) is not None:
+        block = block_shape(declared)
+        scheme = f"fp8 in blocks of {block[0]} x {block[1]}"
+    scales = one_per_block(stored, block) if block and scale in _BLOCK_SCALES else None
+    return module.packed(
+        scheme,
+        required,
+        [module.expect(scale, scales)],
+        shape=None if bits == 8 and dtype in _FP4_VALUES else widened(stored, per_element),
+        bits=bits,
+        severity=None if is_linear else "warning",
+        misfit_severity="warning",
+    )
+
+
+def mxfp4(stored: Stored, settings: Settings) -> Iterator[Quantized]:
+    for module in find_modules(stored, "_blocks", "_scales"):
+        yield Quantized(module, settings, _mxfp4_weight)
+
+
+def _mxfp4_weight(module: Module, settings: Settings) -> PackedWeight:
+    stored = module.shape("_blocks")
+    objection = "a block of 32 values takes 16 bytes" if stored[-1:] != (16,) else None
+    expected = [
+        module.expect("_blocks", dtype="U8", objection=objection),
+        module.expect("_scales", stored[:-1] if stored else None, "U8"),
+    ]
+    # The experts of gpt-oss have their inputs first until they are packed.
+    shape = (stored[0], stored[2] * 32, stored[1]) if len(stored) == 4 else None
+    return module.packed("MXFP4", ("_blocks", "_scales"), expected, shape=shape, bits=4)
+
+
+def modelopt(stored: Stored, settings: Settings) -> Iterator[Quantized]:
+    layers = members(settings, "quantized_layers")
+    # config.json has the group size among the settings of a group, as compressed-tensors does.
+    at, group = only_group(settings)
+    shared = settings
+    places: list[Path] = [()]
+    if size := value_at(group, ("weights", "group_size")):
+        shared, places = settings | {"group_size": size}, [(*at, "weights"), ()]
+    anchors = (".weight_scale", ".weight_scale_2")
+    for module in find_modules(stored, *anchors, or_weight_of=["U8", "F8_E4M3"]):
+        # A mixed model has an entry for each module, or one for all the experts of a layer.
+        names = (module.prefix, module.prefix.partition(".experts.")[0] + ".experts")
+        name = next((each for each in names if isinstance(layers.get(each), dict)), None)
+        if name is None:
+            yield Quantized(module, shared, _modelopt_weight, places)
+        else:
+            yield Quantized(module, layers[name], _modelopt_weight, [("quantized_layers", name)])
+
+
+def _modelopt_weight(module: Module, settings: Settings) -> PackedWeight:
+    algorithm = str(settings.get("quant_algo")).upper()
+    if algorithm not in _MODELOPT_SCALES:
+        raise UnknownLayout
+    scheme, stored = f"ModelOpt {algorithm}", module.shape(".weight")
+    required = (".weight", ".weight_scale", *_MODELOPT_SCALES[algorithm])
+    if "NVFP4" not in algorithm:
+        expected = [module.expect(".weight", dtype="F8_E4M3")]
+        return module.packed(scheme, required, expected, shape=stored or None, bits=8)
+    group = choice(settings, "group_size", range(1, 2**31), 16)
+    shape = widened(stored, 2)
+    expected = [
+        module.expect(".weight", dtype="U8"),
+        module.expect(".weight_scale", one_per_block(shape or (), (1, group))),
+    ]
+    return module.packed(scheme, required, expected, shape=shape, bits=4)

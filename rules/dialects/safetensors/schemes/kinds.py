@@ -1,0 +1,103 @@
+"""Laying out one module for all that are like it, as the thousands of experts of a model are.
+
+Modules are alike if they have one layout, settings and role, and if their tensors agree wherever
+the layout has looked.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
+from itertools import chain, repeat
+from typing import NamedTuple
+
+from qlint.api import PackedWeight, Packing, Tensor
+from qlint.rules.dialects.safetensors.records import from_columns
+from qlint.rules.dialects.safetensors.schemes.modules import Module, Quantized, UnknownLayout
+
+
+class Kind(NamedTuple):
+    members: Sequence[Quantized]
+    #: That of the first member. None if the layout is unknown.
+    weight: PackedWeight | None
+
+
+class _Probe(Module):
+    """A module that notes which of its tensors a layout asks for."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module.prefix, module.anchor, module.tensors)
+        self.asked: set[str] = set()
+
+    def get(self, suffix: str) -> Tensor | None:
+        self.asked.add(suffix)
+        return super().get(suffix)
+
+
+def lay_out_singly(modules: Sequence[Quantized]) -> list[Kind]:
+    return [Kind([each], _lay_out(each, each.module)) for each in modules]
+
+
+def lay_out_by_kind(modules: Sequence[Quantized]) -> Iterator[Kind]:
+    groups: dict[Hashable, list[Quantized]] = defaultdict(list)
+    for each in modules:
+        module, settings, lay_out, _ = each
+        groups[lay_out, id(settings), module.name, module.is_expert].append(each)
+    pending = [(members, frozenset[str]()) for members in groups.values()]
+    while pending:
+        members, compared = pending.pop()
+        probe = _Probe(members[0].module)
+        weight = _lay_out(members[0], probe)
+        if len(members) == 1 or probe.asked <= compared:
+            yield Kind(members, weight)
+        else:
+            parts = _split(members, probe.asked - compared)
+            pending += [(part, compared | probe.asked) for part in parts]
+
+
+def _lay_out(quantized: Quantized, module: Module) -> PackedWeight | None:
+    try:
+        return quantized.lay_out(module, quantized.settings)
+    except UnknownLayout:
+        return None
+
+
+def _split(members: list[Quantized], suffixes: set[str]) -> list[list[Quantized]]:
+    """The members, sorted by what they have under these suffixes."""
+    tensors, prefixes = members[0].module.tensors, _prefixes(members)
+    columns = []
+    for suffix in suffixes:
+        found = map(tensors.get, [prefix + suffix for prefix in prefixes])
+        forms = [tensor and (tensor.dtype, tensor.shape, tensor.nbytes) for tensor in found]
+        if forms.count(forms[0]) < len(forms):
+            columns.append(forms)
+    if not columns:
+        return [members]
+    parts: dict[Hashable, list[Quantized]] = defaultdict(list)
+    for member, row in zip(members, zip(*columns, strict=True), strict=True):
+        parts[row].append(member)
+    return list(parts.values())
+
+
+def _prefixes(members: Sequence[Quantized]) -> list[str]:
+    return [each.module.prefix for each in members]
+
+
+def packings_of_others(
+    members: Sequence[Quantized], weight: PackedWeight
+) -> Iterator[tuple[str, Packing]]:
+    """What the first member's sound `weight` says of its tensors, said of the other members'."""
+    if len(members) == 1 or weight.packing is None:
+        return iter(())
+    first, *others = _prefixes(members)
+
+    @cache
+    def counterparts(name: str) -> list[str]:
+        suffix = name.removeprefix(first)
+        return [prefix + suffix for prefix in others]
+
+    weights = counterparts(weight.packing.weight)
+    shared = {field: repeat(value) for field, value in weight.packing._asdict().items()}
+    values = from_columns(Packing, **{**shared, "weight": weights})
+    parts = from_columns(Packing, weight=weights)
+    pairs = [zip(counterparts(name), parts, strict=True) for name in weight.companions]
+    return chain(*pairs, zip(counterparts(weight.main.name), values, strict=True))

@@ -1,0 +1,44 @@
+"""A checkpoint in the terms that the shared checks ask for."""
+
+from collections.abc import Collection
+
+from qlint.api import Context, Description, Host, Model, Whole
+from qlint.rules.dialects.safetensors.architecture import describe_checkpoint
+from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
+from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as
+from qlint.rules.dialects.safetensors.set_apart import checkpoint_sets_apart
+from qlint.rules.dialects.safetensors.stored_values import packed_in_floats
+from qlint.rules.dialects.safetensors.tokenizer import describe_host
+
+
+class TranslatedCheckpoint(Checkpoint):
+    def loaded_as(self, context: Context) -> Whole | None:
+        return checkpoint_loaded_as(self, context)
+
+    def describe_architecture(self, context: Context) -> Description | None:
+        return describe_checkpoint(self, context)
+
+    def describe_host(self, context: Context) -> Host | None:
+        return describe_host(self, context)
+
+    def sets_apart(self, name: str, context: Context) -> bool:
+        return checkpoint_sets_apart(self, name, context)
+
+
+class TranslatedPointer(TranslatedCheckpoint, UnfetchedCheckpoint):
+    pass
+
+
+class TranslatedHeader(TranslatedCheckpoint, Header):
+    def packed_in_floats(self, context: Context) -> Collection[str]:
+        return packed_in_floats(self, context)
+
+
+class TranslatedIndex(TranslatedCheckpoint, Index):
+    pass
+
+
+def build(context: Context) -> Model:
+    if context.header_bytes is None:
+        return TranslatedIndex(context)
+    return TranslatedHeader(context)

@@ -1,0 +1,18 @@
+"""A tensor cache in the terms that the shared checks ask for."""
+
+from qlint.api import Context, Description, Host, Tally
+from qlint.rules.dialects.tensor_cache.architecture import describe_cache
+from qlint.rules.dialects.tensor_cache.model import TensorCache
+from qlint.rules.dialects.tensor_cache.tally import tally_of
+from qlint.rules.dialects.tensor_cache.tokenizer import describe_host
+
+
+class TranslatedCache(TensorCache):
+    def describe_architecture(self, context: Context) -> Description | None:
+        return describe_cache(self, context)
+
+    def describe_host(self, context: Context) -> Host | None:
+        return describe_host(self, context)
+
+    def tally(self, context: Context) -> Tally:
+        return tally_of(self, context)

@@ -1,1 +1,0 @@
-"""House rules over the inventory. Only a configuration that has one imports this package."""

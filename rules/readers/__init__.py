@@ -1,0 +1,1 @@
+"""Reading the containers that several formats use."""

@@ -1,0 +1,34 @@
+"""What a file really is, when it is not what its name says."""
+
+import re
+
+from qlint.api import Document, FileState, Unreadable
+
+_OPENINGS = {
+    rb"\s*<(?i:!doctype|html|\?xml)": "a web page",
+    rb"PK\x03\x04": "a zip archive, as torch.save writes",
+}
+
+
+def describe_other_kind(head: bytes) -> str | None:
+    """Such as "a web page", for "the file is a web page, not ..."."""
+    for opening, description in _OPENINGS.items():
+        if re.match(opening, head):
+            return description
+    return None
+
+
+def unfetched(state: FileState, payloads: str, stand_in: str) -> Document:
+    """What a reader returns for a pointer. `stand_in` names the dialect's own `Unfetched`."""
+    document = Document(None)
+    document.parsed = False
+    document.stand_in = stand_in
+    if payloads != "present":
+        size = f" to {state.size} bytes" if state.has_size else ""
+        failure = Unreadable(
+            f"the file is a {state.keeper} pointer{size}, so its header was not checked",
+            rule="payload-not-downloaded" if payloads == "require" else "lfs-pointer",
+            help=f"run `{state.fetch_command}`",
+        )
+        document.faults = [failure.raised]
+    return document

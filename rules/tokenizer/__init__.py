@@ -1,1 +1,0 @@
-"""A Hugging Face tokenizer against the model that it ships with."""

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+from qlint.rules.checks.architecture.expectation import Expectation
+from qlint.rules.checks.architecture.library import DEFAULT_SCHEME, FOLDER, Library
+from qlint.rules.checks.architecture.stored import Stored
+
+LIBRARY = Library(DEFAULT_SCHEME)
+
+
+def table_names(scheme=DEFAULT_SCHEME):
+    return sorted(path.stem for path in Path(FOLDER, scheme).glob("*.toml"))
+
+
+def expectation(config, library=LIBRARY):
+    table = library.find(config["model_type"])
+    classes = config.get("architectures") or [""]
+    return Expectation(library, table, config, table.head_of(classes[0]))
+
+
+def compare(config, shapes, library=LIBRARY, **options):
+    return expectation(config, library).compare(Stored(shapes, **options))

@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from qlint.rules.checks.architecture.library import FOLDER, Library, read_built_in
+from qlint.rules.checks.architecture.soundness import check_table, entries_in_use
+from tests.rules.checks.architecture.support import LIBRARY, table_names
+from tests.support import ROOT
+
+SCHEMA = json.loads((ROOT / "schemas/architecture.schema.json").read_text("utf-8"))
+SCHEMES = sorted(folder.name for folder in Path(FOLDER).iterdir())
+
+
+def written_tables(scheme):
+    folder = Path(FOLDER, scheme)
+    names = [path.relative_to(folder).with_suffix("").as_posix() for path in folder.rglob("*.toml")]
+    return {name: read_built_in(scheme, name) for name in names}
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_each_file_passes_the_schema_and_is_named_after_its_table(scheme):
+    validator = jsonschema.Draft202012Validator(SCHEMA)
+    for name, written in written_tables(scheme).items():
+        assert written is not None, name
+        assert written.get("scheme", "transformers") == scheme, name
+        assert [error.message for error in validator.iter_errors(written)] == [], name
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_what_is_extended_exists_and_each_family_is_extended(scheme):
+    tables = written_tables(scheme)
+    extended = {base for written in tables.values() for base in written.get("extends", ())}
+    assert extended - tables.keys() == set()
+    assert {name for name in tables if "/" in name} - extended == set()
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_each_name_in_a_table_means_something(scheme):
+    library = Library(scheme)
+    for name in table_names(scheme):
+        table = library.find(name)
+        check_table(table)
+        for entry in entries_in_use(table):
+            if entry.config:
+                assert entry.module in library.find(table.configs[entry.config]["table"]).modules
+
+
+@pytest.mark.parametrize(
+    "name", ["", "LLAMA", "families/decoder", "../transformers/llama", "llama\0", "x" * 5000]
+)
+def test_a_model_can_name_only_a_table(name):
+    assert LIBRARY.find(name) is None
+
+
+def test_the_manual_lists_every_table():
+    manual = (ROOT / "docs/architectures.md").read_text("utf-8")
+    names = [name for name in table_names() if LIBRARY.find(name).classes]
+    assert [name for name in names if f"`{name}`" not in manual] == []
+    assert f"{len(names)} values of `model_type`" in manual

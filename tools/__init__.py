@@ -1,0 +1,1 @@
+"""The scripts that generate tables and docs."""
