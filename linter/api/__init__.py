@@ -21,6 +21,7 @@ from qlint.api.problems import (
     Unreadable,
 )
 from qlint.api.rules import Rule, Stage, declare_rule, rule
+from qlint.api.settings import ModelSettings, Setting
 from qlint.api.tokenizer import Embedding, Host, Stated, Stops
 from qlint.api.views import (
     BlockLayout,
@@ -62,6 +63,7 @@ __all__ = [
     "JsonHeader",
     "Key",
     "Model",
+    "ModelSettings",
     "Neighbours",
     "Orphan",
     "PackedWeight",
@@ -73,6 +75,7 @@ __all__ = [
     "Related",
     "Role",
     "Rule",
+    "Setting",
     "SettingError",
     "Severity",
     "Shard",

@@ -14,6 +14,7 @@ from qlint.api.inventory import Dimensions, Inventory, Item, Role, count_element
 from qlint.api.packing import PackedWeight
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import Problem, Severity, Skip
+from qlint.api.settings import ModelSettings
 from qlint.api.tokenizer import Host
 from qlint.api.views import (
     BlockLayout,
@@ -93,6 +94,10 @@ class Model:
             for tensor in self.tensors or self.layered
         ]
         return Inventory(items, complete=self.complete)
+
+    def read_settings(self, context: "Context") -> ModelSettings | None:
+        """None if no config describes these tensors. Rules ask `context.model_settings(model)`."""
+        return None
 
     def loaded_as(self, context: "Context") -> Whole | None:
         """What a loader takes these tensors for all of. None for a part, or if that is unknown."""
@@ -340,6 +345,10 @@ class Context:
     def inventory(self, model: Model) -> Inventory:
         """The tensors of this manifest's model, or of a neighbour's model."""
         return self.derive(_take_inventory, model)
+
+    def model_settings(self, model: Model) -> ModelSettings | None:
+        """What the model's config says, in the same terms for every dialect."""
+        return self.derive(type(model).read_settings, model)
 
     def _restart(self) -> None:
         """Forget what rules have found, so that a loaded manifest can be checked again."""

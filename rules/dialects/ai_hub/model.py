@@ -16,10 +16,12 @@ from qlint.api import (
     Fields,
     Inventory,
     Model,
+    ModelSettings,
     Path,
     Role,
     Tensor,
 )
+from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.ai_hub import CONTAINERS, GENIE_CONFIG
 
 PARAMETERS = "quantization_parameters"
@@ -130,6 +132,11 @@ class AiHub(Model):
                 if outvoted and tensor.dtype != self._usual_dtypes[name]:
                     encoding = encoding._replace(zero_range=None)
                 yield encoding
+
+    def read_settings(self, context: Context) -> ModelSettings | None:
+        if not isinstance(self.genie_config, dict):
+            return None
+        return read_config("genie", self.genie_config, GENIE_CONFIG)
 
     def inventory(self, context: Context) -> Inventory:
         items = []

@@ -1,11 +1,19 @@
 """A GGUF file in the terms that the shared checks ask for."""
 
-from qlint.api import Context, Description, Whole
+from qlint.api import Context, Description, ModelSettings, Whole
+from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.gguf.architecture import describe_gguf, gguf_loaded_as
+from qlint.rules.dialects.gguf.metadata import METADATA
 from qlint.rules.dialects.gguf.model import Gguf
 
 
 class TranslatedGguf(Gguf):
+    def read_settings(self, context: Context) -> ModelSettings | None:
+        if self.kind not in ("model", "vocabulary"):
+            return None
+        values = {key: self.metadata.value(key) for key in self.metadata.entries}
+        return read_config("gguf", values, None, within=METADATA, prefix=self.architecture or "")
+
     def loaded_as(self, context: Context) -> Whole | None:
         return gguf_loaded_as(self, context)
 

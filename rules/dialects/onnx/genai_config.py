@@ -15,7 +15,7 @@ _CHECK = "genai"
 
 class GenaiConfig:
     def __init__(self, data: Any, faulty: list[Path], file: str) -> None:
-        self._data = data
+        self.data = data
         self._faulty = faulty
         #: For `Problem.file`.
         self.file = file
@@ -24,7 +24,7 @@ class GenaiConfig:
 
     def get(self, *at: str | int) -> Any:
         """None if the value is absent or failed the schema."""
-        return None if self.is_faulty(*at) else value_at(self._data, at)
+        return None if self.is_faulty(*at) else value_at(self.data, at)
 
     def is_faulty(self, *at: str | int) -> bool:
         return any(at[: len(path)] == path for path in self._faulty)
@@ -35,7 +35,7 @@ class GenaiConfig:
 
     def nearest(self, *at: str | int) -> Path:
         """A path, or the object that should hold it if it is left at its default."""
-        while at and value_at(self._data, at) is None:
+        while at and value_at(self.data, at) is None:
             at = at[:-1]
         return at
 

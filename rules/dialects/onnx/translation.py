@@ -3,12 +3,18 @@
 import re
 
 from qlint.analysis.payloads import Unfetched
-from qlint.api import Context, Inventory, Payload
+from qlint.api import Context, Inventory, ModelSettings, Payload
+from qlint.rules.checks.settings.reading import read_config
+from qlint.rules.dialects.onnx.genai_config import read_genai_config
 from qlint.rules.dialects.onnx.inventory import take_inventory
 from qlint.rules.dialects.onnx.model import Onnx
 
 
 class TranslatedOnnx(Onnx):
+    def read_settings(self, context: Context) -> ModelSettings | None:
+        config = context.derive(read_genai_config, self)
+        return read_config("genai", config.data, config.file) if config else None
+
     def inventory(self, context: Context) -> Inventory:
         return take_inventory(self, context)
 

@@ -2,16 +2,22 @@
 
 from collections.abc import Collection
 
-from qlint.api import Context, Description, Host, Model, Whole
+from qlint.api import Context, Description, Host, Model, ModelSettings, Whole
+from qlint.rules.checks.settings.reading import read_config
+from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.architecture import describe_checkpoint
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
-from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as
+from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as, transformers_config
 from qlint.rules.dialects.safetensors.set_apart import checkpoint_sets_apart
 from qlint.rules.dialects.safetensors.stored_values import packed_in_floats
 from qlint.rules.dialects.safetensors.tokenizer import describe_host
 
 
 class TranslatedCheckpoint(Checkpoint):
+    def read_settings(self, context: Context) -> ModelSettings | None:
+        config = transformers_config(self, context)
+        return read_config("transformers", config.values, CONFIG_NAME) if config else None
+
     def loaded_as(self, context: Context) -> Whole | None:
         return checkpoint_loaded_as(self, context)
 

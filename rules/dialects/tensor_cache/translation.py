@@ -1,6 +1,8 @@
 """A tensor cache in the terms that the shared checks ask for."""
 
-from qlint.api import Context, Description, Host, Tally
+from qlint.api import Context, Description, Host, ModelSettings, Tally
+from qlint.rules.checks.settings.reading import read_config
+from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.architecture import describe_cache
 from qlint.rules.dialects.tensor_cache.model import TensorCache
 from qlint.rules.dialects.tensor_cache.tally import tally_of
@@ -8,6 +10,11 @@ from qlint.rules.dialects.tensor_cache.tokenizer import describe_host
 
 
 class TranslatedCache(TensorCache):
+    def read_settings(self, context: Context) -> ModelSettings | None:
+        if not isinstance(self.config, dict):
+            return None
+        return read_config("mlc", self.config, CONFIG_NAME)
+
     def describe_architecture(self, context: Context) -> Description | None:
         return describe_cache(self, context)
 

@@ -1,0 +1,65 @@
+"""Which part of a model a tensor is, by the usual names in `parts.toml`."""
+
+from functools import cache
+from typing import Any, Literal
+
+from qlint.api import Context, Item, Model
+from qlint.rules.tables import read_data_file
+
+Part = Literal["embedding", "head"]
+
+
+@cache
+def _table() -> dict[str, Any]:
+    return read_data_file("parts.toml")
+
+
+@cache
+def _endings(part: Part, suffix: str) -> tuple[str, ...]:
+    return tuple(f".{module}{suffix}" for module in _table()[part])
+
+
+def is_part(module: str, part: Part) -> bool:
+    """Whether a module, such as "model.embed_tokens", is that part of some tower."""
+    return f".{module}".endswith(_endings(part, ""))
+
+
+def weight_name(item: Item) -> str:
+    """The name that it had before a quantizer split it up."""
+    return item.packing.weight if item.packing else item.name
+
+
+def is_of_text_model(item: Item) -> bool:
+    """False for the embedding or the head of another tower, such as one for sound."""
+    *parents, _module, _weight = weight_name(item).split(".")
+    if parents[-1:] == ["embeddings"]:  # as in "bert.embeddings.word_embeddings"
+        return len(parents) <= 2
+    return set(parents) <= set(_table()["text_model"])
+
+
+def embeddings(model: Model, context: Context) -> list[Item]:
+    """The values of each token embedding. Use it through `context.derive`."""
+    return _weights_of("embedding", model, context)
+
+
+def heads(model: Model, context: Context) -> list[Item]:
+    """The values of each output head. Use it through `context.derive`."""
+    return _weights_of("head", model, context)
+
+
+def _weights_of(part: Part, model: Model, context: Context) -> list[Item]:
+    endings = _endings(part, ".weight")
+    return [
+        item
+        for item in context.inventory(model).items
+        if f".{weight_name(item)}".endswith(endings)
+        if item.packing is None or item.packing.is_values
+    ]
+
+
+def row_count(item: Item) -> int | None:
+    """Quantizers pack an embedding along its width, but bitsandbytes stores it as one column."""
+    if item.shape is None or len(item.shape) != 2:
+        return None
+    rows, columns = item.shape
+    return rows if isinstance(rows, int) and rows > 0 and columns != 1 else None
