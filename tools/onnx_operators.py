@@ -1,4 +1,4 @@
-"""Derives rules/tables/onnx-operators.json from the schemas of onnx and onnxruntime, and prints it."""
+"""Prints rules/tables/onnx-operators.json, from the schemas of onnx and onnxruntime."""
 
 import json
 import re

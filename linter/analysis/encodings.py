@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from typing import Any
 
-from qlint.api import Context, Encoding, Former, Path, show, to_pointer
+from qlint.api import Context, Encoding, Path, show
 
 _ASPECTS = ("dtype", "scale", "zero_point")
 
@@ -23,13 +23,6 @@ def failing_numbers(
                 yield from failing_numbers(item, passes, (*at, index))
     elif value is not None and not passes(value):
         yield at, value
-
-
-def former_violation(encoding: Encoding, place: Path, zero: float) -> tuple[Former, ...]:
-    """In version 0.1, an `offset` with a fraction failed AIMET's schema."""
-    if encoding.fields.zero_point != ("offset",) or zero % 1 == 0:
-        return ()
-    return (Former("schema-violation", to_pointer((*encoding.at, "offset", *place))),)
 
 
 def is_positive(number: float) -> bool:

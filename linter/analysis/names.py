@@ -2,14 +2,25 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 #: A number that is a part of a name by itself, and so not the 2 of `conv2`.
 NUMBER = re.compile(r"(?<![^._/:\[-])(0|[1-9][0-9]{0,5})(?![^._/:\]-])")
+#: The stricter kind: a module's place in a list, and so not the 1 of `ln_1` either.
+INDEX = re.compile(r"(?<![^.])(?:0|[1-9][0-9]{0,17})(?![^.])")
 #: Further numbers in a name are taken for text, which keeps the work linear.
 _MOST_NUMBERS = 8
 _RUNS_SHOWN = 5
 
 Search = Callable[[str], re.Match[str] | None]
+#: What exporters put before the number that they give to a nameless value.
+_COUNTER = re.compile(r"(?:[a-z]::[A-Za-z]+|(?:^|/)(?:val|_v|unknown|Constant|Const))_$")
+
+
+class Layer(NamedTuple):
+    #: What stands before the number, such as "model.layers.".
+    stack: str
+    number: int
 
 
 def split_name(name: str) -> list[str]:
@@ -17,8 +28,25 @@ def split_name(name: str) -> list[str]:
     return NUMBER.split(name, _MOST_NUMBERS)
 
 
-def pattern_of(name: str) -> str:
+def name_pattern(name: str) -> str:
+    """What a name has in common with its counterparts in other layers."""
     return NUMBER.sub("*", name, _MOST_NUMBERS)
+
+
+def module_pattern(name: str) -> str:
+    """As `name_pattern`, but only for the indexes."""
+    return INDEX.sub("*", name)
+
+
+def indexes_in(name: str) -> list[int]:
+    """Those of the layer, the expert and so on, outermost first."""
+    return [int(each) for each in INDEX.findall(name)]
+
+
+def layer_of(name: str) -> Layer | None:
+    """The outermost list that a tensor or a module is in."""
+    index = INDEX.search(name)
+    return Layer(name[: index.start()], int(index[0])) if index else None
 
 
 def fold(names: Iterable[str]) -> str:
@@ -67,11 +95,6 @@ def _fold_numbers(parts: Iterable[str]) -> str:
     return "{" + ",".join(words) + "}"
 
 
-def name_pattern(name: str) -> str:
-    """What a name has in common with its counterparts in other layers."""
-    return re.sub(r"(?<![^._/:-])\d+(?![^._/:-])", "*", name)
-
-
 def runs_of(names: Sequence[str], search: Search) -> Iterator[tuple[re.Match[str] | None, slice]]:
     """Each match, with the run of names that agree up to the character after it.
 
@@ -113,3 +136,8 @@ def is_typo(written: str, meant: str) -> bool:
 def _common_length(first: str, second: str) -> int:
     pairs = enumerate(zip(first, second, strict=False))
     return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))
+
+
+def is_counter(before: str) -> bool:
+    """Whether the number after this text counts a graph's values, and so is no layer."""
+    return _COUNTER.search(before) is not None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from qlint.analysis.names import fold, pattern_of, split_name
+from qlint.analysis.names import fold, name_pattern, split_name
 from qlint.api import Item
 
 
@@ -31,17 +31,17 @@ def batches(items: Sequence[Item], other_version: Sequence[Item]) -> Iterator[Ba
         if item.graph and item.graph not in graphs:
             by_graph[item.graph].append(item)
         elif layer:
-            by_layer[pattern_of(layer)].append((layer, item))
+            by_layer[name_pattern(layer)].append((layer, item))
         else:
-            by_pattern[pattern_of(item.name)].append(item)
+            by_pattern[name_pattern(item.name)].append(item)
     for graph, members in by_graph.items():
         yield Batch(graph, graph, members, is_graph=True)
     for pattern, layers in by_layer.items():
         members = [item for _, item in layers]
-        if len({pattern_of(item.name) for item in members}) > 1:
+        if len({name_pattern(item.name) for item in members}) > 1:
             yield Batch(fold(layer for layer, _ in layers) + "*", pattern + "*", members)
         else:
-            by_pattern[pattern_of(members[0].name)] += members
+            by_pattern[name_pattern(members[0].name)] += members
     for pattern, members in by_pattern.items():
         yield Batch(fold(item.name for item in members), pattern, members)
 

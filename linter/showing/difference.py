@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from qlint.analysis.names import fold, pattern_of
+from qlint.analysis.names import fold, name_pattern
 from qlint.api import Item, plural
 from qlint.compare.batches import batches
 from qlint.compare.changes import Changes, Pair
@@ -122,7 +122,7 @@ class _Rows:
             before, after = pair
             if not self._wants(after):
                 continue
-            name = index if self._is_verbose else pattern_of(after.name)
+            name = index if self._is_verbose else name_pattern(after.name)
             if pair.is_reshaped:
                 groups["reshaped", f"{_kind(before)} -> {_kind(after)}", name].append(pair)
             elif pair.is_retyped:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from qlint.analysis.names import (
     first_layer_aliases,
-    pattern_of,
+    is_counter,
+    name_pattern,
     shared_length,
     split_name,
 )
 from qlint.api import Item
-from qlint.rules.checks.siblings.layers import is_counter
 
 #: The tensors of each column. Experts, ranks and graphs put several in one.
 Cells = dict[int, list[Item]]
@@ -97,10 +97,10 @@ def _layers_of(stack: _Stack) -> range:
 
 
 def _with_experts_joined(stack: _Stack) -> _Stack:
-    alike = Counter(map(pattern_of, stack))
+    alike = Counter(map(name_pattern, stack))
     joined: _Stack = defaultdict(lambda: defaultdict(list))
     for suffix, cells in stack.items():
-        pattern = pattern_of(suffix)
+        pattern = name_pattern(suffix)
         for layer, items in cells.items():
             joined[pattern if alike[pattern] > _MOST_ALIKE else suffix][layer] += items
     return joined

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
-from qlint.analysis.names import first_layer_aliases, fold, pattern_of
+from qlint.analysis.names import first_layer_aliases, fold, name_pattern
 from qlint.analysis.subjects import stored_weights
 from qlint.api import Item, plural
 from qlint.compare.properties import PORTS, as_float, encoding_text, shape_text
@@ -69,7 +69,7 @@ def _table(title: str, items: list[Item], most_rows: int, is_verbose: bool) -> T
     aliases = {} if is_verbose else first_layer_aliases(item.name for item in items)
     for index, item in enumerate(items):
         name = aliases.get(item.name, item.name)
-        key = index if is_verbose else (pattern_of(name), type_label(item), item.shape)
+        key = index if is_verbose else (name_pattern(name), type_label(item), item.shape)
         groups[key].append(item)
     listed = list(groups.values())
     if not is_verbose and len(listed) > most_rows:

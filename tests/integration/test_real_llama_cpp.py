@@ -6,7 +6,7 @@ import shutil
 import numpy
 import pytest
 
-from qlint.rules.checks.architecture.stored import pattern_of
+from qlint.analysis.names import module_pattern
 from tests.rules.dialects.gguf.architectures import FORMS, sample
 from tests.rules.dialects.gguf.builder import Typed, Weight, gguf_file
 from tests.rules.dialects.gguf.faults import CHANGES
@@ -96,7 +96,7 @@ def test_each_table_asks_for_the_tensors_that_llama_cpp_does(form):
     for shapes in (model.required, model.required | optional):
         assert check(model.file(shapes)) == []
         assert runs()
-    one_of_each = {pattern_of(name): name for name in model.required}.values()
+    one_of_each = {module_pattern(name): name for name in model.required}.values()
     for lost in one_of_each:
         write({NAME: model.file({**model.required, lost: None})})
         assert not runs(), lost

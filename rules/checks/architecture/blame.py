@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from qlint.analysis.names import indexes_in
 from qlint.rules.checks.architecture.comparison import Comparison
 from qlint.rules.checks.architecture.expectation import Expectation
 from qlint.rules.checks.architecture.settings import Setting
-from qlint.rules.checks.architecture.stored import Stored, numbers_in
+from qlint.rules.checks.architecture.stored import Stored
 
 #: Trials on the whole model. Those on a sample are cheap, and let few values through.
 _MOST_TRIALS = 8
@@ -85,7 +86,7 @@ def _candidates(
             yield from _solutions(value, step, moved, clue)
     elif type(value) is int:
         # A number that decides which tensors there are is a switch, or a layer where they change.
-        layers = [numbers[0] for name in faults if (numbers := numbers_in(name))]
+        layers = [numbers[0] for name in faults if (numbers := indexes_in(name))]
         yield from (min(layers), max(layers) + 1) if layers else ()
         yield from (0, 1, None)
 

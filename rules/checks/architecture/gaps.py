@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from qlint.analysis.names import INDEX
 from qlint.api import Item
 
 _LIST = r"(?:^|\.)(?:layers?|h|blk|blocks?|(?:single_)?transformer_blocks|(?:local_)?experts)\.$"
 #: Greedy, and so up to the last number of a name.
-_NUMBERED = r".*\.(?:0|[1-9][0-9]{0,5})\."
+_NUMBERED = rf".*\.{INDEX.pattern}\."
 _SUBMODULE = r"[^.]*(?:\.[0-9]+)?(?=\.)"
 _DEEPEST = 6
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from qlint.analysis.names import indexes_in
 from qlint.api import Cause, Context, Model, Path, Problem, Related, Tensor, listing, quote, show
 from qlint.rules.checks.architecture.comparison import Gap
 from qlint.rules.checks.architecture.description import Kind
-from qlint.rules.checks.architecture.stored import Shape, numbers_in
+from qlint.rules.checks.architecture.stored import Shape
 from qlint.rules.checks.architecture.verdict import Faults
 
 _CONSEQUENCES: dict[Kind, str] = {
@@ -155,8 +156,8 @@ class _Wording:
         found = self._found
         if found.gaps or not found.missing or len(found.missing) != len(found.unexpected):
             return False
-        absent = Counter(tuple(numbers_in(name)) for name in found.missing)
-        return absent == Counter(tuple(numbers_in(name)) for name in found.unexpected)
+        absent = Counter(tuple(indexes_in(name)) for name in found.missing)
+        return absent == Counter(tuple(indexes_in(name)) for name in found.unexpected)
 
     def _is_reported(self, name: str) -> bool:
         item = self._faults.items[name]

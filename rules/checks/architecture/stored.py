@@ -1,18 +1,16 @@
 """The tensors that a model holds, searchable by the beginning of their names."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
 from math import prod
 
+from qlint.analysis.names import INDEX
 from qlint.api import Item
 
 #: Outermost axis first. None is an axis of unknown size.
 Shape = tuple[int | None, ...]
-
-_NUMBER = re.compile(r"(?<![^.])(?:0|[1-9][0-9]{0,17})(?![^.])")
 _LAST = chr(0x10FFFF)
 _ABSENT = object()
 
@@ -48,7 +46,7 @@ class Stored:
         end = bisect_left(self._names, prefix + ":", place)
         while place < end:
             part, dot, _ = self._names[place][len(prefix) :].partition(".")
-            if _NUMBER.fullmatch(part):
+            if INDEX.fullmatch(part):
                 numbers.add(int(part))
             # "/" follows "." in Unicode, so this jumps over all the tensors of one number.
             place = bisect_left(self._names, f"{prefix}{part}/", place, end) if dot else place + 1
@@ -69,25 +67,15 @@ class Stored:
     def around(self, name: str) -> "Stored":
         """A small sample that has the layer and the expert of one tensor, and no others."""
         parts = name.split(".")
-        own = [".".join(parts[: i + 1]) + "." for i, p in enumerate(parts) if _NUMBER.fullmatch(p)]
+        own = [".".join(parts[: i + 1]) + "." for i, p in enumerate(parts) if INDEX.fullmatch(p)]
         kept = {}
         for other, shape in self.shapes.items():
             end = 0
-            for found in _NUMBER.finditer(other):
+            for found in INDEX.finditer(other):
                 end = found.end() + 1
             if not end or other[:end] in own or other == name:
                 kept[other] = shape
         return Stored(kept, is_quantized=self.is_quantized, flattened=self.flattened)
-
-
-def numbers_in(name: str) -> list[int]:
-    """The numbers of the layer, the expert and so on, outermost first."""
-    return [int(each) for each in _NUMBER.findall(name)]
-
-
-def pattern_of(name: str) -> str:
-    """What a tensor's name has in common with its counterparts in other layers and experts."""
-    return _NUMBER.sub("N", name)
 
 
 def fits(actual: Shape, expected: Shape) -> bool:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from qlint.analysis.names import module_pattern
 from qlint.api import Cause, Context, Description, Doubt, Item, Model, Severity, plural, quote
 from qlint.rules.checks.architecture.blame import Blame, find_blame
 from qlint.rules.checks.architecture.comparison import Comparison
@@ -12,7 +13,7 @@ from qlint.rules.checks.architecture.description import CHECK, description_of, s
 from qlint.rules.checks.architecture.expectation import Expectation
 from qlint.rules.checks.architecture.expressions import TableError, Unknown
 from qlint.rules.checks.architecture.library import Library
-from qlint.rules.checks.architecture.stored import Stored, gather_weights, pattern_of
+from qlint.rules.checks.architecture.stored import Stored, gather_weights
 from qlint.rules.checks.architecture.table import Table
 
 _RELAID = Doubt("The quantizer has renamed layers")
@@ -123,10 +124,10 @@ def _is_an_accident(found: Comparison, blames: Sequence[Blame], doubt: Doubt) ->
         return False
     if not doubt.drops_tensors:
         return True
-    sound = Counter(pattern_of(name) for name in found.claimed if name not in found.misshapen)
+    sound = Counter(module_pattern(name) for name in found.claimed if name not in found.misshapen)
     kept = _sure_losses(found, doubt).missing
     faulty = [*found.missing, *found.misshapen]
-    return all(name in kept or sound[pattern_of(name)] for name in faulty)
+    return all(name in kept or sound[module_pattern(name)] for name in faulty)
 
 
 def _sure_losses(found: Comparison, doubt: Doubt) -> Comparison:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from qlint.analysis.names import fold, pattern_of, shared_length
+from qlint.analysis.names import fold, name_pattern, shared_length
 from qlint.api import Context, Inventory, Item, Model, Path, Problem, plural, quote, value_at
 from qlint.compare.batches import Batch, batches
 from qlint.compare.changes import Changes, Pair, compare
@@ -65,7 +65,7 @@ class Compared:
         reshaped: dict[str, list[Pair]] = defaultdict(list)
         for pair in changes.changed:
             if pair.after.role not in PORTS and pair.is_reshaped:
-                reshaped[pattern_of(pair.after.name)].append(pair)
+                reshaped[name_pattern(pair.after.name)].append(pair)
         for pattern, pairs in reshaped.items():
             before, after = pairs[0]
             message = f"{_named(after)} {_reshaping(before, after)}"
@@ -134,7 +134,7 @@ def _named(item: Item) -> str:
 
 
 def _about(item: Item, aspect: str, problem: Problem) -> Problem:
-    group = aspect, item.role, pattern_of(item.name)
+    group = aspect, item.role, name_pattern(item.name)
     return problem._replace(file=item.file, subject=full_name(item), group=group)
 
 

@@ -9,15 +9,17 @@ from qlint.analysis.encodings import (
     contrast,
     count_numbers,
     failing_numbers,
-    former_violation,
     is_positive,
     is_reported,
     signature,
 )
 from qlint.api import (
     Context,
+    Encoding,
+    Former,
     Grouping,
     Model,
+    Path,
     Problem,
     Related,
     Stage,
@@ -26,6 +28,7 @@ from qlint.api import (
     quote,
     rule,
     show,
+    to_pointer,
 )
 
 encoding_mismatch = declare_rule(
@@ -210,3 +213,10 @@ def io_pair_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             severity=severity,
             covers=(odd.at + odd.fields.scale,),
         )
+
+
+def former_violation(encoding: Encoding, place: Path, zero: float) -> tuple[Former, ...]:
+    """In version 0.1, an `offset` with a fraction failed AIMET's schema."""
+    if encoding.fields.zero_point != ("offset",) or zero % 1 == 0:
+        return ()
+    return (Former("schema-violation", to_pointer((*encoding.at, "offset", *place))),)

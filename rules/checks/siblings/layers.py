@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from qlint.analysis.names import runs_of
+from qlint.analysis.names import NUMBER, is_counter, runs_of
 from qlint.analysis.shapes import place_of_difference
 from qlint.api import (
     Cause,
@@ -27,10 +27,6 @@ _SMALLEST_FAMILY = 6
 
 #: By layer number.
 Family = dict[int, Tensor]
-
-_LAYER_NUMBER = re.compile(r"(?<![^._/:-])(0|[1-9][0-9]{0,5})(?![^._/:-])")
-#: What exporters put before the number that they give to a nameless value.
-_COUNTER = re.compile(r"(?:onnx::[A-Za-z]+|(?:^|/)(?:val|_v|unknown|Constant|Const))_$")
 
 
 class Layers(NamedTuple):
@@ -187,16 +183,11 @@ def files_of_layers(model: Model, context: Context) -> dict[str, str]:
     return {item.name: item.file for item in items if item.file}
 
 
-def is_counter(before: str) -> bool:
-    """Whether the number after this text counts a graph's values, and so is no layer."""
-    return _COUNTER.search(before) is not None
-
-
 def _stacks(tensors: list[Tensor]) -> dict[str, dict[str, Family]]:
     stacks: dict[str, dict[str, Family]] = defaultdict(lambda: defaultdict(dict))
     unnumbered = {}
     names = [tensor.name for tensor in tensors]
-    for number, run in runs_of(names, _LAYER_NUMBER.search):
+    for number, run in runs_of(names, NUMBER.search):
         if number is None:
             unnumbered[names[run.start]] = tensors[run.start]
             continue

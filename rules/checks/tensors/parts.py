@@ -14,9 +14,13 @@ def _table() -> dict[str, Any]:
     return read_data_file("parts.toml")
 
 
+def modules_of(part: Part) -> list[str]:
+    return list(_table()[part])
+
+
 @cache
 def _endings(part: Part, suffix: str) -> tuple[str, ...]:
-    return tuple(f".{module}{suffix}" for module in _table()[part])
+    return tuple(f".{module}{suffix}" for module in modules_of(part))
 
 
 def is_part(module: str, part: Part) -> bool:

@@ -5,9 +5,9 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from qlint.analysis.encodings import failing_numbers, former_violation
+from qlint.analysis.encodings import failing_numbers
 from qlint.api import Context, Former, Path, Problem, Related, Stage, quote, rule, show
-from qlint.rules.checks.encodings.scales import zero_point_out_of_range
+from qlint.rules.checks.encodings.scales import former_violation, zero_point_out_of_range
 from qlint.rules.dialects.aimet.entries import Entry, doubtful_entries
 from qlint.rules.dialects.aimet.model import Encodings
 

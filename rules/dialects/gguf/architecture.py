@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from math import prod
 
+from qlint.analysis.names import layer_of
 from qlint.api import (
     Cause,
     Context,
@@ -26,7 +27,6 @@ from qlint.rules.dialects.gguf.metadata import METADATA, key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import SCHEME, UNSOUND, Settings, settings_of
 
-_LAYER = re.compile(r"blk\.([0-9]{1,9})\.")
 _NORM = re.compile(r"norm(?:_[0-9])?\.(?:weight|bias)\Z")
 _ORIGINAL_SHAPE = "comfy.gguf.orig_shape."
 
@@ -64,8 +64,8 @@ def gguf_loaded_as(gguf: Gguf, context: Context) -> Whole | None:
 
 def _layer_of(item: Item) -> int:
     """-1 for a tensor outside the layers."""
-    match = _LAYER.match(item.name)
-    return int(match[1]) if match else -1
+    layer = layer_of(item.name)
+    return layer.number if layer and layer.stack == "blk." else -1
 
 
 def _has_trunk(settings: Settings, gguf: Gguf, context: Context) -> bool:

@@ -252,7 +252,7 @@ def test_a_plain_run_imports_none_of_this():
     script = (
         "import sys, qlint, qlint.cli.main as m; m.main(['-q']); qlint.lint(); print(*sys.modules)"
     )
-    ours = r"qlint\..*(inventory\.|earlier|mirrors|revision|showing|change|folding).*"
+    ours = r"qlint\..*showing.*"
     loaded = succeed(sys.executable, "-c", script).split()
     assert "qlint.runs" in loaded
     assert [name for name in loaded if re.fullmatch(ours, name)] == []

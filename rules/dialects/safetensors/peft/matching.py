@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from qlint.analysis.names import indexes_in
 from qlint.analysis.patterns import Patterns, Undecidable
 from qlint.api import Cause, Context, Path, plural
+from qlint.rules.checks.tensors.parts import is_part
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.peft.adapter import (
@@ -18,8 +20,6 @@ from qlint.rules.dialects.safetensors.peft.adapter import (
 
 _DEFAULT_RANK = 8
 _LONGEST_NAME = 300
-
-HEADS = ("lm_head", "embed_out")
 
 
 class BadPattern(Exception):
@@ -75,7 +75,7 @@ class Targets:
         if layers is None or layers == []:
             return True
         # Which number is the layer's depends on `layers_pattern` and on PEFT's release.
-        numbers = {int(step) for step in re.findall(r"\.([0-9]{1,9})(?=\.)", module)}
+        numbers = set(indexes_in(module))
         return not numbers.isdisjoint(layers if isinstance(layers, list) else [layers])
 
 
@@ -162,7 +162,7 @@ def _place(adapter: Adapter) -> list[Placed]:
     placed = []
     is_tied = adapter.settings.get("ensure_weight_tying")
     for module in adapter.modules:
-        follows_embedding = is_tied and module.name.endswith(HEADS)
+        follows_embedding = is_tied and is_part(module.name, "head")
         refusal = None if follows_embedding else targets.refusal(module.name)
         is_parameter = targets.has_parameter(module.name)
         if ranks is None:

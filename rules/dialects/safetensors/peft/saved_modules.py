@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from qlint.api import Context, Item, Problem, Related, Stage, quote, rule
 from qlint.rules.checks.architecture.whole_models import and_others
+from qlint.rules.checks.tensors.parts import modules_of
 from qlint.rules.checks.tokenizer.host import largest_embedding
 from qlint.rules.checks.tokenizer.vocabulary import read_vocabulary
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.peft.adapter import Adapter
-from qlint.rules.dialects.safetensors.peft.matching import HEADS, compare
+from qlint.rules.dialects.safetensors.peft.matching import compare
 from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
 
 _KEY = "modules_to_save"
@@ -20,7 +21,6 @@ _TASK_HEADS = {
     "TOKEN_CLS": _CLASSIFIERS,
     "QUESTION_ANS": ("qa_outputs",),
 }
-_VOCABULARY = (*HEADS, "embed_tokens", "embed_in", "wte", "word_embeddings", "shared")
 #: A resized embedding is often padded to a multiple of this, or of less.
 _MOST_PADDING = 128
 
@@ -59,7 +59,7 @@ def adapter_saved_module_missing(checkpoint: Checkpoint, context: Context) -> It
         return
     adapter = comparison.adapter
     heads = _task_heads(adapter)
-    has_other_head = any(not _is_within(item, _VOCABULARY) for item in adapter.others)
+    has_other_head = any(not _is_within(item, _vocabulary_modules()) for item in adapter.others)
     for index, name in enumerate(adapter.names(_KEY)):
         is_held = any(_is_within(item, (name,)) for item in adapter.others)
         if not is_held and not (name in heads and has_other_head):
@@ -101,13 +101,13 @@ def adapter_saved_module_unlisted(checkpoint: Checkpoint, context: Context) -> I
     adapter = comparison.adapter
     allowed = (*adapter.names(_KEY), *_task_heads(adapter), "base_layer")
     if _trains_vocabulary(adapter):
-        allowed += _VOCABULARY
+        allowed += _vocabulary_modules()
     adapted = {f"{PEFT_PREFIX}{module.name}.weight" for module in adapter.modules}
     weights = (item for item in adapter.others if item.name.endswith(".weight"))
     unlisted = [i for i in weights if i.name not in adapted and not _is_within(i, allowed)]
-    has_vocabulary = any(_is_within(item, _VOCABULARY) for item in unlisted)
+    has_vocabulary = any(_is_within(item, _vocabulary_modules()) for item in unlisted)
     if has_vocabulary and _was_resized(adapter, context):
-        unlisted = [item for item in unlisted if not _is_within(item, _VOCABULARY)]
+        unlisted = [item for item in unlisted if not _is_within(item, _vocabulary_modules())]
     if unlisted:
         first = unlisted[0]
         yield Problem(
@@ -125,7 +125,7 @@ def _trains_vocabulary(adapter: Adapter) -> bool:
     """PEFT then saves both the embedding and the head."""
     names = [*adapter.names(_KEY), *(module.name for module in adapter.modules)]
     has_tokens = adapter.settings.get("trainable_token_indices")
-    return bool(has_tokens) or any(name.endswith(_VOCABULARY) for name in names)
+    return bool(has_tokens) or any(name.endswith(_vocabulary_modules()) for name in names)
 
 
 def _was_resized(adapter: Adapter, context: Context) -> bool:
@@ -139,3 +139,7 @@ def _was_resized(adapter: Adapter, context: Context) -> bool:
     last_added = max(token.id for token in vocabulary.added)
     is_appended = vocabulary.last is None or vocabulary.last.id < last_added
     return is_appended and 0 < embedding.rows.value - last_added <= _MOST_PADDING
+
+
+def _vocabulary_modules() -> tuple[str, ...]:
+    return (*modules_of("embedding"), *modules_of("head"))

@@ -8,8 +8,8 @@ import pytest
 pytest.importorskip("torch", reason="needs the transformers extra")
 pytest.importorskip("transformers", reason="needs the transformers extra")
 
+from qlint.analysis.names import module_pattern
 from qlint.rules.checks.architecture.soundness import settings_read
-from qlint.rules.checks.architecture.stored import pattern_of
 from tests.rules.checks.architecture import real, trials
 from tests.rules.checks.architecture.models import without
 from tests.rules.checks.architecture.support import LIBRARY, compare, table_names
@@ -64,7 +64,7 @@ def _never_varied(table, configs):
 def test_a_table_requires_each_kind_of_tensor(name):
     config = trials.smallest(LIBRARY.find(name))
     shapes = real.build(config).layouts[0]
-    for absent in {pattern_of(each): each for each in shapes}.values():
+    for absent in {module_pattern(each): each for each in shapes}.values():
         if not MAY_BE_ABSENT.search(f"{name} {absent}"):
             others = {each: shape for each, shape in shapes.items() if each != absent}
             assert len(compare(config, others).faults()) == 1, absent
