@@ -43,7 +43,7 @@ def _content(name, text):
         numpy.save(saved := io.BytesIO(), numpy.zeros(int(match[1]), "u1"))
         return saved.getvalue()
     if name.endswith((".gguf", ".onnx")):
-        return import_module(f"tests.{name[-4:]}.examples").from_example(text)
+        return import_module(f"tests.rules.dialects.{name[-4:]}.examples").from_example(text)
     if name.endswith(".safetensors"):
         return safetensors_file(json.loads(text))
     return text.replace("<BOM>", "\ufeff")

@@ -144,4 +144,4 @@ def test_a_tensor_is_not_its_own_neighbour():
 def test_no_rule_sets_a_fix_but_through_the_gate():
     sources = (ROOT / "rules").rglob("*.py")
     setters = [path.name for path in sources if re.search(r"\bfix=", path.read_text("utf-8"))]
-    assert setters == ["fix_gate.py"]
+    assert setters == ["fixes.py"]
