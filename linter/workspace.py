@@ -37,6 +37,7 @@ from qlint.sources.disk import Disk
 from qlint.sources.files import Files
 from qlint.sources.paths import beside, folder_of, tidy
 from qlint.sources.source import Progress, Source
+from qlint.syntax.binary import HeaderDocument
 from qlint.syntax.decoding import Decoded
 from qlint.syntax.text import TextDocument
 from qlint.validation.dialect_schemas import DialectSchemas
@@ -228,7 +229,7 @@ class Workspace:
         return manifest._replace(is_private=True)
 
     def load_orphan(self, job: Job, dialect: Dialect) -> list[Manifest]:
-        """An `anchor` file stands in for its manifest, if the folder has none."""
+        """A companion stands in for the manifest that it implies, if the folder has none."""
         names = self.files.listing(folder_of(job.path))
         if any(self.detector.by_name(name) is dialect for name in names):
             return []
@@ -292,7 +293,9 @@ class Workspace:
 
 
 def _weight(document: Document) -> int:
-    return len(document.text or "") or document.header_bytes or _BINARY_DOCUMENT_WEIGHT
+    if isinstance(document, HeaderDocument):
+        return document.length
+    return len(document.text or "") or _BINARY_DOCUMENT_WEIGHT
 
 
 def _rebuild(

@@ -123,9 +123,9 @@ def test_the_engine_names_no_rule_but_its_own():
     assert {name for name, tree in ENGINE.items() if strings_in(tree) & foreign} == set()
 
 
-def test_the_rules_have_four_folders():
+def test_the_rules_have_five_folders():
     assert {name.split(".")[2] for name in RULES if name != "qlint.rules"} == {
-        *("checks", "dialects", "readers", "tables")
+        *("checks", "companions", "dialects", "readers", "tables")
     }
 
 

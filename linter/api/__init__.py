@@ -2,6 +2,7 @@
 
 from qlint.api.architecture import Description, Doubt, Key
 from qlint.api.causes import Cause
+from qlint.api.companion import Companion
 from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
 from qlint.api.dtypes import DTYPES, DType, DTypeNames
@@ -41,6 +42,7 @@ __all__ = [
     "DTYPES",
     "BlockLayout",
     "Cause",
+    "Companion",
     "Context",
     "DType",
     "DTypeNames",

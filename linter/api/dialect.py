@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from qlint.api.companion import Companion
 from qlint.api.documents import Document, JsonHeader
 from qlint.api.files import PayloadMode
 from qlint.api.model import Context, Model, Neighbours
@@ -28,17 +29,10 @@ class Dialect(NamedTuple):
     names: str | None = None
     #: Suffixes that a folder walk examines, besides those of JSON, YAML and text.
     suffixes: tuple[str, ...] = ()
-    #: A regular expression for sibling files, other than payloads, that belong to a manifest.
-    #: If it captures a `stem`, only manifests named `<stem>.*` own the file.
-    companions: str | None = None
-    #: A file name that implies a manifest. Alone in its folder, it is checked as an `Orphan`.
-    anchor: str | None = None
+    #: The files beside a manifest that belong to its model.
+    companions: tuple[Companion, ...] = ()
     #: True if the format's loaders refuse `16.0` where they expect an integer.
     strict_integers: bool = False
-    #: A simpler `reader`, for a file that matches `names`: it returns the bytes of a JSON header.
-    extract: Callable[[str, Neighbours, PayloadMode], bytes | None] | None = None
-    #: The entry of the schema's `$defs` that describes an extracted header.
-    header_definition: str | None = None
     #: Reads a binary file, given its name, its neighbours and the payload mode. It returns None
     #: to have the file read as text, and may raise `Unreadable` or `Skipped`. A "module:function"
     #: string is imported only when a file needs it.
@@ -48,5 +42,3 @@ class Dialect(NamedTuple):
     #: Regular expressions for a name that other formats use too, and for a telltale file beside
     #: it. With both, a file that was emptied is still known to be a manifest.
     usual_name: tuple[str, str] | None = None
-    #: More names like `anchor`, which imply a manifest only under `--strict` or `--for-commit`.
-    strict_anchors: tuple[str, ...] = ()

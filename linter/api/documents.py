@@ -24,8 +24,6 @@ class Document:
     text: str | None = None
     #: The entry of the schema's `$defs` that describes the data, if not the schema as a whole.
     definition: str | None = None
-    #: The length of the JSON header, if the data came from one.
-    header_bytes: int | None = None
     #: False if the file could not be read. `faults` then says why.
     parsed = True
     #: False if the data is known to hold no float, which spares a search for `16.0`.

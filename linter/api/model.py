@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from typing import Any, Literal, Protocol, TypeVar
 
 from qlint.api.architecture import Description
+from qlint.api.companion import Companion
 from qlint.api.doubts import Doubts, Remembered
 from qlint.api.dtypes import DTYPES, DTypeNames
 from qlint.api.files import ByteRange, Chunks, FileState, PayloadMode
@@ -160,7 +161,7 @@ class Model:
 
 
 class Orphan(Model):
-    """The model of a dialect's `anchor` file when its folder has no manifest."""
+    """The model of a companion that implies a manifest, when its folder has none."""
 
 
 class Neighbours(Protocol):
@@ -206,19 +207,18 @@ class Neighbours(Protocol):
     def whole(self, name: str, check: str) -> bytes | None:
         """A companion that a rule parses by itself, or None. Skips are recorded as in `data`."""
 
-    def data(self, name: str, check: str, *, needs_utf8: bool = False) -> Any:
+    def data(self, name: str, check: str) -> Any:
         """A parsed JSON or YAML file, or None.
 
         A file that does not parse is reported. One that is unreadable or a pointer is recorded
-        as the skipped check `check`. `needs_utf8` says that the file's loader refuses a byte-order
-        mark and UTF-16, which are then an error.
+        as the skipped check `check`.
         """
 
-    def validate(self, name: str, schema: str, *, needs_utf8: bool = False) -> list[Path]:
-        """Hold a file that `data` has read against one of qlint's own schemas.
+    def validate(self, companion: Companion) -> list[Path]:
+        """Hold a file that `data` has read to its declaration, and return the faulty paths.
 
-        Violations, repeated keys and a byte-order mark are reported. Returns the faulty paths.
-        `needs_utf8` is as in `data`.
+        Violations, repeated keys and a byte-order mark are reported. Call it once the file is
+        known to be this model's, since other tools may use its name.
         """
 
     def model(self, name: str, check: str) -> Model | None:
@@ -242,7 +242,7 @@ class Context:
         skips: list[Skip],
         payloads: PayloadMode,
         deep: bool,
-        header_bytes: int | None,
+        companions: Sequence[Companion] = (),
         doubts: Doubts | None = None,
         strict: bool = False,
         settings: Mapping[str, Any] | None = None,
@@ -256,8 +256,8 @@ class Context:
         self.settings = settings or {}
         self._strict = strict
         self._verified: dict[str, None] = {}
-        #: The length of the JSON header, if the data was extracted from a binary file.
-        self.header_bytes = header_bytes
+        #: Those of the manifest's dialect.
+        self.companions = companions
         self._invalid = {ancestor for path in invalid for ancestor in _with_ancestors(path)}
         self._reported: set[Hashable] = set(self._invalid)
         self._skips = skips

@@ -39,7 +39,8 @@ class Rule(NamedTuple):
     needs: str | None = None
     #: False for a further check under an id that is declared elsewhere.
     declares: bool = True
-    #: A regular expression for the companions that it reads. Naming one checks the manifest.
+    #: For a plugin's rule, a regular expression for files that it reads and the dialect does not
+    #: list as companions. Naming one checks the manifest.
     reads: str | None = None
     #: Its category, such as "encodings".
     topic: str = _PLUGINS

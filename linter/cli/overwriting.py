@@ -1,7 +1,6 @@
 """What `--output` and `--write-baseline` may not replace."""
 
 import os
-import re
 from collections.abc import Iterable
 
 from qlint.api import Skipped
@@ -9,16 +8,14 @@ from qlint.config.finder import CONFIG_NAMES
 from qlint.discovery.arguments import named_job
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError
+from qlint.loading.detector import match_companion
 from qlint.sources.disk import Disk
 from qlint.syntax.decoding import decode
 from qlint.workspace import Workspace
 from qlint.writing import stream_behind
 
-#: Text that models come with, whether or not a rule reads it.
-_COMPANION_NAMES = (
-    r"(?:.*[_-])?config\.json|.*\.jinja|merges\.txt|vocab\.(?:json|txt)|modules\.json"
-    r"|(?:tokenizer|added_tokens|special_tokens_map|chat_template)\.json"
-)
+#: The settings and templates of loaders that qlint does not know.
+_PRECIOUS_ENDINGS = ("config.json", ".jinja")
 
 
 def refuse_overwriting(flag: str, path: str, inputs: Iterable[str], workspace: Workspace) -> None:
@@ -50,7 +47,8 @@ def _holds_no_text(path: str, workspace: Workspace) -> bool:
 
 def _is_of_a_model(path: str, workspace: Workspace) -> bool:
     """Also of one that this run did not check."""
-    if re.fullmatch(_COMPANION_NAMES, os.path.basename(path)):
+    name, dialects = os.path.basename(path), workspace.registry.dialects.values()
+    if name.endswith(_PRECIOUS_ENDINGS) or any(match_companion(each, name) for each in dialects):
         return True
     job = named_job(path, workspace.source)
     try:

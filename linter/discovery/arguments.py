@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from qlint.config.finder import CONFIG_NAMES
 from qlint.discovery.found import Found
+from qlint.discovery.walk import Walk
 from qlint.loading.job import Job
 from qlint.sources.paths import beside, folder_of, relative_within, tidy, upward
 from qlint.sources.source import Source
@@ -37,8 +38,6 @@ def discover(workspace: Workspace, paths: Iterable[str]) -> Found:
     for path in source.removed_paths():
         found.jobs.setdefault(os.path.abspath(path), named_job(path, source)._replace(is_gone=True))
     for folder in folders:
-        from qlint.discovery.walk import Walk
-
         Walk(workspace, found, folder).run()
     return found
 

@@ -52,8 +52,7 @@ class Found:
         return bool(declared or self._workspace.detector.by_name(os.path.basename(path)))
 
     def note_if_unread(self, job: Job) -> None:
-        name = os.path.basename(job.path)
-        if unread_kind(name) and not self._workspace.detector.by_name(name):
+        if unread_kind(os.path.basename(job.path), self._workspace):
             self._unread[os.path.abspath(job.path)] = job
 
     def note_linked_folder(self, job: Job) -> None:
@@ -63,7 +62,7 @@ class Found:
     def unchecked(self) -> Iterator[tuple[Job, Skip, str | None]]:
         """What may hold a model and was not looked into, with the suffix of an unread format."""
         for job in self._unread.values():
-            suffix = unread_kind(os.path.basename(job.path))
+            suffix = unread_kind(os.path.basename(job.path), self._workspace)
             yield job, Skip("format", f"qlint does not read {suffix} files", "all checks"), suffix
         if not self._linked_folders:
             return

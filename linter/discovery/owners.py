@@ -4,15 +4,14 @@ pre-commit passes only the files that changed, and that may be a shard or a conf
 """
 
 import os
-import re
 from collections.abc import Iterator
 
 from qlint.api import Dialect
 from qlint.discovery.unread import unread_kind
-from qlint.loading.detector import TEXT_SUFFIXES
+from qlint.loading.detector import TEXT_SUFFIXES, match_companion, match_name
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
-from qlint.sources.paths import beside, folder_of, relative_within, with_lower_suffix
+from qlint.sources.paths import beside, folder_of, relative_within
 from qlint.workspace import Sibling, Workspace
 
 # How far to look upward for a manifest when neither Git nor the working folder sets a bound.
@@ -61,22 +60,9 @@ def _is_excluded(workspace: Workspace, job: Job, reached_from: Job) -> bool:
     return exclude.matches(path) and not is_lifted
 
 
-def match_name(pattern: str | None, name: str) -> re.Match[str] | None:
-    """The letter case of the suffix does not count."""
-    if pattern is None:
-        return None
-    as_written = re.fullmatch(pattern, name, re.DOTALL)
-    return as_written or re.fullmatch(pattern, with_lower_suffix(name), re.DOTALL)
-
-
 def _companion_owners(workspace: Workspace, job: Job) -> Iterator[Job]:
-    name, dialects = os.path.basename(job.path), workspace.detector.dialects
-    is_built_in, named = workspace.registry.is_built_in, workspace.detector.by_name(name)
-    if named and is_built_in(named):
-        # Among the built-in dialects a manifest's name settles it, which spares their patterns.
-        dialects = [each for each in dialects if not is_built_in(each)]
-    for dialect in dialects:
-        match = match_name(dialect.companions, name)
+    for dialect in workspace.detector.dialects:
+        match = match_companion(dialect, os.path.basename(job.path))
         if match is None:
             continue
         stem = match.groupdict().get("stem")
@@ -100,13 +86,13 @@ def _bereft_anchors(workspace: Workspace, job: Job) -> Iterator[Job]:
     name = os.path.basename(job.path)
     if dialect := workspace.detector.by_name(name):
         yield from _anchor(workspace, job, dialect)
-    elif unread_kind(name):
+    elif unread_kind(name, workspace):
         for dialect in workspace.detector.dialects:
             yield from _anchor(workspace, job, dialect)
 
 
 def _readers(workspace: Workspace, job: Job) -> Iterator[Job]:
-    """The manifests with a rule that declares this file as one that it reads."""
+    """The manifests with a plugin's rule that declares this file as one that it reads."""
     name = os.path.basename(job.path)
     for sibling in workspace.siblings(job):
         rules = workspace.registry.rules_for(sibling.dialect, sibling.kind)

@@ -1,22 +1,31 @@
 """Model formats that qlint does not read. Each such file is a skipped check."""
 
 import os
+import re
+from functools import cache
 
-_SUFFIXES = frozenset(
-    """
-    .caffemodel .ckpt .dlc .engine .ggml .h5 .hdf5 .hef .keras .litertlm .mlmodel .mlpackage .mnn
-    .nemo .ort .param .pb .pdiparams .pdmodel .pdparams .pt .pt2 .pte .pth .ptl .rknn .task
-    .tflite .torchscript
-    """.split()  # noqa: SIM905 (as a list, it would take a line for each)
-)
-# Other things have these suffixes too, so the whole name must tell.
-_NAMES = frozenset(["flax_model.msgpack", "openvino_model.bin", "pytorch_model.bin"])
-#: For ruling most names out quickly.
-ENDINGS = (*_SUFFIXES, *_NAMES)
+from qlint.api import Dialect
+from qlint.loading.detector import match_companion
+from qlint.plugins.registry import model_formats
+from qlint.workspace import Workspace
 
 
-def unread_kind(name: str) -> str | None:
+def unread_kind(name: str, workspace: Workspace) -> str | None:
     """The suffix to count a file or a bundle folder under."""
-    name = name.lower()
-    suffix = os.path.splitext(name)[1]
-    return suffix if suffix in _SUFFIXES or name in _NAMES else None
+    suffix = os.path.splitext(name.lower())[1]
+    is_model = not _signs_of_a_model().isdisjoint((suffix, name.lower()))
+    if not is_model or name.startswith("._"):  # macOS leaves `._name` files on other disks
+        return None
+    is_read = any(_claims(dialect, name) for dialect in workspace.registry.dialects.values())
+    return None if is_read else suffix
+
+
+@cache
+def _signs_of_a_model() -> set[str]:
+    return {sign for kind in model_formats().values() for sign in kind["suffixes"] + kind["names"]}
+
+
+def _claims(dialect: Dialect, name: str) -> bool:
+    if dialect.names and re.fullmatch(dialect.names, name, re.IGNORECASE | re.DOTALL):
+        return True
+    return name.lower().endswith(dialect.suffixes) or match_companion(dialect, name) is not None

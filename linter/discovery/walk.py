@@ -8,9 +8,8 @@ from typing import NamedTuple
 from qlint.api import Dialect
 from qlint.config.settings import Config
 from qlint.discovery.found import Found
-from qlint.discovery.owners import match_name
-from qlint.discovery.unread import ENDINGS, unread_kind
-from qlint.loading.detector import is_vocabulary
+from qlint.discovery.unread import unread_kind
+from qlint.loading.detector import is_vocabulary, match_companion
 from qlint.loading.job import Job
 from qlint.sources.files import HEAD_BYTES
 from qlint.sources.paths import upward
@@ -92,7 +91,7 @@ class Walk:
                 self._examine(folder, name)
             elif self._is_wanted(folder, name):
                 subfolders.append(name)
-            if name.lower().endswith(ENDINGS) and self._why_unwanted(folder, name) is None:
+            if unread_kind(name, self._workspace) and self._why_unwanted(folder, name) is None:
                 self._found.note_if_unread(self._job.leading_to(folder.prefix + name))
         return subfolders
 
@@ -172,13 +171,13 @@ class Walk:
         if self._source.is_for_hook:
             # A commit answers for ignored weights only through a file that describes them.
             return bool(dialect and dialect.reader and self._keeps_a_companion(dialect, folder))
-        return bool(dialect or unread_kind(name))
+        return bool(dialect or unread_kind(name, self._workspace))
 
     def _keeps_a_companion(self, dialect: Dialect, folder: _Folder) -> bool:
         key = dialect.name, folder.absolute_prefix
         if key not in self._kept_companions:
             self._kept_companions[key] = any(
-                match_name(dialect.companions, name)
+                match_companion(dialect, name)
                 and folder.absolute_prefix + name not in folder.ignored
                 for name in folder.entries
             )

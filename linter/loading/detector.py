@@ -6,6 +6,7 @@ from typing import Any
 
 from qlint.api import Dialect
 from qlint.errors import reason
+from qlint.sources.paths import with_lower_suffix
 from qlint.syntax.decoding import as_utf8
 
 TEXT_SUFFIXES = (".json", ".yaml", ".yml", ".txt")
@@ -22,9 +23,14 @@ class Detector:
         self.dialects = list(dialects)
         self.own_suffixes = tuple(suffix for each in self.dialects for suffix in each.suffixes)
         self.suffixes = TEXT_SUFFIXES + self.own_suffixes
-        self.anchors = {each.anchor: each for each in self.dialects if each.anchor}
-        if strict:
-            self.anchors |= {name: each for each in self.dialects for name in each.strict_anchors}
+        implying = ("always", "if-strict") if strict else ("always",)
+        #: By name, the companions that imply a manifest, and its dialect.
+        self.anchors = {
+            companion.name: dialect
+            for dialect in self.dialects
+            for companion in dialect.companions
+            if companion.implies_manifest in implying
+        }
         self._named = [
             (re.compile(each.names, re.IGNORECASE | re.DOTALL).fullmatch, each)
             for each in self.dialects
@@ -70,6 +76,19 @@ class Detector:
             for dialect, rest in groups
             if all(find(key) >= 0 for key in rest)
         ]
+
+
+def match_name(pattern: str, name: str) -> re.Match[str] | None:
+    """The letter case of the suffix does not count."""
+    as_written = re.fullmatch(pattern, name, re.DOTALL)
+    return as_written or re.fullmatch(pattern, with_lower_suffix(name), re.DOTALL)
+
+
+def match_companion(dialect: Dialect, name: str) -> re.Match[str] | None:
+    for companion in dialect.companions:
+        if match := match_name(companion.pattern or re.escape(companion.name), name):
+            return match
+    return None
 
 
 def by_content(candidates: Iterable[Dialect], data: Any) -> Dialect | None:

@@ -12,7 +12,7 @@ class Job(NamedTuple):
     link_bound: str | None = None
     named: bool = False
     size: int = 0
-    #: The dialect whose `anchor` this file is, if it is one.
+    #: For an anchor, which is a companion that implies a manifest: the dialect of that manifest.
     anchor_of: str | None = None
     #: True for a deleted file or a dangling link, which only leads to the manifests that name it.
     is_gone: bool = False

@@ -72,7 +72,7 @@ def build(
         skips=neighbours.skips,
         payloads=config.payloads,
         deep=config.deep,
-        header_bytes=document.header_bytes,
+        companions=dialect.companions,
         doubts=neighbours.doubts,
         strict=config.strict,
         settings=config.rule_settings,

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from qlint.api import Context, Document, FileState, Model, Path, Skip, Skipped
+from qlint.api import Companion, Context, Document, FileState, Model, Path, Skip, Skipped
 from qlint.api.doubts import Doubts, Remembered
 from qlint.api.files import ByteRange, Chunks
 from qlint.api.problems import Raised
@@ -146,35 +146,34 @@ class FolderNeighbours:
         self.consulted.add(self.path(name))
         return self._files.whole(self._open(name))
 
-    def data(self, name: str, check: str, *, needs_utf8: bool = False) -> Any:
+    def data(self, name: str, check: str) -> Any:
         name = self.companion(name)
         if not self._can_parse(name, check, self._size_limit):
             return None
         document = self._loader.texts.parse(self._open(name), json_only=True)[0]
-        for fault in document.faults:
-            if needs_utf8 and fault.rule == _MARK:
-                self._add_fault(_as_error(fault), name)
         return document.data if self._parses(document, name, check) else None
 
-    def validate(self, name: str, schema: str, *, needs_utf8: bool = False) -> list[Path]:
-        name = self.companion(name)
+    def validate(self, companion: Companion) -> list[Path]:
+        name, schema = self.companion(companion.name), companion.schema
         faults = self.remember(("faults", name, schema), lambda: self._faults_of(name, schema))
         for fault in faults:
-            self._add_fault(_as_error(fault) if needs_utf8 and fault.rule == _MARK else fault, name)
+            is_refused = companion.needs_utf8 and fault.rule == _MARK
+            self._add_fault(_as_error(fault) if is_refused else fault, name)
         return [problem.at for rule, problem in faults if rule == "schema-violation"]
 
-    def _faults_of(self, name: str, schema: str) -> list[Raised]:
+    def _faults_of(self, name: str, schema: str | None) -> list[Raised]:
         document = self._loader.texts.parse(self._open(name), json_only=True)[0]
         if not document.parsed:
             return []
-        validator = self._loader.schemas.bundled(schema)
-        is_strict = "x-strict-integers" in validator.schema and document.may_have_floats
-        violations = validator.check(document.data, strict_integers=is_strict, spelling=False)
         # The loaders of companions take the last of a repeated key, and carry on.
         lenient = [
             Raised(rule, problem._replace(severity="warning")) for rule, problem in document.faults
         ]
-        return lenient + violations
+        if schema is None:
+            return lenient
+        validator = self._loader.schemas.bundled(schema)
+        is_strict = "x-strict-integers" in validator.schema and document.may_have_floats
+        return lenient + validator.check(document.data, strict_integers=is_strict, spelling=False)
 
     def model(self, name: str, check: str) -> Model | None:
         name = self.companion(name)

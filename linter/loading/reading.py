@@ -11,6 +11,7 @@ from qlint.plugins.loading import imported
 from qlint.plugins.runner import skip_as_problem
 from qlint.sources.stand_ins import served_pointer
 from qlint.syntax import limits
+from qlint.syntax.binary import HeaderDocument, unread_binary
 from qlint.syntax.decoding import decode
 from qlint.syntax.parsing import unparsed
 from qlint.syntax.text import TextDocument
@@ -48,12 +49,11 @@ def read(
 
 
 def _read_binary(file: Candidate, dialect: Dialect, neighbours: Neighbours) -> Document | None:
-    if dialect.reader is None and dialect.extract is None:
+    if dialect.reader is None:
         return None
-    from qlint.syntax.binary import HeaderDocument, unread_binary
-
+    reader: Reader = imported(dialect.reader)
     try:
-        found = _call_reader(file, dialect, neighbours)
+        found = reader(file.name, neighbours, file.config.payloads)
     except Unreadable as failure:
         return unread_binary(failure.raised)
     except Skipped as skipped:
@@ -61,22 +61,6 @@ def _read_binary(file: Candidate, dialect: Dialect, neighbours: Neighbours) -> D
             return unread_binary(skip_as_problem(skipped.skip))
         raise SkippedManifest(skipped, dialect) from None
     return HeaderDocument(found) if isinstance(found, JsonHeader) else found
-
-
-def _call_reader(
-    file: Candidate, dialect: Dialect, neighbours: Neighbours
-) -> Document | JsonHeader | None:
-    if dialect.reader:
-        reader: Reader = imported(dialect.reader)
-        return reader(file.name, neighbours, file.config.payloads)
-    if dialect.extract is None or file.detector.by_name(file.name) is not dialect:
-        return None
-    header = dialect.extract(file.name, neighbours, file.config.payloads)
-    if header is None:
-        return None
-    # `extract` does not say where the header was, so look for it.
-    start = max(file.files.head(file.job.path).find(header[:256]), 0)
-    return JsonHeader(header, start, dialect.header_definition)
 
 
 def _read_text(file: Candidate, claim: Claim | None, texts: Texts) -> list[Reading]:

@@ -6,13 +6,14 @@ from importlib import import_module
 from types import ModuleType
 from typing import Protocol, TypeVar
 
-from qlint.api import Dialect, Model, Rule, engine_rules
+from qlint.api import Companion, Dialect, Model, Rule, engine_rules
 from qlint.api.wording import quote, unknown
 from qlint.errors import UsageError
 
 T = TypeVar("T")
 _CHECKS = "qlint.rules.checks"
 _DIALECTS = "qlint.rules.dialects"
+_TABLES = "qlint.rules.tables"
 
 
 class HasRule(Protocol):
@@ -41,6 +42,12 @@ def _modules_in(package: str) -> Iterator[str]:
             yield f"{package}.{name.removesuffix('.py')}"
     for inner in _packages_in(package):
         yield from _modules_in(inner)
+
+
+def model_formats() -> dict[str, dict[str, list[str]]]:
+    """The table of the formats that exist, whether or not a dialect reads them."""
+    table: dict[str, dict[str, list[str]]] = import_module(_TABLES).read_data_file("formats.toml")
+    return table
 
 
 class Registry:
@@ -75,6 +82,8 @@ class Registry:
             if id(dialect) not in known:
                 if dialect.name in self.dialects:
                     raise UsageError(f"{origin}: the dialect {quote(dialect.name)} already exists")
+                if not all(isinstance(each, Companion) for each in dialect.companions):
+                    raise UsageError(f"{origin}: companions must be a tuple of Companion")
                 self.dialects[dialect.name] = dialect
 
     def rules_for(self, dialect: Dialect, kind: type[Model]) -> list[Rule]:

@@ -48,7 +48,7 @@ class HeaderDocument(Document):
         self.parsed = self._json.parsed
         self.may_have_floats = _may_have_floats(header.raw)
         self.definition = header.definition
-        self.header_bytes = len(header.raw)
+        self.length = len(header.raw)
         self.faults = self._faults_in_file()
 
     def locate(self, paths: Collection[Path]) -> Mapping[Path, Region]:

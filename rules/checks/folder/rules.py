@@ -1,10 +1,14 @@
 """What `--strict` asks of a folder that is about to ship."""
 
-from qlint.api import Stage, declare_rule
+from collections.abc import Iterator
+from pkgutil import resolve_name
 
-folder_incomplete = declare_rule(
-    "folder-incomplete",
-    "error",
+from qlint.analysis.payloads import is_lost, is_there
+from qlint.api import Companion, Context, Model, Orphan, Problem, Stage, quote, rule
+
+
+@rule("folder-incomplete", "error", topic="folder", stage=Stage.RELATIONS)
+def folder_incomplete(model: Model, context: Context) -> Iterator[Problem]:
     """With `--strict`: the folder lacks a file that its model needs in order to load.
 
     Weights need a config or an adapter config, unless they are a static embedding or the like. A
@@ -18,7 +22,30 @@ folder_incomplete = declare_rule(
         {"metadata": {}, "weight_map": {"w": "model-00001-of-00001.safetensors"}}
     Example config.json:
       + {"model_type": "acme"}
-    """,
-    topic="folder",
-    stage=Stage.RELATIONS,
-)
+    """
+    for companion in context.companions:
+        name = companion.name
+        if not companion.required or is_there(context.neighbours.companion(name), context):
+            continue
+        if not _is_needed(companion, model, context):
+            continue
+        if context.strict:
+            yield Problem(
+                (),
+                f"there is no {name} beside these weights",
+                help="without it, a loader cannot build the model that they belong in",
+                subject=name,
+            )
+        elif is_lost(name, context):
+            yield Problem(
+                (),
+                f"this commit leaves these weights without their {name}",
+                help=f"{quote(name)} {context.neighbours.state(name).reason}",
+                subject=name,
+            )
+
+
+def _is_needed(companion: Companion, model: Model, context: Context) -> bool:
+    if isinstance(companion.required, str) and not resolve_name(companion.required)(model, context):
+        return False
+    return not isinstance(model, Orphan) and context.inventory(model).scope == "model"

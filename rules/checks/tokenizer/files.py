@@ -10,20 +10,22 @@ from qlint.rules.checks.tokenizer.vocabulary import (
     read_companion,
     read_vocabulary,
 )
+from qlint.rules.companions import (
+    ADDED_TOKENS,
+    CHAT_TEMPLATE,
+    SPECIAL_TOKENS,
+    TOKENIZER_CONFIG,
+    TOKENIZER_FILES,
+)
 
-_SETTINGS = "tokenizer_config.json"
-_SPECIAL_TOKENS = "special_tokens_map.json"
-_ADDED_TOKENS = "added_tokens.json"
-_TEMPLATE = "chat_template.jinja"
+_SETTINGS = TOKENIZER_CONFIG.name
+_SPECIAL_TOKENS = SPECIAL_TOKENS.name
+_ADDED_TOKENS = ADDED_TOKENS.name
+_TEMPLATE = CHAT_TEMPLATE.name
 #: The loader reads these, though no rule parses them.
-_UNPARSED = ("tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "merges.txt", _TEMPLATE)
+_UNPARSED = [each.name for each in TOKENIZER_FILES if each.schema is None]
 _DECODER = "added_tokens_decoder"
 _LONGEST_TEMPLATE = 1 << 20
-#: Every file that a finding about a tokenizer can depend on, besides the model's own config.
-READS = (
-    r"(?:tokenizer|tokenizer_config|special_tokens_map|added_tokens|generation_config)\.json"
-    r"|chat_template\.jinja"
-)
 
 
 class EndToken(NamedTuple):
@@ -54,13 +56,13 @@ def read_tokenizer(model: Model, context: Context) -> Tokenizer | None:
     for name in _UNPARSED:
         if context.neighbours.state(name).kind == "pointer" and context.payloads == "require":
             context.neighbours.whole(name, "tokenizer")  # which reports the pointer
-    settings = read_companion(context, _SETTINGS, "tokenizer-config") or {}
+    settings = read_companion(context, TOKENIZER_CONFIG) or {}
     # The two older files count only where the settings do not list the added tokens.
     if _DECODER in settings:
         special, listed = {}, _decoder_tokens(settings[_DECODER])
     else:
-        special = read_companion(context, _SPECIAL_TOKENS, "tokenizer-config") or {}
-        listed = _older_tokens(read_companion(context, _ADDED_TOKENS, "added-tokens") or {})
+        special = read_companion(context, SPECIAL_TOKENS) or {}
+        listed = _older_tokens(read_companion(context, ADDED_TOKENS) or {})
     end_file = _SPECIAL_TOKENS if special.get("eos_token") else _SETTINGS
     end_text = _text_of(special.get("eos_token") or settings.get("eos_token"))
     vocabulary = read_vocabulary(context, end_text)

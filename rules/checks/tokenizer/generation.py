@@ -16,14 +16,14 @@ from qlint.api import (
     rule,
     show,
 )
-from qlint.rules.checks.tokenizer.files import READS, Tokenizer, read_tokenizer
+from qlint.rules.checks.tokenizer.files import Tokenizer, read_tokenizer
 from qlint.rules.checks.tokenizer.vocabulary import TOKENIZER, TRUNCATION
 
 # A token such as <|eot_id|> straight after a message's content, with only syntax between them.
 _AFTER_CONTENT = r"""content(?:trim|strip|[-\s'"\]|+~(){}.]){1,40}(<[^<>\s]{1,60}>)"""
 
 
-@rule("end-token-unlisted", "warning", topic="tokenizer", stage=Stage.LAST, reads=READS)
+@rule("end-token-unlisted", "warning", topic="tokenizer", stage=Stage.LAST)
 def end_token_unlisted(model: Model, context: Context) -> Iterator[Problem]:
     """The tokenizer's end token is not among the ids that stop generation.
 
@@ -92,7 +92,7 @@ def _turn_end_unlisted(tokenizer: Tokenizer, stops: Stops, end_text: str) -> Ite
         )
 
 
-@rule("tokenizer-truncates", "warning", topic="tokenizer", stage=Stage.HINTS, reads=READS)
+@rule("tokenizer-truncates", "warning", topic="tokenizer", stage=Stage.HINTS)
 def tokenizer_truncates(model: Model, context: Context) -> Iterator[Problem]:
     """The tokenizer of a generative model cuts every text short of the model's context.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from qlint.api import Context, Host, Model, Problem, Related, Stage, plural, quote, rule, show
-from qlint.rules.checks.tokenizer.files import READS, Tokenizer, read_tokenizer
+from qlint.rules.checks.tokenizer.files import Tokenizer, read_tokenizer
 from qlint.rules.checks.tokenizer.vocabulary import CHECK, TOKENIZER, Token
 
 #: Bounds the searches of the chat template, when a tokenizer adds thousands of tokens.
@@ -18,7 +18,7 @@ class _Limit(NamedTuple):
     stated_at: Related
 
 
-@rule("token-out-of-range", "error", topic="tokenizer", stage=Stage.HINTS, reads=READS)
+@rule("token-out-of-range", "error", topic="tokenizer", stage=Stage.HINTS)
 def token_out_of_range(model: Model, context: Context) -> Iterator[Problem]:
     """The tokenizer has an id for which the embedding has no row.
 

@@ -8,9 +8,10 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Neighbours, Path, value_at
+from qlint.api import Companion, Context, Neighbours, Path, value_at
+from qlint.rules.companions import TOKENIZER_JSON
 
-TOKENIZER = "tokenizer.json"
+TOKENIZER = TOKENIZER_JSON.name
 CHECK = "tokenizer"
 TRUNCATION = ("truncation", "max_length")
 _VOCAB = ("model", "vocab")
@@ -48,7 +49,7 @@ def read_vocabulary(context: Context, end_token: str | None) -> Vocabulary | Non
     )
     if vocabulary is not None or neighbours.state(TOKENIZER).kind == "missing":
         return vocabulary
-    data = read_companion(context, TOKENIZER, "tokenizer")
+    data = read_companion(context, TOKENIZER_JSON)
     if data is None:
         return None
     try:
@@ -58,12 +59,13 @@ def read_vocabulary(context: Context, end_token: str | None) -> Vocabulary | Non
         return None
 
 
-def read_companion(context: Context, name: str, schema: str) -> dict[str, Any] | None:
+def read_companion(context: Context, companion: Companion) -> dict[str, Any] | None:
     """A file that fits its schema. What keeps it from being used is reported or skipped."""
+    name = companion.name
     data = context.neighbours.data(name, CHECK)
     if data is None and not _is_null(context.neighbours, name):
         return None
-    if context.neighbours.validate(name, schema, needs_utf8=True):
+    if context.neighbours.validate(companion):
         context.skip(CHECK, f"{name} does not fit its schema", "tokenizer checks")
         return None
     return data if isinstance(data, dict) else None

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from qlint.api import Dialect, did_you_mean, value_at
+from qlint.api import Companion, Dialect, did_you_mean, value_at
+from qlint.rules.companions import MODEL_CONFIG, TOKENIZER_JSON
 
 #: Each key that holds the graphs, and what its tensors call the zero of their grid.
 CONTAINERS = {"components": "offset", "model_files": "zero_point"}
 GENIE_CONFIG = "genie_config.json"
+GENIE = Companion(GENIE_CONFIG, schema="genie-config")
 _TARGET_KEYS = {"precision", "runtime"}
 
 
@@ -64,5 +66,5 @@ dialect = Dialect(
         ("model_files", "precision", "runtime"),
     ),
     usual_name=(r"metadata\.(?:json|ya?ml)", r"genie_config\.json|.*part_?\d+_of_\d+\.bin|.*\.dlc"),
-    companions=r"genie_config\.json",
+    companions=(GENIE, MODEL_CONFIG, TOKENIZER_JSON),
 )

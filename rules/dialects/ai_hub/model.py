@@ -22,7 +22,7 @@ from qlint.api import (
     Tensor,
 )
 from qlint.rules.checks.settings.reading import read_config
-from qlint.rules.dialects.ai_hub import CONTAINERS, GENIE_CONFIG
+from qlint.rules.dialects.ai_hub import CONTAINERS, GENIE, GENIE_CONFIG
 
 PARAMETERS = "quantization_parameters"
 _COUNT = r"(\d{1,9})"
@@ -111,7 +111,7 @@ class AiHub(Model):
         #: The places that its schema refuses.
         self.genie_faults: list[Path] = []
         if self.genie_config is not None:
-            self.genie_faults = context.neighbours.validate(GENIE_CONFIG, "genie-config")
+            self.genie_faults = context.neighbours.validate(GENIE)
 
     def _pairs(self) -> Iterator[EncodingPair]:
         witnesses = {name: [port.encoding for port in ports] for name, ports in self.uses.items()}

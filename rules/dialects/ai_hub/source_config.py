@@ -46,7 +46,6 @@ class _Source(NamedTuple):
     topic="settings",
     on=AiHub,
     stage=Stage.LAST,
-    reads=r"config\.json",
 )
 def genie_setting_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
     """A value in `genie_config.json` differs from the one in the `config.json` beside it.

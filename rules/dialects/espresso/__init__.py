@@ -1,6 +1,6 @@
 """The Espresso files of a compiled Core ML model."""
 
-from qlint.api import Dialect, Neighbours, Skip, Skipped, value_at
+from qlint.api import Companion, Dialect, Neighbours, Skip, Skipped, value_at
 
 COMPRESSED = b"pbze"
 
@@ -25,6 +25,9 @@ dialect = Dialect(
     markers=(("layer_shapes",),),
     names=r".*\.espresso\.shape",
     suffixes=(".shape",),
-    companions=r"(?P<stem>.*)\.net|.*\.espresso\.weights",
-    extract=_refuse_compressed,
+    companions=(
+        Companion(pattern=r"(?P<stem>.*)\.net"),
+        Companion(pattern=r".*\.espresso\.weights"),
+    ),
+    reader=_refuse_compressed,
 )

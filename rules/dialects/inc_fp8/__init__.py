@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qlint.api import Dialect
+from qlint.api import Companion, Dialect
 
 
 def _detect(data: Any) -> bool:
@@ -28,5 +28,8 @@ dialect = Dialect(
         ("Nodes", "GlobalRank"),
     ),
     names=r".*_hooks_maxabs(?:_per_channel)?(?-i:_[A-Z][A-Z0-9_]*)?(?:_-?\d+_\d+)?\.json",
-    companions=r"(?P<stem>.*_hooks_.*?)(?:_mod_list\.json|\.npz)",
+    companions=(
+        Companion(pattern=r"(?P<stem>.*_hooks_.*?)_mod_list\.json"),
+        Companion(pattern=r"(?P<stem>.*_hooks_.*?)\.npz"),
+    ),
 )

@@ -1,17 +1,18 @@
 """ONNX models, their external data, and the `genai_config.json` beside them."""
 
-from qlint.api import Dialect
+from qlint.api import Companion, Dialect
+from qlint.rules.companions import MODEL_CONFIG
 
 SUFFIX = ".onnx"
 MODEL_NAME = r"(?!\._).*\.onnx"  # macOS leaves `._name` files on other disks
 GENAI_CONFIG = "genai_config.json"
+GENAI = Companion(GENAI_CONFIG, schema="genai-config", needs_utf8=True, implies_manifest="always")
 
 dialect = Dialect(
     name="onnx",
     description="ONNX models (*.onnx), their external data and genai_config.json",
     build="qlint.rules.dialects.onnx.translation:TranslatedOnnx",
     names=MODEL_NAME,
-    companions=r"(?:genai_)?config\.json",
-    anchor=GENAI_CONFIG,
+    companions=(GENAI, MODEL_CONFIG),
     reader="qlint.rules.dialects.onnx.reader.container:read_model",
 )

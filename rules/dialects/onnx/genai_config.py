@@ -6,7 +6,7 @@ from typing import Any
 
 from qlint.analysis.payloads import is_local
 from qlint.api import Context, Model, Path, value_at
-from qlint.rules.dialects.onnx import GENAI_CONFIG, SUFFIX
+from qlint.rules.dialects.onnx import GENAI, GENAI_CONFIG, SUFFIX
 from qlint.rules.dialects.onnx.model import Onnx, model_names
 
 DECODER = ("model", "decoder")
@@ -81,7 +81,7 @@ def read_genai_config(model: Model, context: Context) -> GenaiConfig | None:
     decoder_name = value_at(data, (*DECODER, "filename"))
     if not is_alone and _answering_model(decoder_name, context) != context.name:
         return None
-    config = GenaiConfig(data, neighbours.validate(file, "genai-config", needs_utf8=True), file)
+    config = GenaiConfig(data, neighbours.validate(GENAI._replace(name=file)), file)
     name = config.decoder_file
     if name == context.name:
         decoder: Model | None = model

@@ -2,14 +2,43 @@
 
 from typing import Any
 
-from qlint.api import Dialect, value_at
+from qlint.api import Companion, Dialect, value_at
+from qlint.rules.companions import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_FILES
 
 INDEX_NAME = r".*\.(?:safetensors|bin)(?:\.\w+)?\.index(?:\.\w+)?\.json"
 SUFFIX = ".safetensors"
-CONFIG_NAME = "config.json"
+CONFIG_NAME = MODEL_CONFIG.name
 ADAPTER_CONFIG_NAME = "adapter_config.json"
+ADAPTER_WEIGHTS = r"adapter_model\.(?:safetensors|bin)(?:\.index\.json)?"
 #: A length that is below 4 GiB, and the opening of a JSON object.
 MAGIC = rb'.{4}\0{4}\{\s*"'
+
+ADAPTER_CONFIG = Companion(
+    ADAPTER_CONFIG_NAME,
+    schema="adapter-config",
+    needs_utf8=True,
+    required="qlint.rules.dialects.safetensors.folder:is_named_as_adapter",
+    implies_manifest="if-strict",
+)
+GPTQ_CONFIG = Companion("quantize_config.json", needs_utf8=True)
+MODELOPT_CONFIG = Companion("hf_quant_config.json", needs_utf8=True)
+_COMPANIONS = (
+    MODEL_CONFIG._replace(
+        required="qlint.rules.dialects.safetensors.folder:needs_model_config",
+        implies_manifest="if-strict",
+    ),
+    GENERATION_CONFIG,
+    *TOKENIZER_FILES,
+    ADAPTER_CONFIG,
+    Companion(pattern=ADAPTER_WEIGHTS),
+    GPTQ_CONFIG,
+    MODELOPT_CONFIG,
+    Companion("quant_config.json"),  # AutoAWQ's
+    Companion("quanto_qmap.json"),
+    Companion("modules.json"),  # sentence-transformers'
+    Companion("preprocessor_config.json"),
+    Companion("processor_config.json"),
+)
 
 
 def _detect(data: Any) -> bool:
@@ -26,9 +55,8 @@ dialect = Dialect(
     detect=_detect,
     markers=(("weight_map",),),
     names=INDEX_NAME + r"|(?!\._).*\.safetensors",  # macOS leaves `._name` files on other disks
-    companions=r"(?:quantize_|adapter_)?config\.json",
+    companions=_COMPANIONS,
     strict_integers=True,
     reader="qlint.rules.dialects.safetensors.container:read_header",
     magic=MAGIC,
-    strict_anchors=(CONFIG_NAME, ADAPTER_CONFIG_NAME),
 )

@@ -5,6 +5,7 @@ from typing import Any
 from qlint.api import Context, Description, Doubt, Key, quote, value_at
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.settings.configs import corrections_of, setting
+from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.config import AWQ_CONFIG_NAME, size_differences
 from qlint.rules.dialects.safetensors.model import Checkpoint
@@ -71,7 +72,7 @@ def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Description
 
 def _invalid_settings(config: dict[str, Any], context: Context) -> list[Key]:
     """A size that is only written with a point, as `4096.0`, still says what it means."""
-    places = context.neighbours.validate(CONFIG_NAME, "transformers-config")
+    places = context.neighbours.validate(MODEL_CONFIG)
     return [tuple(map(str, at)) for at in places if setting(config, at) is None]
 
 

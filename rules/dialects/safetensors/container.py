@@ -35,12 +35,22 @@ def index_of(name: str, neighbours: Neighbours) -> str | None:
     return min((index for index, shards in indexes.items() if name in (shards or ())), default=None)
 
 
+def is_binary(name: str, neighbours: Neighbours) -> bool:
+    """Whether a manifest is a weight file. The other kind is an index, which is text."""
+    if name.lower().endswith(SUFFIX):
+        return True
+    is_file = neighbours.state(name).kind == "file"
+    return is_file and re.match(MAGIC, neighbours.read(name, 0, 64), re.DOTALL) is not None
+
+
+def data_start(name: str, neighbours: Neighbours) -> int:
+    return LENGTH_BYTES + int.from_bytes(neighbours.read(name, 0, LENGTH_BYTES), "little")
+
+
 def read_header(name: str, neighbours: Neighbours, payloads: str) -> Document | JsonHeader | None:
-    """None for an index, which is text."""
-    state = neighbours.state(name)
-    has_magic = state.kind == "file" and re.match(MAGIC, neighbours.read(name, 0, 64), re.DOTALL)
-    if not has_magic and not name.lower().endswith(SUFFIX):
+    if not is_binary(name, neighbours):
         return None
+    state = neighbours.state(name)
     if payloads == "skip" and is_shard(name, neighbours):
         raise Skipped("a payload, and payloads are turned off")
     if state.kind == "pointer":

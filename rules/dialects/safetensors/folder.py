@@ -2,17 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
 from qlint.analysis.payloads import is_local, is_lost, is_there
-from qlint.api import Context, Orphan, Path, Problem, quote, value_at
+from qlint.api import Context, Model, Orphan, Path, Problem, quote, value_at
 from qlint.rules.checks.folder.rules import folder_incomplete
 from qlint.rules.checks.payloads.files import payload_missing
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME, CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.roles import MODULES_NAME, lacks_config
+from qlint.rules.tables import read_data_file
 
 _ADAPTER_WEIGHTS = r"adapter_model[.-].*"
 _WHOLE_WEIGHTS = ("model.safetensors", "diffusion_pytorch_model.safetensors", "pytorch_model.bin")
@@ -21,12 +22,6 @@ _ENTRY_FILES = {
     CONFIG_NAME: [*_WHOLE_WEIGHTS, *(f"{name}.index.json" for name in _WHOLE_WEIGHTS)],
     ADAPTER_CONFIG_NAME: ["adapter_model.safetensors", "adapter_model.bin"],
 }
-_CHECKPOINT = r"(?i).*\.(?:safetensors|bin|pth?|ckpt|h5|msgpack|npz|ot)"
-# Exporters copy config.json along, and often put the model in a folder below it.
-_EXPORT = (
-    r"(?i).*\.(?:dlc|engine|ggml|gguf|hef|keras|litertlm|llamafile|mlmodelc?|mlpackage|mnn|nemo"
-    r"|onnx|ort|pb|pdiparams|pdmodel|pdparams|pt2|pte|ptl|rkllm|rknn|task|tflite|torchscript)"
-)
 _TRAINER_STATE = r"(?:training_args|optimizer|scheduler|scaler|rng_state).*"
 _EXPORT_FOLDERS = ("onnx", "openvino", "coreml")
 _WITH_AUTO_MAP = (
@@ -39,11 +34,20 @@ _WITH_AUTO_MAP = (
 _WITHOUT_FILES = ("Normalize",)
 
 
-@folder_incomplete.also(on=Checkpoint, reads=r"modules\.json|(?:pre)?processor_config\.json")
-def companions_absent(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+def is_named_as_adapter(model: Model, context: Context) -> bool:
+    return isinstance(model, Checkpoint) and bool(re.fullmatch(_ADAPTER_WEIGHTS, context.name))
+
+
+def needs_model_config(model: Model, context: Context) -> bool:
+    if not isinstance(model, Checkpoint) or is_named_as_adapter(model, context):
+        return False
+    return lacks_config(model, context)
+
+
+@folder_incomplete.also(on=Checkpoint)
+def named_files_absent(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     if not context.strict or context.inventory(checkpoint).scope != "model":
         return
-    yield from _config_absent(checkpoint, context)
     for file in _WITH_AUTO_MAP:
         yield from _code_absent(file, context)
     yield from _modules_absent(context)
@@ -71,23 +75,6 @@ def weights_lost(orphan: Orphan, context: Context) -> Iterator[Problem]:
         )
 
 
-@folder_incomplete.also(on=Checkpoint)
-def config_lost(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
-    is_adapter = re.fullmatch(_ADAPTER_WEIGHTS, context.name)
-    name = ADAPTER_CONFIG_NAME if is_adapter else CONFIG_NAME
-    needs_config = is_adapter or lacks_config(checkpoint, context)
-    if not needs_config or not is_lost(name, context):
-        return
-    # `--strict` asks for the config whatever became of it.
-    if not context.strict and context.inventory(checkpoint).scope == "model":
-        yield Problem(
-            (),
-            f"this commit leaves these weights without their {name}",
-            help=f"{quote(name)} {context.neighbours.state(name).reason}",
-            subject=name,
-        )
-
-
 def _lost_weights(context: Context) -> str | None:
     """The file that a commit is known to lose."""
     lost = [name for name in _ENTRY_FILES[context.name] if is_lost(name, context)]
@@ -96,10 +83,8 @@ def _lost_weights(context: Context) -> str | None:
 
 def _lacks_weights(context: Context) -> bool:
     names = context.neighbours.names()
-    has_weights = any(
-        re.fullmatch(_CHECKPOINT, name) and not re.fullmatch(_TRAINER_STATE, name) for name in names
-    )
-    if has_weights or _has_export(context):
+    weights = (name for name in names if not re.fullmatch(_TRAINER_STATE, name))
+    if _has_any("checkpoints", weights) or _has_export(context):
         return False
     config = context.neighbours.data(context.name, "config")
     # Many tools have a config.json, and so do the weightless modules of sentence-transformers.
@@ -107,28 +92,19 @@ def _lacks_weights(context: Context) -> bool:
     return isinstance(config, dict) and not config.keys().isdisjoint(keys)
 
 
+def _has_any(kind: str, names: Iterable[str]) -> bool:
+    formats = read_data_file("formats.toml")[kind]
+    suffixes = (*formats["suffixes"], *formats["weak_suffixes"])
+    return any(name.lower().endswith(suffixes) for name in names)
+
+
 def _has_export(context: Context) -> bool:
+    """Exporters copy config.json along, and often put the model in a folder below it."""
     names = context.neighbours.names()
     if not names.isdisjoint(_EXPORT_FOLDERS):
         return True
     below = (name for folder in names for name in context.neighbours.names(folder))
-    return any(re.fullmatch(_EXPORT, name) for name in chain(names, below))
-
-
-def _config_absent(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
-    if re.fullmatch(_ADAPTER_WEIGHTS, context.name):
-        needed = ADAPTER_CONFIG_NAME
-    elif lacks_config(checkpoint, context):
-        needed = CONFIG_NAME
-    else:
-        return
-    if not is_there(needed, context):
-        yield Problem(
-            (),
-            f"there is no {needed} beside these weights",
-            help="without it, a loader cannot build the model that they belong in",
-            subject=needed,
-        )
+    return _has_any("exports", chain(names, below))
 
 
 def _code_absent(file: str, context: Context) -> Iterator[Problem]:

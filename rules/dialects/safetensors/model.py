@@ -25,7 +25,7 @@ from qlint.api import (
 )
 from qlint.rules.checks.quantizers.packed_weights import with_packing
 from qlint.rules.dialects.safetensors import CONFIG_NAME, SUFFIX
-from qlint.rules.dialects.safetensors.container import LENGTH_BYTES, index_of, is_shard
+from qlint.rules.dialects.safetensors.container import data_start, index_of, is_shard
 from qlint.rules.dialects.safetensors.quantization import quantization_name, read_quantization
 from qlint.rules.dialects.safetensors.records import from_columns
 from qlint.rules.dialects.safetensors.weight_names import is_described_by_config
@@ -104,7 +104,7 @@ class Header(Checkpoint):
             }
         )
         self.complete = isinstance(context.data, dict) and len(self.tensors) == len(self.names)
-        start = LENGTH_BYTES + (context.header_bytes or 0)
+        start = data_start(context.name, context.neighbours)
         size = context.neighbours.state(context.name).size - start
         files = [context.name]
         self.shards = [Shard(files[0], (), self.tensors, size, None, self.complete, files, start)]

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from qlint.api import Context, Path, value_at
-from qlint.rules.dialects.safetensors import CONFIG_NAME
+from qlint.rules.dialects.safetensors import CONFIG_NAME, GPTQ_CONFIG, MODELOPT_CONFIG
 
-GPTQ_CONFIG_NAME = "quantize_config.json"
-MODELOPT_CONFIG_NAME = "hf_quant_config.json"
+GPTQ_CONFIG_NAME = GPTQ_CONFIG.name
+MODELOPT_CONFIG_NAME = MODELOPT_CONFIG.name
 QUANTO_MAP_NAME = "quanto_qmap.json"
 UNKNOWN_METHOD = "unknown"
 #: Endings that only the tensors of a quantizer have.
@@ -43,8 +43,9 @@ def read_quantization(context: Context) -> Quantization | None:
             if method in (UNKNOWN_METHOD, "modelopt") and "quant_algo" not in settings:
                 return _modelopt_file(context) or Quantization(method, settings, at)
             return Quantization(method, settings, at)
-    settings = context.neighbours.data(GPTQ_CONFIG_NAME, "config", needs_utf8=True)
+    settings = context.neighbours.data(GPTQ_CONFIG_NAME, "config")
     if isinstance(settings, dict):
+        context.neighbours.validate(GPTQ_CONFIG)
         method = str(settings.get("quant_method", "gptq"))
         return Quantization(method, settings, (), GPTQ_CONFIG_NAME)
     if QUANTO_MAP_NAME in context.neighbours.names():
@@ -53,7 +54,9 @@ def read_quantization(context: Context) -> Quantization | None:
 
 
 def _modelopt_file(context: Context) -> Quantization | None:
-    exported = context.neighbours.data(MODELOPT_CONFIG_NAME, "config", needs_utf8=True)
+    exported = context.neighbours.data(MODELOPT_CONFIG_NAME, "config")
+    if exported is not None:
+        context.neighbours.validate(MODELOPT_CONFIG)
     settings = value_at(exported, ("quantization",))
     if not isinstance(settings, dict):
         return None

@@ -31,8 +31,6 @@ from qlint.rules.dialects.safetensors.quantization import (
 from qlint.rules.dialects.safetensors.schemes.stored import Stored
 from qlint.rules.dialects.safetensors.schemes.table import schemes
 
-SETTINGS_FILES = r"hf_quant_config\.json"
-
 
 def quantization_of(checkpoint: Checkpoint, context: Context) -> Quantization | None:
     """What is declared for these very tensors, if all of them are known."""
@@ -46,7 +44,6 @@ def quantization_of(checkpoint: Checkpoint, context: Context) -> Quantization | 
     topic="quantizers",
     on=Checkpoint,
     stage=Stage.RELATIONS,
-    reads=SETTINGS_FILES,
 )
 def quant_setting_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     """One setting of the quantizer, such as its bits or group size, does not fit the tensors.

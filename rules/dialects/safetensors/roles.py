@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from qlint.api import Context, Path, Severity, Whole, value_at
-from qlint.rules.dialects.safetensors import CONFIG_NAME
+from qlint.rules.companions import MODEL_CONFIG
+from qlint.rules.dialects.safetensors import ADAPTER_WEIGHTS, CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, read_headers
 from qlint.rules.dialects.safetensors.quantization import read_quantization
 from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
 
 PEFT_PREFIX = "base_model.model."
-ADAPTER_WEIGHTS = r"adapter_model\.(?:safetensors|bin)(?:\.index\.json)?"
 #: What stands before the members of a language model, in any family.
 TEXT_MODEL = r"(?:(?:model|language_model|transformer|decoder|gpt_neox|backbone)\.){0,4}"
 MODULES_NAME = "modules.json"
@@ -80,7 +80,7 @@ def model_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None
     config = folder_config(context)
     if config is None or loaded_instead(context):
         return None
-    context.neighbours.validate(CONFIG_NAME, "transformers-config", needs_utf8=True)
+    context.neighbours.validate(MODEL_CONFIG)
     return config
 
 

@@ -6,7 +6,7 @@ from qlint.api import Cause, Context, Path, Problem, Severity, Stage, listing, q
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint, describe
 from qlint.rules.dialects.safetensors.quantization import Quantization
-from qlint.rules.dialects.safetensors.quantizer_settings import SETTINGS_FILES, quantization_of
+from qlint.rules.dialects.safetensors.quantizer_settings import quantization_of
 from qlint.rules.dialects.safetensors.schemes.table import Skips, schemes
 
 
@@ -16,7 +16,6 @@ from qlint.rules.dialects.safetensors.schemes.table import Skips, schemes
     topic="quantizers",
     on=Checkpoint,
     stage=Stage.CONSEQUENCES,
-    reads=SETTINGS_FILES,
 )
 def quant_skip_list_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     """The quantizer's settings leave out a module that is quantized, or omit one that is not.

@@ -10,10 +10,11 @@ from qlint.rules.checks.tokenizer.host import (
     placeholder_ids,
 )
 from qlint.rules.checks.tokenizer.vocabulary import read_companion
+from qlint.rules.companions import GENERATION_CONFIG
 from qlint.rules.dialects.safetensors.model import Checkpoint, UnfetchedCheckpoint
 
 _CONFIG = "config.json"
-_GENERATION = "generation_config.json"
+_GENERATION = GENERATION_CONFIG.name
 _TEXT_MODELS: tuple[Path, ...] = (("text_config",), ("llm_config",), ("language_config",), ())
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 _GENERATIVE_HEADS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
@@ -74,7 +75,7 @@ def _has_encoder(config: dict[str, Any]) -> bool:
 
 
 def _stops(config: dict[str, Any], context: Context) -> Stops | None:
-    generation = read_companion(context, _GENERATION, "generation-config")
+    generation = read_companion(context, GENERATION_CONFIG)
     is_unknown = generation is None and context.neighbours.state(_GENERATION).kind != "missing"
     if is_unknown or any(key in config for key in _OWN_DECODERS):
         return None

@@ -10,7 +10,6 @@ from qlint.rules.checks.architecture.whole_models import and_others, at_name, lo
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.roles import (
-    ADAPTER_WEIGHTS,
     PEFT_PREFIX,
     model_config,
     transformers_config,
@@ -111,7 +110,7 @@ def lora_not_merged(checkpoint: Checkpoint, context: Context) -> Iterator[Proble
         )
 
 
-@rule("adapter-beside-model", "warning", topic="adapters", on=Checkpoint, reads=ADAPTER_WEIGHTS)
+@rule("adapter-beside-model", "warning", topic="adapters", on=Checkpoint)
 def adapter_beside_model(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     """A PEFT adapter lies in the folder of a full model.
 

@@ -6,6 +6,7 @@ from qlint.api import Context, Description, Host, Model, ModelSettings, Whole
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.architecture import describe_checkpoint
+from qlint.rules.dialects.safetensors.container import is_binary
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
 from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as, transformers_config
 from qlint.rules.dialects.safetensors.set_apart import checkpoint_sets_apart
@@ -45,6 +46,6 @@ class TranslatedIndex(TranslatedCheckpoint, Index):
 
 
 def build(context: Context) -> Model:
-    if context.header_bytes is None:
-        return TranslatedIndex(context)
-    return TranslatedHeader(context)
+    if is_binary(context.name, context.neighbours):
+        return TranslatedHeader(context)
+    return TranslatedIndex(context)

@@ -2,9 +2,13 @@
 
 from typing import Any
 
-from qlint.api import Dialect, value_at
+from qlint.api import Companion, Dialect, value_at
+from qlint.rules.companions import TOKENIZER_FILES
 
 CONFIG_NAME = "mlc-chat-config.json"
+CHAT_CONFIG = Companion(
+    CONFIG_NAME, schema="mlc-chat-config", needs_utf8=True, implies_manifest="always"
+)
 
 
 def _detect(data: Any) -> bool:
@@ -25,7 +29,11 @@ dialect = Dialect(
     detect=_detect,
     markers=(("dataPath", "records"), ("raw-shard",), ("ParamSize", "metadata")),
     names=r"(?:ndarray|tensor)-cache(?:-b16)?\.json",
-    companions=r"mlc-chat-config\.json|params_shard_\d+.*",
-    anchor=CONFIG_NAME,
+    companions=(
+        CHAT_CONFIG,
+        *TOKENIZER_FILES,
+        Companion("tokenizer_model"),  # RWKV's
+        Companion(pattern=r"params_shard_\d+.*"),
+    ),
     strict_integers=True,
 )

@@ -13,7 +13,7 @@ _KEY = "tokenizer_files"
 _TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json", "tokenizer_model")
 
 
-@folder_incomplete.also(on=TensorCache, reads=r"tokenizer\.(?:json|model)")
+@folder_incomplete.also(on=TensorCache)
 def tokenizer_absent(cache: TensorCache, context: Context) -> Iterator[Problem]:
     names = value_at(cache.config, (_KEY,))
     if not isinstance(names, list) or not context.strict:

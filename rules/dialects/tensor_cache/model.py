@@ -23,7 +23,7 @@ from qlint.rules.checks.quantizers.packed_weights import (
     packings_of,
     with_packing,
 )
-from qlint.rules.dialects.tensor_cache import CONFIG_NAME
+from qlint.rules.dialects.tensor_cache import CHAT_CONFIG, CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.dtypes import TvmDTypes
 from qlint.rules.dialects.tensor_cache.presets import preset_name
 from qlint.rules.dialects.tensor_cache.quantization import read_weights
@@ -54,9 +54,7 @@ class TensorCache(Model):
         #: The paths in the config that failed its schema.
         self.config_faults: list[Path] = []
         if self.config is not None:
-            self.config_faults = context.neighbours.validate(
-                CONFIG_NAME, "mlc-chat-config", needs_utf8=True
-            )
+            self.config_faults = context.neighbours.validate(CHAT_CONFIG)
         model_type = value_at(self.config, ("model_type",))
         self.architecture = model_type if isinstance(model_type, str) else None
 

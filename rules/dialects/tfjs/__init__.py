@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qlint.api import Dialect, value_at
+from qlint.api import Companion, Dialect, value_at
 
 
 def _is_group(group: Any) -> bool:
@@ -28,5 +28,6 @@ dialect = Dialect(
     markers=(("weightsManifest",), ("modelTopology",), ("weights", "paths", "shape")),
     names=r".*weights_manifest\.json",
     usual_name=(r"model\.json", r"group\d+-shard\d+of\d+(?:\.bin)?|(?:.*\.)?weights\.bin"),
-    companions=r"group\d+-shard\d+of\d+ \(\d+\)(?:\.bin)?",
+    # A shard that a browser has renamed on download.
+    companions=(Companion(pattern=r"group\d+-shard\d+of\d+ \(\d+\)(?:\.bin)?"),),
 )

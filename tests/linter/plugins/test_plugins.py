@@ -61,6 +61,10 @@ blobs = Dialect(
             'd = Dialect("tfjs", "", Model, names="x")',
             'plugin p.py: the dialect "tfjs" already exists',
         ),
+        (
+            'd = Dialect("x", "", Model, schema={}, names="x", companions="x.json")',
+            "plugin p.py: companions must be a tuple of Companion",
+        ),
     ],
 )
 def test_a_plugin_that_cannot_be_used_is_named(cli, source, message):
@@ -107,7 +111,11 @@ def noted(model, context):
 @pytest.mark.parametrize(
     ("declaration", "named", "other"),
     [
-        ('names="notes.json", companions="tensor-cache.json"', "tensor-cache.json", "notes.json"),
+        (
+            'names="notes.json", companions=(Companion("tensor-cache.json"),)',
+            "tensor-cache.json",
+            "notes.json",
+        ),
         ('names="mlc-chat-config.json"', "mlc-chat-config.json", "tensor-cache.json"),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from qlint.api import Context, Item
 from qlint.rules.checks.architecture.whole_models import loaded_as
-from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
+from qlint.rules.dialects.safetensors import ADAPTER_CONFIG, ADAPTER_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
 
@@ -85,7 +85,7 @@ def _read_settings(context: Context) -> dict[str, Any]:
     if isinstance(settings, dict) and settings.keys().isdisjoint(("peft_type", "target_modules")):
         skip_adapter(context, f"{ADAPTER_CONFIG_NAME} is not PEFT's")
         return {}
-    faults = context.neighbours.validate(ADAPTER_CONFIG_NAME, "adapter-config", needs_utf8=True)
+    faults = context.neighbours.validate(ADAPTER_CONFIG)
     if any(at != ("task_type",) for at in faults):
         skip_adapter(context, f"{ADAPTER_CONFIG_NAME} is invalid")
         return {}

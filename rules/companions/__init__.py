@@ -1,0 +1,30 @@
+"""The files that models of several formats come with.
+
+A file that only one format has is declared beside its `Dialect`, in `dialects/NAME/__init__.py`.
+Every run imports these declarations, so they import nothing but the API.
+"""
+
+from qlint.api import Companion
+
+MODEL_CONFIG = Companion("config.json", schema="transformers-config", needs_utf8=True)
+GENERATION_CONFIG = Companion("generation_config.json", schema="generation-config", needs_utf8=True)
+
+TOKENIZER_JSON = Companion("tokenizer.json", schema="tokenizer", needs_utf8=True)
+TOKENIZER_CONFIG = Companion("tokenizer_config.json", schema="tokenizer-config", needs_utf8=True)
+SPECIAL_TOKENS = Companion("special_tokens_map.json", schema="tokenizer-config", needs_utf8=True)
+ADDED_TOKENS = Companion("added_tokens.json", schema="added-tokens", needs_utf8=True)
+CHAT_TEMPLATE = Companion("chat_template.jinja")
+#: A dialect whose models get the tokenizer checks lists all of these.
+TOKENIZER_FILES = (
+    TOKENIZER_JSON,
+    TOKENIZER_CONFIG,
+    SPECIAL_TOKENS,
+    ADDED_TOKENS,
+    CHAT_TEMPLATE,
+    Companion("chat_template.json"),
+    Companion("tokenizer.model"),
+    Companion("spiece.model"),
+    Companion("vocab.json"),
+    Companion("vocab.txt"),
+    Companion("merges.txt"),
+)
