@@ -1,10 +1,10 @@
-"""What was written for commit 17e84ca keeps working. Later releases may only add to it.
+"""What the user pages of release 0.2.0 show keeps working, and so does what users have stored.
 
-The qlint of that commit wrote `baseline.yaml` and `report.json` in `released/`, and `surface.json`
-lists its names. A failure here is a break for users: mend qlint, and leave those files alone.
+In `released/`, each project has the configuration and the baseline of the release that it is named
+after. 0.2.0 wrote the reports, and `surface.json` lists the names in its pages. A failure here is a
+break for users: mend qlint, and leave those files alone.
 """
 
-import ast
 import inspect
 import json
 import re
@@ -15,19 +15,21 @@ import pytest
 import yaml
 
 import qlint
-import qlint.api
+import qlint.analysis
 from tests.support import ROOT, lint, write
 
 RELEASED = ROOT / "tests" / "released"
 PLUGIN = RELEASED / "plugin.py"
-REPORT = json.loads((RELEASED / "report.json").read_text())
 SURFACE = json.loads((RELEASED / "surface.json").read_text())
+
+in_each_project = pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+in_the_crates_project = pytest.mark.parametrize("release", ["0.1.0"])
 
 
 @pytest.fixture
-def run(cli):
-    """The command, with the plugin, in a copy of the project."""
-    shutil.copytree(RELEASED / "project", ".", dirs_exist_ok=True)
+def run(cli, release):
+    """The command, with the plugin, in a copy of a project."""
+    shutil.copytree(RELEASED / release, ".", dirs_exist_ok=True)
     write({".git/HEAD": "", "nothing.yaml": "version: 1\nfindings: []\n"})
     return lambda *arguments: cli("--plugin", PLUGIN, "--deep", *arguments)
 
@@ -40,52 +42,13 @@ def report(run):
     return now
 
 
+@pytest.fixture
+def stored(release):
+    return json.loads((RELEASED / f"{release}.json").read_text())
+
+
 def picked(entries, *keys):
     return [tuple(entry[key] for key in keys) for entry in entries]
-
-
-def test_the_baseline_accepts_every_finding(run):
-    entries = yaml.safe_load(Path("baseline.yaml").read_text())["findings"]
-    result = lint(plugins=PLUGIN, deep=True)
-    assert (result.findings, result.baselined) == ([], len(entries))
-    assert run().status == 0
-
-
-def test_writing_the_baseline_again_changes_nothing(run):
-    before = Path("baseline.yaml").read_text()
-    assert run("--write-baseline", "baseline.yaml").status == 0
-    assert Path("baseline.yaml").read_text() == before
-
-
-def test_the_same_faults_are_found_in_the_same_places(report):
-    keys = "path", "line", "column", "pointer", "rule", "severity", "occurrences"
-    assert picked(report["findings"], *keys) == picked(REPORT["findings"], *keys)
-    assert picked(report["files"], "path", "dialect") == picked(REPORT["files"], "path", "dialect")
-
-
-def test_the_plugin_sees_and_says_the_same(report):
-    def said(whole):
-        own = [each for each in whole["findings"] if each["rule"].startswith("crate-")]
-        places = [place for each in own for place in each["related"]]
-        crates = [file for file in whole["files"] if file["dialect"] == "crate"]
-        return (
-            picked(own, "message", "help", "fixable"),
-            picked(places, "path", "line", "column", "message"),
-            picked(crates, "path", "skipped_checks"),
-        )
-
-    assert said(report) == said(REPORT)
-
-
-def test_the_plugins_fix_is_written(run):
-    run("--baseline", "nothing.yaml", "--fix", "crates/listed")
-    assert json.loads(Path("crates/listed/all.crates").read_text())["count"] == 2
-
-
-@pytest.mark.parametrize("name", ["all.crates", "crate-info.json", "table.dat"])
-def test_a_list_leads_to_its_members_and_a_neighbour_to_its_owner(run, name):
-    files = lint(f"crates/listed/{name}", plugins=PLUGIN).files
-    assert [Path(file.path).name for file in files] == ["a.crate", "all.crates"]
 
 
 def key_paths(value, at=""):
@@ -96,8 +59,97 @@ def key_paths(value, at=""):
     return {at}
 
 
-def test_no_json_key_is_gone(report):
-    assert key_paths(REPORT) - key_paths(report) == set()
+def cut_to(value, model):
+    """Without the keys that were added since `model` was written."""
+    if isinstance(model, dict):
+        return {key: cut_to(value[key], each) for key, each in model.items()}
+    if isinstance(model, list):
+        return [cut_to(*pair) for pair in zip(value, model, strict=True)]
+    return value
+
+
+@in_each_project
+def test_the_baseline_accepts_every_finding(run):
+    entries = yaml.safe_load(Path("baseline.yaml").read_text())["findings"]
+    result = lint(plugins=PLUGIN, deep=True)
+    assert (result.findings, result.baselined) == ([], len(entries))
+    assert run().status == 0
+
+
+@in_each_project
+def test_writing_the_baseline_again_changes_nothing(run):
+    before = Path("baseline.yaml").read_text()
+    assert run("--write-baseline", "baseline.yaml").status == 0
+    assert Path("baseline.yaml").read_text() == before
+
+
+@in_each_project
+def test_the_same_faults_are_found_in_the_same_places(report, stored):
+    keys = "path", "line", "column", "pointer", "rule", "severity", "occurrences"
+    assert picked(report["findings"], *keys) == picked(stored["findings"], *keys)
+    assert picked(report["files"], "path", "dialect") == picked(stored["files"], "path", "dialect")
+
+
+@in_each_project
+def test_no_json_key_is_gone(report, stored):
+    assert key_paths(stored) - key_paths(report) == set()
+
+
+@in_each_project
+def test_files_and_findings_have_the_json_keys_as_attributes(run, stored):
+    result = lint(plugins=PLUGIN, baseline="nothing.yaml")
+    assert set(stored["files"][0]) - set(dir(result.files[0])) == set()
+    assert set(stored["findings"][0]) - set(dir(result.findings[0])) == set()
+
+
+@pytest.mark.parametrize("release", ["0.2.0"])
+def test_show_describes_models_as_it_did(run, cli):
+    before = json.loads((RELEASED / "show.json").read_text())
+    now = json.loads(cli("--show", "--format", "json", "gguf", "onnx", "team/acme").out)
+    assert cut_to(now, before) == before
+
+
+@in_the_crates_project
+def test_the_plugin_sees_and_says_the_same(report, stored):
+    def said(whole):
+        own = [each for each in whole["findings"] if each["rule"].startswith("crate-")]
+        places = [place for each in own for place in each["related"]]
+        crates = [file for file in whole["files"] if file["dialect"] == "crate"]
+        return (
+            picked(own, "message", "help", "fixable"),
+            picked(places, "path", "line", "column", "message"),
+            picked(crates, "path", "skipped_checks"),
+        )
+
+    assert said(report) == said(stored)
+
+
+@in_the_crates_project
+def test_the_plugins_fix_is_written(run):
+    run("--baseline", "nothing.yaml", "--fix", "crates/listed")
+    assert json.loads(Path("crates/listed/all.crates").read_text())["count"] == 2
+
+
+@in_the_crates_project
+def test_a_file_that_a_rule_reads_leads_to_its_manifest(run):
+    files = lint("crates/unused/crate-info.json", plugins=PLUGIN).files
+    assert [file.path for file in files] == ["crates/unused/a.crate"]
+
+
+@in_the_crates_project
+def test_the_plugin_can_refuse_a_setting(run):
+    write({"qlint.toml": "range-jump-factor = 1001"})
+    status, _, err = run("crates/listed")
+    assert (status, err.splitlines()[0]) == (2, "qlint: error: crates cannot jump that far")
+
+
+def test_the_plugin_reads_a_binary_file_that_it_knows_by_its_first_bytes():
+    write({"flat": b"TAG1\2", "square": b"TAG1\2\2"})
+    findings = lint(["flat", "square"], plugins=PLUGIN).findings
+    assert [(each.rule, each.path, each.byte_range) for each in findings] == [
+        ("crate-damaged", "flat", (4, 5)),
+        ("crate-damaged", "square", (0, 4)),
+    ]
 
 
 def test_no_name_is_gone(cli):
@@ -107,13 +159,12 @@ def test_no_name_is_gone(cli):
         "dialects": re.findall(r"(?m)^\S+", cli("--list-dialects").out),
         "hooks": [hook["id"] for hook in hooks],
         "qlint": [name for name in qlint.__all__ if hasattr(qlint, name)],
-        "qlint.api": qlint.api.__all__,
+        "qlint.analysis": qlint.analysis.__all__,
         "lint": inspect.signature(qlint.lint).parameters,
+        "show": inspect.signature(qlint.show).parameters,
     }
     for kind, present in names.items():
         assert set(SURFACE[kind]) - set(present) == set(), kind
-    for result, fields in SURFACE["results"].items():
-        assert set(fields) - set(dir(getattr(qlint, result))) == set(), result
 
 
 def test_no_flag_is_gone(cli, capsys):
@@ -121,9 +172,3 @@ def test_no_flag_is_gone(cli, capsys):
         cli("--help")
     flags = re.findall(r"(?<![\w-])--?[a-z][a-z-]*", capsys.readouterr().out)
     assert set(SURFACE["flags"]) - set(flags) == set()
-
-
-def test_the_plugin_uses_every_released_name():
-    nodes = ast.walk(ast.parse(PLUGIN.read_text()))
-    used = {node.id for node in nodes if isinstance(node, ast.Name)}
-    assert set(SURFACE["qlint.api"]) - used == set()

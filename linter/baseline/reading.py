@@ -51,7 +51,7 @@ def read_baseline_text(path: str) -> Decoded:
 def parse_baseline(decoded: Decoded, path: str) -> list["Key"]:
     """The entries, in the order they are written."""
     from qlint.baseline.keys import Key, anchored
-    from qlint.config.parsing import require_shape
+    from qlint.config.tables import require_shape
 
     document, *others = parse(decoded, "baseline.yaml")
     try:

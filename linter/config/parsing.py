@@ -15,8 +15,6 @@ from qlint.plugins.registry import Registry
 from qlint.privacy import Tree, withholding
 from qlint.sources.disk import read_local
 
-__all__ = ["parse_config", "require_shape"]
-
 
 def parse_config(
     raw: bytes,

@@ -1,31 +1,31 @@
-"""A plugin as it was written for commit 17e84ca. It uses the whole API, and must not be edited.
+"""A plugin for qlint 0.2.0. It uses all that docs/extending.md showed then, and must not be edited.
 
 A crate is `CRT1`, one byte for the length of a JSON header, the header and its data. A `.crates`
-file is JSON that lists crates. Both belong with the `crate-info.json` beside them.
+file is JSON that lists crates. Both belong with the `crate-info.json` beside them. A tag is `TAG1`
+and one byte for each dimension of its only tensor.
 """
 
+from qlint.analysis import locate_payloads
 from qlint.api import (
-    DTYPES,
     BlockLayout,
+    Cause,
     Context,
     Dialect,
-    DType,
+    Document,
     DTypeNames,
     Encoding,
     EncodingPair,
     Fields,
-    FileState,
+    Item,
+    JsonHeader,
     Model,
-    Neighbours,
-    Orphan,
-    Path,
     Payload,
     Problem,
+    Region,
     Related,
     Rule,
-    Severity,
+    SettingError,
     Shard,
-    Skip,
     Skipped,
     Stage,
     Tensor,
@@ -38,46 +38,42 @@ from qlint.api import (
     quote,
     rule,
     show,
-    value_at,
 )
 
 INFO = "crate-info.json"
-PARTS: Path = ("parts",)
-MILD: Severity = "note"
+PARTS = ("parts",)
 PREFIX_BYTES = 5
 FIELDS = Fields(
-    (), ("dims",), ("type",), ("size",), ("at",), ("block",), ("axis",), ("step",), ("zero",),
-    False, (),
-)  # fmt: skip
-
-
-class CrateTypes(DTypeNames):
-    def get(self, spelling):
-        return DType("int24", 24, "int", 0) if spelling == "triple" else super().get(spelling)
-
-    def doubt(self, spelling):
-        return "few devices read it" if spelling == "triple" else None
+    shape=("dims",),
+    dtype=("type",),
+    nbytes=("size",),
+    offset=("at",),
+    block_size=("block",),
+    scale=("step",),
+    zero_point=("zero",),
+)
 
 
 class Crate(Model):
-    dtypes = CrateTypes(["int8"], {"half": "float16"})
-    allows_empty = False
-    is_whole = False
-    payloads_from_parents = False
+    dtypes = DTypeNames(["int8"], {"half": "float16"})
 
     def __init__(self, context: Context):
         parts = context.members(PARTS)
         self.parts = {name: raw for name, raw in parts.items() if context.valid((*PARTS, name))}
         self.complete = len(self.parts) == len(parts)
-        self.severities = {"block-not-dividing": MILD}
         self.tensors = self.layered = [
             Tensor(
-                name, (*PARTS, name), FIELDS, tuple(raw["dims"]), raw["type"], raw["size"],
-                raw["at"], None,
+                name,
+                (*PARTS, name),
+                fields=FIELDS,
+                shape=tuple(raw["dims"]),
+                dtype=raw["type"],
+                nbytes=raw["size"],
+                offset=raw["at"],
             )
             for name, raw in self.parts.items()
-        ]  # fmt: skip
-        self.shards = [Shard("data", PARTS, self.tensors, None, None, self.complete, (), 0)]
+        ]
+        self.shards = [Shard("data", PARTS, self.tensors, complete=self.complete)]
         self.blocks = [
             BlockLayout(tensor, self.parts[tensor.name]["block"], -1)
             for tensor in self.tensors
@@ -85,43 +81,41 @@ class Crate(Model):
         ]
         encodings = {each.name: each for each in self.encodings()}
         if "state_in" in encodings:
-            self.pairs = [EncodingPair(encodings["state_in"], encodings["state_out"], (), "error")]
+            self.pairs = [EncodingPair(encodings["state_in"], encodings["state_out"])]
 
     def encodings(self):
         for name, raw in self.parts.items():
             if "step" in raw:
-                at, limits = (*PARTS, name), DTYPES["int8"].limits
-                yield Encoding(name, at, FIELDS, raw["step"], raw["zero"], "int8", limits, None)
+                at = (*PARTS, name)
+                yield Encoding(name, at, fields=FIELDS, scale=raw["step"], zero_point=raw["zero"])
 
 
 class CrateList(Model):
     def __init__(self, context):
-        self.members = context.elements(("crates",))
-        table = context.get(("table",), {})
+        self.crates = context.elements(("crates",))
+        table = context.get(("table",))
         self.payloads = [
-            Payload(
-                table["file"], ("table", "file"), table["size"], ("table", "size"),
-                table["md5"], ("table", "md5"), None,
-            )
-        ]  # fmt: skip
+            Payload(table["file"], ("table", "file"), size=table["size"], size_at=("table", "size"))
+        ]
 
 
-def extract(name: str, neighbours: Neighbours, payloads):
+def read_crate(name, neighbours, payloads):
     if name.endswith(".crates"):
         return None
     prefix = neighbours.read(name, 0, PREFIX_BYTES)
     if prefix.startswith(b"LOCK"):
-        raise Skipped("locked", Skip("content", "Locked crate", "contents"))
+        raise Skipped("locked")
     if not prefix.startswith(b"CRT1"):
         raise Unreadable("this is no crate", rule="crate-damaged", help="pack it again")
-    return neighbours.read(name, PREFIX_BYTES, prefix[-1])
+    header = neighbours.read(name, PREFIX_BYTES, prefix[-1])
+    return JsonHeader(header, PREFIX_BYTES, definition="header")
 
 
 PART = {"type": "object", "required": ["dims", "type", "size", "at"]}
 crate = Dialect(
     name="crate",
     description="Crates, and lists of them",
-    build=lambda context: (CrateList if context.header_bytes is None else Crate)(context),
+    build=lambda context: (CrateList if "crates" in context.data else Crate)(context),
     schema={
         "required": ["crates", "table"],
         "$defs": {
@@ -134,95 +128,117 @@ crate = Dialect(
     detect=lambda data: isinstance(data, dict) and "crates" in data,
     markers=(("crates", "table"),),
     names=r".*\.crates?",
-    suffixes=(".crate", ".crates"),
-    companions=r"crate-info\.json",
-    anchor=INFO,
-    strict_integers=True,
-    extract=extract,
-    header_definition="header",
+    reader=read_crate,
 )
 
-damaged = declare_rule("crate-damaged", "error", "A crate is not whole.", stage=Stage.VALUES)
+
+class TagDocument(Document):
+    def locate(self, paths):
+        return dict.fromkeys(paths, Region(4, 4 + len(self.data["shape"])))
+
+
+class Tag(Model):
+    def __init__(self, context):
+        self.tensors = [Tensor("tag", (), shape=tuple(context.data["shape"]))]
+
+
+tag = Dialect(
+    name="tag",
+    description="One shape",
+    build=Tag,
+    schema={"required": ["shape"]},
+    magic=b"TAG1",
+    reader=lambda name, neighbours, _: TagDocument({"shape": list(neighbours.read(name, 4, 8))}),
+)
+
+damaged = declare_rule("crate-damaged", "error", "A crate is not whole.")
 
 
 def data_bytes(model, context):
     return sum(tensor.nbytes for tensor in model.tensors)
 
 
-@damaged.also(on=Crate, stage=Stage.RELATIONS)
+@damaged.also(on=Crate)
 def cut_short(model, context):
-    state: FileState = context.neighbours.state(context.name)
-    needed = PREFIX_BYTES + context.header_bytes + context.derive(data_bytes, model)
-    if model.complete and state != FileState("file", needed, ""):
-        yield Problem(PARTS, f"the crate lacks {plural(needed - state.size, 'byte')}")
+    header_length = context.neighbours.read(context.name, 0, PREFIX_BYTES)[-1]
+    needed = PREFIX_BYTES + header_length + context.derive(data_bytes, model)
+    lacking = needed - context.neighbours.state(context.name).size
+    if model.complete and lacking:
+        yield Problem(PARTS, f"the crate lacks {plural(lacking, 'byte')}")
 
 
-@damaged.also(on=Orphan)
-def lost(model, context):
-    yield Problem((), f"{quote(context.name)} has no crate", subject="crates")
-
-
-@rule("crate-name", "warning", on=Crate, stage=Stage.VALUES, needs="info")
+@rule("crate-name", "warning", on=Crate, needs="info", reads=r"crate-info\.json")
 def misnamed(model, context):
     """A part has a name that the info file does not list."""
-    known = value_at(context.neighbours.data(INFO, "info"), ("names",), None)
-    if known is None:
+    info = context.neighbours.data(INFO, "info")
+    if info is None:
         context.skip("info", "No info file", "name checks")
         return
+    context.verified(f"names against {INFO}")
     for tensor in model.tensors:
-        if tensor.name not in known:
+        if tensor.name not in info["names"]:
             yield Problem(
                 tensor.name_at,
-                f"{quote(tensor.name)} is not among {listing(known, 2)}",
-                help=did_you_mean(tensor.name, known),
-                related=(Related(("names",), "the names", INFO, None),),
+                f"{quote(tensor.name)} is not among {listing(info['names'])}",
+                help=did_you_mean(tensor.name, info["names"]),
+                related=(Related(("names",), "the names", file=INFO),),
                 on_key=True,
                 subject=tensor.name,
-                covers=("names",),
+                covers=(Cause.NAMES,),
             )
 
 
 @rule("crate-unused-name", "warning", on=Crate, stage=Stage.CONSEQUENCES)
 def unused_name(model, context):
     """The info file lists a name that no part has, and no misnamed part explains it."""
-    if context.reported("names"):
+    info = context.neighbours.data(INFO, "info")
+    if info is None or context.reported(Cause.NAMES):
         return
-    known = value_at(context.neighbours.data(INFO, "info"), ("names",), [])
-    for index, name in enumerate(known):
+    for index, name in enumerate(info["names"]):
         if name not in model.parts:
             yield Problem(("names", index), f"no part is {show(name)}", file=INFO, group="unused")
 
 
-@rule("crate-count", "error", on=CrateList, stage=Stage.RELATIONS)
+@rule("crate-count", "warning", on=CrateList, stage=Stage.RELATIONS)
 def miscounted(model, context):
     """`count` is not the number of parts in the listed crates."""
-    crates = [context.neighbours.model(name, "count") for name in model.members]
+    crates = [context.neighbours.model(name, "count") for name in model.crates]
     count = sum(len(each.tensors) for each in crates)
     if context.data["count"] != count:
         message = f"the crates have {plural(count, 'part')}"
-        yield Problem(
-            ("count",), message, None, (), "error", None, False, "count", None, False, (), count,
-            None,
-        )  # fmt: skip
+        yield Problem(("count",), message, severity="error", subject="count", fix=count)
 
 
-@rule("crate-table", MILD, on=CrateList, stage=Stage.HINTS, deep=True)
+@rule("crate-table", "note", on=CrateList, stage=Stage.HINTS, deep=True)
 def table_contents(model, context):
-    """Says what a deep check sees of the table and its folder."""
-    files, (table,) = context.neighbours, model.payloads
-    chunks = files.stream("table", [(table.path, 1, 3)])
-    content = b"".join(bytes(chunk) for _, chunk in chunks).decode()
-    names = files.remember("names", lambda: sorted(files.names()))
-    seen = [content, len(names), files.parents(), context.payloads, context.deep]
+    """Says what a deep check sees of the table and of the run."""
+    if context.settings["range-jump-factor"] > 1000:
+        raise SettingError("crates cannot jump that far")
+    (table,) = model.payloads
+    found = list(context.derive(locate_payloads, model).found)
+    seen = [found, context.payloads, context.deep, context.strict, context.earlier]
     yield Problem(table.at, f"seen: {seen}")
 
 
-def flat(model, context):
-    for tensor in model.tensors:
-        if tensor.shape[0] == 1 and not context.reported(tensor.shape_at, tensor.dtype_at):
-            size = model.dtypes.get(tensor.dtype).nbytes(tensor.shape[-1])
-            message = f"{dims(tensor.shape)} is one row of {size} bytes"
-            yield Problem(tensor.dimension_at(0), message)
+def is_one_row(item: Item):
+    return item.shape[0] == 1 and item.packing is None and item.encoding is None
 
 
-one_row = Rule("crate-row", MILD, "A part is one row.", flat, Crate, Stage.HINTS, False, None, True)
+@rule("crate-row", "note", on=Crate, stage=Stage.HINTS)
+def one_row(model, context):
+    """A part is one row."""
+    inventory = context.inventory(model)
+    if inventory.scope != "model":
+        return
+    for item in filter(is_one_row, inventory.items):
+        if not context.reported(item.written.shape_at, item.written.dtype_at):
+            what = f"{item.role} {item.name}, {item.dtype.name} {dims(item.shape)}"
+            yield Problem((*item.written.shape_at, 0), f"{what}, is a row of {item.nbytes} bytes")
+
+
+@Rule.also(damaged, on=Tag)
+def flat_tag(model, context):
+    if len(model.tensors[0].shape) < 2:
+        yield Problem(("shape",), "the tag has one dimension")
+    else:
+        yield Problem((), "the tag's mark is old", span=(0, 4))

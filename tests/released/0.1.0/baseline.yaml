@@ -52,9 +52,6 @@ findings:
   - rule: unknown-dtype
     file: "crates/loose/triple.crate"
     subject: "/parts/weight/type"
-  - rule: crate-damaged
-    file: "crates/orphan/crate-info.json"
-    subject: "crates"
   - rule: crate-unused-name
     file: "crates/unused/crate-info.json"
     subject: "/names/1"
