@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from math import prod
+from math import inf, prod
 from operator import attrgetter
 
 from qlint.api import DTYPES, Context, DType, Model, Tensor
@@ -54,3 +54,10 @@ def one_of_each_form(tensors: Sequence[Tensor]) -> Collection[Tensor]:
 
 def find_forms(model: Model, context: Context) -> Collection[Tensor]:
     return one_of_each_form(model.tensors)
+
+
+def as_float(number: float) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return inf if number > 0 else -inf

@@ -1,11 +1,12 @@
 """The tensors, files and model of a manifest, with the fields that policies and `--show` see."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 from qlint.analysis.payloads import Unfetched, locate_payloads
-from qlint.api import Context, Inventory, Item, Model, Path, quote
+from qlint.analysis.sizes import as_float
+from qlint.api import Context, Inventory, Item, Model, ModelSettings, Path, Setting, quote
 
 
 class Subject(NamedTuple):
@@ -20,6 +21,8 @@ class Subject(NamedTuple):
     file: str | None = None
     #: True if `at` is a member whose key is the subject's name.
     is_named_by_key: bool = False
+    #: For a field that a setting states: that setting, or one for each item of a list.
+    settings: Mapping[str, Sequence[Setting]] = {}
 
 
 def tensors(model: Model, context: Context) -> list[Subject]:
@@ -92,8 +95,38 @@ def _file(name: str, size: int | None) -> Subject:
     return Subject(quote(name), name, {"name": name, "nbytes": size})
 
 
+def described_model(model: Model, context: Context) -> Subject:
+    """Its totals, with what it says of itself."""
+    whole, inventory = whole_model(model, context), context.inventory(model)
+    values = {
+        **whole.values,
+        "architecture": inventory.architecture,
+        "quantization": inventory.quantization,
+        "bits_per_weight": bits_per_weight(whole.values["nbytes"], whole.values["parameters"]),
+    }
+    stated = (context.model_settings(model) or ModelSettings())._asdict()
+    settings: dict[str, Sequence[Setting]] = {}
+    for field, written in {**stated, "opset": inventory.opset}.items():
+        if not written:
+            values[field] = None
+        elif isinstance(written, Setting):
+            values[field], settings[field] = written.value, [written]
+        else:
+            values[field], settings[field] = [each.value for each in written], written
+    if "model_type" in settings and values["model_type"] == inventory.architecture:
+        settings["architecture"] = settings["model_type"]
+    return whole._replace(values=values, settings=settings)
+
+
+def bits_per_weight(nbytes: int | None, parameters: int | None) -> float | None:
+    """To two decimals, so that a policy sees the number that `--show` prints."""
+    if not nbytes or not parameters:
+        return None
+    return round(8 * as_float(nbytes) / as_float(parameters), 2)
+
+
 def whole_model(model: Model, context: Context) -> Subject:
-    """All but its dialect. For a part whose whole is not there, every total is unknown."""
+    """Its totals. For a part whose whole is not there, each is unknown."""
     inventory = context.inventory(model)
     values: dict[str, Any] = dict.fromkeys(("nbytes", "parameters", "tensors"))
     if inventory.scope == "model":

@@ -8,6 +8,7 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from qlint.api.dtypes import DType
+from qlint.api.settings import Setting
 from qlint.api.views import Encoding, Tensor
 
 Role = Literal["weight", "input", "output", "activation", "unknown"]
@@ -70,6 +71,8 @@ class Inventory(NamedTuple):
     declared_bytes: int | None = None
     architecture: str | None = None
     quantization: str | None = None
+    #: The version of the standard operators that a graph is written in.
+    opset: Setting | None = None
 
 
 def count_elements(shape: Dimensions | None) -> int | None:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from math import inf, isclose, isfinite, isnan
 from typing import NamedTuple
 
+from qlint.analysis.sizes import as_float
 from qlint.api import Inventory, Item, Path
 from qlint.compare.properties import (
     PORTS,
-    as_float,
     fixed_shape,
     maximum_of,
     numbers_in,

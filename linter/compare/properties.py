@@ -1,9 +1,10 @@
 """A tensor's type, shape and range, in forms that can be compared and printed."""
 
 from collections.abc import Iterator
-from math import inf, nan
+from math import nan
 from typing import Any
 
+from qlint.analysis.sizes import as_float
 from qlint.api import Dimensions, Item, Path
 
 PORTS = ("input", "output")
@@ -27,13 +28,6 @@ def shape_text(shape: Dimensions | None) -> str:
     if shape is None:
         return ""
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
-
-
-def as_float(number: float) -> float:
-    try:
-        return float(number)
-    except OverflowError:
-        return inf if number > 0 else -inf
 
 
 def numbers_in(value: Any, at: Path = ()) -> Iterator[tuple[Path, float]]:

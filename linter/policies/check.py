@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from qlint.analysis.patterns import TOO_MANY_STEPS
-from qlint.analysis.subjects import Subject, files, tensors, whole_model
+from qlint.analysis.subjects import Subject, described_model, files, tensors
 from qlint.api import Context, Model, Orphan, Path, Problem, value_at
 
 
@@ -49,7 +49,7 @@ def _subjects(terms: Terms, dialect: str, model: Model, context: Context) -> lis
         return context.derive(tensors, model)
     if context.inventory(model).whole:
         return []  # the manifest of the whole model answers for its parts
-    subject = context.derive(whole_model, model)
+    subject = context.derive(described_model, model)
     return [subject._replace(values={**subject.values, "dialect": dialect})]
 
 
@@ -66,15 +66,18 @@ def _matches(subject: Subject, condition: Condition, policy: str, context: Conte
 def _breach(
     subject: Subject, field: str, inside: Path, complaint: str, context: Context
 ) -> Problem:
-    at = subject.places.get(field, subject.at)
+    at, file = subject.places.get(field, subject.at), subject.file
+    if field in subject.settings:
+        setting = subject.settings[field][int(inside[0]) if inside else 0]
+        at, file = setting.at, setting.file
     # The inventory may have gathered a list from several places.
-    if subject.file or value_at(context.data, at) == subject.values[field]:
+    elif subject.file or value_at(context.data, at) == subject.values[field]:
         at += inside
     indexes = "".join(f"[{index}]" for index in inside)
     return Problem(
         at,
         f"{field}{indexes} of {subject.label} {complaint}",
-        file=subject.file,
+        file=file,
         on_key=at == subject.at and subject.is_named_by_key,
         subject=subject.key,
     )

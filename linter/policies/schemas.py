@@ -7,13 +7,20 @@ would be a check that cannot fail, so both are mistakes here.
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, get_args
 
-from qlint.api import DTypeNames, Role, did_you_mean, quote, show
+from qlint.api import DTypeNames, ModelSettings, Role, did_you_mean, quote, show
 from qlint.api.dtypes import COMMON_SPELLINGS
 
 Schema = dict[str, Any]
 Types = tuple[str, ...]
 
 _TEXT, _COUNT, _SHAPE, _NUMBERS = ("string",), ("number",), ("array",), ("number", "array")
+_BOOLEAN = ("boolean",)
+#: Any other setting is a number, or a list of them.
+_SETTING_TYPES = {"model_type": _TEXT, "tied": _BOOLEAN}
+_SETTINGS = {
+    field: _SETTING_TYPES.get(field, _COUNT if absent is None else _NUMBERS)
+    for field, absent in ModelSettings()._asdict().items()
+}
 FIELDS: dict[str, dict[str, Types]] = {
     "tensor": {
         "name": _TEXT,
@@ -29,7 +36,17 @@ FIELDS: dict[str, dict[str, Types]] = {
         "file": _TEXT,
     },
     "file": {"name": _TEXT, "nbytes": _COUNT},
-    "model": {"dialect": _TEXT, "nbytes": _COUNT, "parameters": _COUNT, "tensors": _COUNT},
+    "model": {
+        "dialect": _TEXT,
+        "nbytes": _COUNT,
+        "parameters": _COUNT,
+        "tensors": _COUNT,
+        "architecture": _TEXT,
+        "quantization": _TEXT,
+        "bits_per_weight": _COUNT,
+        "opset": _COUNT,
+        **_SETTINGS,
+    },
 }
 
 _ON_SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
@@ -40,7 +57,14 @@ _FOR_TYPE = {
     "number": ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     "array": (*_ON_ITEMS, "minItems", "maxItems", "uniqueItems", "minContains", "maxContains"),
 }
-_TYPE_OF = {str: "string", int: "number", float: "number", list: "array", type(None): "null"}
+_TYPE_OF = {
+    bool: "boolean",
+    str: "string",
+    int: "number",
+    float: "number",
+    list: "array",
+    type(None): "null",
+}
 _OF_AN_ITEM = ("number", "string", "null", "array")
 
 
@@ -113,7 +137,7 @@ def _require_keyword(keyword: str, field: str, types: Types) -> None:
     if not any(keyword in keywords for keywords in _FOR_TYPE.values()):
         raise _unknown("keyword", keyword, usable)
     advice = f"write {{ items = {{ {keyword} = ... }} }}" if types == _SHAPE else None
-    advice = advice or f"use {', '.join(_FOR_TYPE[types[0]])}"
+    advice = advice or f"use {', '.join(_FOR_TYPE.get(types[0], ['true or false']))}"
     raise PolicyError(f"{keyword} has no effect on {field}, which is {_named(types)}; {advice}")
 
 

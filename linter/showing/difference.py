@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from qlint.analysis.names import fold, name_pattern
+from qlint.analysis.sizes import as_float
 from qlint.api import Item, plural
 from qlint.compare.batches import batches
 from qlint.compare.changes import Changes, Pair
 from qlint.compare.properties import (
     PORTS,
-    as_float,
     encoding_text,
     full_name,
     number_text,

@@ -6,8 +6,9 @@ from math import isfinite, log
 from statistics import median_low
 from typing import Literal
 
+from qlint.analysis.sizes import as_float
 from qlint.api import Item
-from qlint.compare.properties import PORTS, as_float, maximum_of, number_text, scales_of, type_of
+from qlint.compare.properties import PORTS, maximum_of, number_text, scales_of, type_of
 from qlint.showing.grid import GridRow, arrange
 from qlint.showing.picture import SHADES, Cell, Picture, Row, urgency
 

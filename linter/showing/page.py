@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from qlint.compare.properties import as_float
+from qlint.analysis.sizes import as_float
 from qlint.showing.picture import Picture
 
 

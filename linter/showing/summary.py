@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 from qlint.analysis.names import first_layer_aliases, fold, name_pattern
-from qlint.analysis.subjects import stored_weights
+from qlint.analysis.subjects import bits_per_weight, stored_weights
 from qlint.api import Item, plural
-from qlint.compare.properties import PORTS, as_float, encoding_text, shape_text
+from qlint.compare.properties import PORTS, encoding_text, shape_text
 from qlint.showing.drawing import draw, type_label
 from qlint.showing.page import Page, Share, Table, bytes_text, count_text
 from qlint.showing.survey import Shown
@@ -38,8 +38,8 @@ def _sizes(shown: Shown) -> list[str]:
     facts = [] if parameters is None else [f"{count_text(parameters)} parameters"]
     if nbytes is not None:
         facts.append(bytes_text(nbytes))
-    if parameters and nbytes:
-        facts.append(f"{8 * as_float(nbytes) / as_float(parameters):.2f} bits per weight")
+    if (bits := bits_per_weight(nbytes, parameters)) is not None:
+        facts.append(f"{bits:.2f} bits per weight")
     if items:
         facts.append(plural(len(items), "tensor"))
     if len(graphs := {item.graph for item in items}) > 1:

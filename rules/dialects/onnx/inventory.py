@@ -3,11 +3,23 @@
 import re
 from collections.abc import Iterator
 
-from qlint.api import DTYPES, Context, Encoding, Fields, Inventory, Item, Packing, Role, Tensor
+from qlint.api import (
+    DTYPES,
+    Context,
+    Encoding,
+    Fields,
+    Inventory,
+    Item,
+    Packing,
+    Role,
+    Setting,
+    Tensor,
+)
 from qlint.rules.dialects.onnx.contents import Contents
 from qlint.rules.dialects.onnx.graph import Declaration, Value
 from qlint.rules.dialects.onnx.layouts import gather_operands, nbits_operands
 from qlint.rules.dialects.onnx.model import Onnx
+from qlint.rules.dialects.onnx.operators import STANDARD
 from qlint.rules.dialects.onnx.quantized import DEQUANTIZE, GATHER, NBITS, QUANTIZE, Use, Uses
 from qlint.rules.dialects.onnx.stored import Stored
 
@@ -48,7 +60,16 @@ def take_inventory(model: Onnx, context: Context) -> Inventory:
                 continue  # a weight that may be overridden
             encoding = _encoding(declared.name, encoded.get(value) if value else None, contents)
             items.append(_declared_item(declared, role, encoding))
-    return Inventory(items, complete=model.complete, quantization=_quantization(uses))
+    return Inventory(
+        items, complete=model.complete, quantization=_quantization(uses), opset=_opset(context)
+    )
+
+
+def _opset(context: Context) -> Setting | None:
+    """Of the standard domain. If that is imported twice, the last counts."""
+    imports = context.members(("opset_import",))
+    keys = [key for key in imports if key.partition("#")[0] == STANDARD]
+    return Setting(imports[keys[-1]], ("opset_import", keys[-1])) if keys else None
 
 
 def _declared_item(declared: Declaration, role: Role, encoding: Encoding | None) -> Item:
