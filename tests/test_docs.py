@@ -123,6 +123,12 @@ def test_the_policy_example(cli, examples):
     assert cli(*command.split()[2:])[:2] == (1, output)
 
 
+def test_the_example_of_choosing_rules():
+    write({"qlint.toml": blocks("docs/configuration.md", "toml")[2]})
+    assert found(EXAMPLES / "checkpoint", isolated=True) != []
+    assert found(EXAMPLES / "checkpoint", config="qlint.toml") == []
+
+
 def test_the_monorepo_example():
     write({"qlint.toml": "", "team/qlint.toml": blocks("docs/configuration.md", "toml")[1]})
     write({"team/shipped/tensor-cache.json": cache_of([("w", [2], "int8")])})
@@ -138,8 +144,23 @@ def test_every_key_of_the_configuration_is_described_and_documented():
     assert [key for key, _ in keys if not re.search(rf"[`\[]{key}[`\]]|\b{key} =", text)] == []
 
 
+def plugin_example(text):
+    (block,) = [each for each in blocks("docs/extending.md", "python") if text in each]
+    return block
+
+
+def test_the_example_of_a_rule_for_one_dialect():
+    write({"rule.py": plugin_example("block-not-32")})
+    dump = (EXAMPLES / "healthy/mx-dump/tensors.json").read_text()
+    write({"32.json": dump, "16.json": dump.replace('"block_size": 32', '"block_size": 16')})
+    assert found([".", EXAMPLES / "healthy"], plugins=["rule.py"]) == [
+        "E block-not-32 16.json#/fc.input/tensor_meta/block_size",
+        "E block-not-32 16.json#/fc.weight/tensor_meta/block_size",
+    ]
+
+
 def test_the_plugin_examples():
-    write(dict(zip(["rule.py", "dialect.py"], blocks("docs/extending.md", "python"), strict=True)))
+    write({"rule.py": plugin_example("rank-too-high"), "dialect.py": plugin_example("class Blobs")})
     write({"a.json": {"blobs": {"w": {"shape": [1] * 5, "nbytes": 2}, "v": blob()}}})
     assert found(plugins=["rule.py", "dialect.py"]) == [
         "W rank-too-high a.json#/blobs/w/shape",

@@ -11,6 +11,7 @@ from importlib import import_module
 import numpy
 
 from qlint.cli.arguments import parse_arguments, to_options
+from qlint.plugins.applicability import by_topic, dialects_by_rule, name_dialects
 from qlint.plugins.docs import describe
 from qlint.plugins.registry import Registry
 from qlint.runs import check_paths
@@ -26,10 +27,13 @@ _INTRODUCTION = """\
 An error means that the model will not load, or that its numbers contradict each other. A warning
 is very likely a mistake, and a note is worth knowing. `qlint --explain RULE` prints one entry.
 
+Rules are grouped by topic, and a topic [selects](configuration.md#choosing-rules) all of its rules.
+A rule applies to the dialects that supply what it reads. A [declared dialect](declared-dialects.md)
+gets the rules for what it maps.
+
 In the examples, text in angle brackets describes binary content, and a `.safetensors` file is shown
 by its header. A `.gguf` file is shown as `key = value` and `name: TYPE [shape]` lines, which may
-amend `<a tiny llama>`, and an `.onnx` file in ONNX's text syntax.
-"""
+amend `<a tiny llama>`, and an `.onnx` file in ONNX's text syntax."""
 
 
 def _content(name, text):
@@ -68,20 +72,32 @@ def run_example(files, options):
             return check_paths(workspace, [folder]).report
 
 
+def _entry(rule, dialects):
+    doc = describe(rule)
+    output = "".join(
+        f"{os.path.basename(f.path)}:{f.line}:{f.column}: {f.severity} {f.rule} {f.message}\n"
+        for f in run_example(doc.bad, doc.options).findings
+    )
+    body = doc.markdown().replace("**Good**", f"Output:\n```text\n{output}```\n\n**Good**")
+    return f"### {rule.id}\n\nApplies to {dialects}.\n\n{body}"
+
+
 def page():
-    rules = Registry().catalogue().values()
-    table = [f"| [{r.id}](#{r.id}) | {r.severity} | {describe(r).summary} |" for r in rules]
-    blocks = [
-        _INTRODUCTION + "\n".join(["", "| Rule | Default | Reports |", "|---|---|---|", *table])
-    ]
-    for rule in rules:
-        doc = describe(rule)
-        output = "".join(
-            f"{os.path.basename(f.path)}:{f.line}:{f.column}: {f.severity} {f.rule} {f.message}\n"
-            for f in run_example(doc.bad, doc.options).findings
-        )
-        body = doc.markdown().replace("**Good**", f"Output:\n```text\n{output}```\n\n**Good**")
-        blocks.append(f"## {rule.id}\n\n{body}")
+    registry = Registry()
+    topics = by_topic(registry.catalogue().values())
+    dialects = {
+        rule_id: name_dialects(names, registry)
+        for rule_id, names in dialects_by_rule(registry).items()
+    }
+    blocks = [_INTRODUCTION, "Topics: " + ", ".join(f"[{t}](#{t})" for t in topics) + "."]
+    for topic, rules in topics.items():
+        rows = ["| Rule | Default | Dialects | Reports |", "|---|---|---|---|"]
+        rows += [
+            f"| [{r.id}](#{r.id}) | {r.severity} | {dialects[r.id]} | {describe(r).summary} |"
+            for r in rules
+        ]
+        blocks += [f"## {topic}", "\n".join(rows)]
+        blocks += [_entry(rule, dialects[rule.id]) for rule in rules]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -31,6 +31,9 @@ class Dialect(NamedTuple):
     suffixes: tuple[str, ...] = ()
     #: The files beside a manifest that belong to its model.
     companions: tuple[Companion, ...] = ()
+    #: The views that its models set as they are built, by which its rules are listed. What their
+    #: class overrides counts without being named.
+    views: tuple[str, ...] = ()
     #: True if the format's loaders refuse `16.0` where they expect an integer.
     strict_integers: bool = False
     #: Reads a binary file, given its name, its neighbours and the payload mode. It returns None

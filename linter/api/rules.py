@@ -44,6 +44,8 @@ class Rule(NamedTuple):
     reads: str | None = None
     #: Its category, such as "encodings".
     topic: str = _PLUGINS
+    #: The members of `Model` of which it needs one, by which its dialects are listed.
+    views: tuple[str, ...] = ()
 
     def applies_to(self, dialect: str, kind: type[Model]) -> bool:
         if isinstance(self.on, str):
@@ -64,6 +66,7 @@ def rule(
     severity: Severity,
     *,
     topic: str = _PLUGINS,
+    views: tuple[str, ...] = (),
     on: type[Model] | str = Model,
     stage: int = Stage.VALUES,
     deep: bool = False,
@@ -72,7 +75,17 @@ def rule(
 ) -> Callable[[Check[M]], Rule]:
     """Make a rule of a generator. Its docstring becomes the rule's documentation."""
     return lambda check: Rule(
-        id, severity, check.__doc__ or "", check, on, stage, deep, needs, reads=reads, topic=topic
+        id,
+        severity,
+        check.__doc__ or "",
+        check,
+        on,
+        stage,
+        deep,
+        needs,
+        reads=reads,
+        topic=topic,
+        views=views,
     )
 
 

@@ -178,7 +178,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("what to check").add_argument
     for flag, purpose in (("--select", "run only"), ("--ignore", "do not run")):
-        add(flag, type=_rule_ids, action="extend", metavar="RULES", help=f"{purpose} these rules")
+        add(
+            flag,
+            type=_rule_ids,
+            action="extend",
+            metavar="RULES",
+            help=f"{purpose} these rules, by id, pattern or topic",
+        )
     add("--dialect", metavar="NAME", help="skip detection for the named files")
     add("--stdin-filename", metavar="PATH", help="the name and folder of standard input")
     add("--payloads", choices=get_args(PayloadMode), help="when data files must be present")

@@ -8,6 +8,7 @@ from qlint.api import Rule
 from qlint.cli.arguments import Arguments
 from qlint.discovery.arguments import discover
 from qlint.errors import UsageError
+from qlint.plugins.applicability import by_topic, dialects_by_rule, name_dialects
 from qlint.plugins.docs import describe
 from qlint.validation.schemas import bundled_names, bundled_schema
 from qlint.workspace import Workspace
@@ -15,12 +16,7 @@ from qlint.workspace import Workspace
 
 def information(arguments: Arguments, workspace: Workspace) -> str:
     if arguments.list_rules:
-        workspace.configs.for_folder(os.getcwd())
-        policies = [policy.rule for policy in workspace.configs.policies().values()]
-        return "".join(
-            f"{rule.id:<28} {rule.severity:<8} {describe(rule).summary}\n"
-            for rule in (*workspace.registry.catalogue().values(), *policies)
-        )
+        return _list_rules(workspace)
     if arguments.explain is not None:
         rule = _find_rule(arguments.explain, arguments.paths, workspace)
         return f"{rule.id} ({rule.severity})\n\n{describe(rule).text()}\n"
@@ -32,6 +28,21 @@ def information(arguments: Arguments, workspace: Workspace) -> str:
     if name in bundled_names() and name not in workspace.dialects(config):
         return json.dumps(bundled_schema(name), indent=2) + "\n"
     return json.dumps(workspace.schemas.schema(workspace.dialect(name, config)), indent=2) + "\n"
+
+
+def _list_rules(workspace: Workspace) -> str:
+    registry = workspace.registry
+    workspace.configs.for_folder(os.getcwd())
+    policies = [policy.rule for policy in workspace.configs.policies().values()]
+    dialects = {rule.id: list(registry.dialects) for rule in policies} | dialects_by_rule(registry)
+    sections = []
+    for topic, rules in by_topic([*registry.catalogue().values(), *policies]).items():
+        lines = [f"# {topic}\n"]
+        for rule in rules:
+            where = name_dialects(dialects[rule.id], registry)
+            lines.append(f"{rule.id:<28} {rule.severity:<8} {describe(rule).summary} [{where}]\n")
+        sections.append("".join(lines))
+    return "\n".join(sections)
 
 
 def _find_rule(rule_id: str, paths: Sequence[str], workspace: Workspace) -> Rule:

@@ -7,7 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from qlint.api import Rule
-from qlint.config.flags import check_flags, check_selection, flag_excludes, with_flags
+from qlint.config.flags import (
+    check_flags,
+    check_selection,
+    flag_excludes,
+    with_flags,
+    with_selection,
+)
+from qlint.config.selectors import Selectors
 from qlint.config.settings import Config
 from qlint.errors import UsageError, reason
 from qlint.options import Options
@@ -31,7 +38,7 @@ class ConfigFinder:
         check_flags(options)
         self.source = source
         #: For a file that no configuration governs.
-        self.default = with_flags(Config(), options)
+        self.default = with_selection(with_flags(Config(), options), options, registry)
         self.flag_excludes = flag_excludes(options)
         #: Each file that was read, by its absolute path, without the flags applied.
         self.by_path: dict[str, Config] = {}
@@ -71,7 +78,14 @@ class ConfigFinder:
         """Read the configurations of these files, and hold the flags against their policies."""
         for path in paths:
             self.for_folder(os.path.dirname(os.path.abspath(path)))
-        check_selection(self._options, self.rule)
+        check_selection(self._options, self._selected_by)
+
+    def _selected_by(self, selector: str) -> list[Rule]:
+        try:
+            return Selectors(self._registry, self.policies()).require(selector)
+        except UsageError:
+            self.for_folder(os.getcwd())
+            return Selectors(self._registry, self.policies()).require(selector)
 
     def for_folder(self, folder: str, listing: Container[str] = CONFIG_NAMES) -> Config:
         """`folder` is absolute. Passing its `listing` saves looking for each file name."""
@@ -107,7 +121,9 @@ class ConfigFinder:
         else:
             is_private = is_outside(path, tree, self.source)
         config = self._read(path, (), tree, is_private=is_private)
-        return None if config is None else with_flags(config, self._options)
+        if config is None:
+            return None
+        return with_selection(with_flags(config, self._options), self._options, self._registry)
 
     def _tree_around(self, folder: str) -> str:
         named = [each for each in upward(folder) if each in self.named_folders]

@@ -8,18 +8,20 @@ from qlint.api import Rule
 from qlint.api.files import PayloadMode
 from qlint.api.wording import unknown
 from qlint.config.globs import Globs
+from qlint.config.selectors import Selectors
 from qlint.config.settings import Config
 from qlint.errors import UsageError
 from qlint.options import FailOn, Options
+from qlint.plugins.registry import Registry
 from qlint.sources.paths import relative_within
 
 
-def check_selection(options: Options, find_rule: Callable[[str], Rule]) -> None:
-    for rule_id in options.ignore:
-        find_rule(rule_id)
-    for rule_id in options.select or ():
-        if find_rule(rule_id).deep and not options.deep:
-            raise UsageError(f"{rule_id} reads whole payloads, and so needs --deep")
+def check_selection(options: Options, find_rules: Callable[[str], list[Rule]]) -> None:
+    for selector in options.ignore:
+        find_rules(selector)
+    for selector in options.select or ():
+        if all(rule.deep for rule in find_rules(selector)) and not options.deep:
+            raise UsageError(f"{selector} reads whole payloads, and so needs --deep")
 
 
 def check_flags(options: Options) -> None:
@@ -44,9 +46,15 @@ def with_flags(config: Config, options: Options) -> Config:
         baseline=(options.baseline or config.baseline) if options.use_baseline else None,
         deep=options.deep,
         strict=options.strict,
-        selected=None if options.select is None else frozenset(options.select),
-        deselected=frozenset(options.ignore),
     )
+
+
+def with_selection(config: Config, options: Options, registry: Registry) -> Config:
+    """A selector that matches nothing here may mean a policy of another configuration."""
+    selected = [(selector, True) for selector in options.select or ()]
+    ignored = [(selector, False) for selector in options.ignore]
+    flagged = Selectors(registry, config.policies).assign(selected + ignored)
+    return config._replace(flagged=flagged, runs_only_flagged=options.select is not None)
 
 
 def flag_excludes(options: Options) -> Globs:

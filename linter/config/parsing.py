@@ -8,6 +8,7 @@ from qlint.api import Severity
 from qlint.api.paths import PointerGlob
 from qlint.api.wording import quote, unknown
 from qlint.config.entries import Ignore, Override
+from qlint.config.selectors import Selectors
 from qlint.config.settings import Config
 from qlint.config.tables import Table, mistakes_in, read_globs, read_table, require_shape, shown
 from qlint.errors import UsageError, reason
@@ -104,11 +105,13 @@ def _with_settings(
 
 
 def _severities(table: Table, config: Config, registry: Registry) -> dict[str, Severity | None]:
+    selectors = Selectors(registry, config.policies)
+    levels = table.get("rules", {})
     with mistakes_in("rules"):
-        return {
-            registry.rule(rule_id, config.policies).id: None if level == "off" else level
-            for rule_id, level in table.get("rules", {}).items()
-        }
+        for selector in levels:
+            selectors.require(selector)
+    assigned = selectors.assign(levels.items())
+    return {rule_id: None if level == "off" else level for rule_id, level in assigned.items()}
 
 
 def _architectures(table: Table, folder: str, tree: Tree) -> Iterator[Any]:
@@ -125,9 +128,10 @@ def _architectures(table: Table, folder: str, tree: Tree) -> Iterator[Any]:
 
 
 def _ignores(table: Table, folder: str, config: Config, registry: Registry) -> Iterator[Ignore]:
+    selectors = Selectors(registry, config.policies)
     for index, entry in enumerate(table.get("ignore", ())):
         with mistakes_in(f"ignore[{index}]"):
-            rules = [registry.rule(each, config.policies).id for each in entry.get("rules", ())]
+            rules = [rule.id for each in entry.get("rules", ()) for rule in selectors.require(each)]
             paths = read_globs(entry, "paths", folder)
         pointer = PointerGlob(entry["pointer"]) if "pointer" in entry else None
         yield Ignore(frozenset(rules), paths, pointer)

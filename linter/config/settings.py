@@ -35,15 +35,16 @@ class Config(NamedTuple):
     outside: tuple[str, ...] = ()
     deep: bool = False
     strict: bool = False
-    #: From `--select` and `--ignore`.
-    selected: frozenset[str] | None = None
-    deselected: frozenset[str] = frozenset()
+    #: By rule id, whether `--select` and `--ignore` turn it on or off.
+    flagged: Mapping[str, bool] = {}
+    #: True with `--select`, which turns all other rules off.
+    runs_only_flagged: bool = False
 
     def is_enabled(self, rule_id: str) -> bool:
-        if rule_id in self.deselected:
+        if rule_id in self.flagged:
+            return self.flagged[rule_id]
+        if self.runs_only_flagged:
             return False
-        if self.selected is not None:
-            return rule_id in self.selected
         return self.severities.get(rule_id, "default") is not None
 
     def overridden(self, override: "Override") -> "Config":

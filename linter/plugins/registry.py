@@ -11,7 +11,7 @@ from qlint.api.wording import quote, unknown
 from qlint.errors import UsageError
 
 T = TypeVar("T")
-_CHECKS = "qlint.rules.checks"
+CHECKS = "qlint.rules.checks"
 _DIALECTS = "qlint.rules.dialects"
 _TABLES = "qlint.rules.tables"
 
@@ -55,12 +55,12 @@ class Registry:
         self.dialects: dict[str, Dialect] = {}
         self._package_of: dict[str, str] = {}
         self._rules_in: dict[str, list[Rule]] = {}
-        self._plugin_rules: list[Rule] = []
+        self.plugin_rules: list[Rule] = []
         self._declared: dict[str, Rule] = {}
         self._origins: dict[str, str] = {}
         self._applicable: dict[tuple[str, type[Model]], list[Rule]] = {}
         self._catalogue: dict[str, Rule] | None = None
-        self._engine_rules = self._register(_defined_in(engine_rules, Rule), "qlint")
+        self.engine_rules = self._register(_defined_in(engine_rules, Rule), "qlint")
         for package in _packages_in(_DIALECTS):
             for dialect in _defined_in(import_module(package), Dialect):
                 self.dialects[dialect.name] = dialect
@@ -72,11 +72,11 @@ class Registry:
     def add_plugin(self, module: ModuleType, origin: str) -> None:
         self.catalogue()
         known = {id(rule) for rules in self._rules_in.values() for rule in rules}
-        known.update(map(id, [*self._engine_rules, *self._plugin_rules, *self.dialects.values()]))
+        known.update(map(id, [*self.engine_rules, *self.plugin_rules, *self.dialects.values()]))
         rules, dialects = _defined_in(module, Rule), _defined_in(module, Dialect)
         if not rules and not dialects:
             raise UsageError(f"{origin} defines no rule and no dialect")
-        self._plugin_rules += self._register((r for r in rules if id(r) not in known), origin)
+        self.plugin_rules += self._register((r for r in rules if id(r) not in known), origin)
         self._catalogue = None
         for dialect in dialects:
             if id(dialect) not in known:
@@ -90,19 +90,22 @@ class Registry:
         """The shared rules, the dialect's own and the plugins', in running order."""
         key = dialect.name, kind
         if key not in self._applicable:
-            packages = [_CHECKS]
-            if self.is_built_in(dialect):
-                packages.append(self._package_of[dialect.name])
-            modules = (module for package in packages for module in _modules_in(package))
-            built_in = [rule for module in modules for rule in self._load(module)]
-            rules = {id(rule): rule for rule in self._engine_rules + built_in + self._plugin_rules}
+            built_in = self.rules_in(CHECKS) + self.own_rules(dialect)
+            rules = {id(rule): rule for rule in self.engine_rules + built_in + self.plugin_rules}
             applicable = [rule for rule in rules.values() if rule.applies_to(dialect.name, kind)]
             self._applicable[key] = sorted(applicable, key=lambda rule: rule.stage)
         return self._applicable[key]
 
+    def own_rules(self, dialect: Dialect) -> list[Rule]:
+        """Those in the package of a built-in dialect."""
+        return self.rules_in(self._package_of[dialect.name]) if self.is_built_in(dialect) else []
+
+    def rules_in(self, package: str) -> list[Rule]:
+        return [rule for module in _modules_in(package) for rule in self._load(module)]
+
     def require_known_dialects(self) -> None:
         """Once all plugins are added, since one may name the dialect of another."""
-        for rule in self._plugin_rules:
+        for rule in self.plugin_rules:
             if isinstance(rule.on, str) and rule.on not in self.dialects:
                 complaint = unknown("dialect", rule.on, self.dialects)
                 raise UsageError(f"the rule {rule.id} is for an {complaint}")
@@ -115,18 +118,24 @@ class Registry:
         return self._catalogue
 
     def rule(self, rule_id: str, policies: Mapping[str, HasRule] = {}) -> Rule:
+        rule = self.find(rule_id, policies)
+        if rule is None:
+            raise UsageError(unknown("rule", rule_id, [*self._declared, *policies]))
+        return rule
+
+    def find(self, rule_id: str, policies: Mapping[str, HasRule]) -> Rule | None:
         if rule_id in policies:
             return policies[rule_id].rule
         modules = self._all_modules()
         while rule_id not in self._declared:
             module = next(modules, None)
             if module is None:
-                raise UsageError(unknown("rule", rule_id, [*self._declared, *policies]))
+                return None
             self._load(module)
         return self._declared[rule_id]
 
     def _all_modules(self) -> Iterator[str]:
-        return (module for package in (_CHECKS, _DIALECTS) for module in _modules_in(package))
+        return (module for package in (CHECKS, _DIALECTS) for module in _modules_in(package))
 
     def _load(self, module: str) -> list[Rule]:
         if module not in self._rules_in:

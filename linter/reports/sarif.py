@@ -100,7 +100,7 @@ def _rule(rule: Rule) -> dict[str, Any]:
         "fullDescription": {"text": shorten(full, _LONGEST_DESCRIPTION)},
         "help": {"text": doc.text(), "markdown": doc.markdown()},
         "defaultConfiguration": {"level": rule.severity},
-        "properties": {"tags": ["correctness"]},
+        "properties": {"tags": list(dict.fromkeys(["correctness", rule.topic]))},
     }
 
 

@@ -9,7 +9,7 @@ from qlint.rules.checks.architecture.whole_models import and_others, at_name, lo
 _WEIGHT_ENDINGS = (".weight", ".lora_embedding_A", ".lora_embedding_B")
 
 
-@rule("no-tensors", "error", topic="architecture")
+@rule("no-tensors", "error", topic="architecture", views=("loaded_as",))
 def no_tensors(model: Model, context: Context) -> Iterator[Problem]:
     """The weight file of a model or an adapter is valid, and holds no tensor.
 
@@ -34,7 +34,7 @@ def no_tensors(model: Model, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("weight-empty", "error", topic="architecture", stage=Stage.LATE_VALUES)
+@rule("weight-empty", "error", topic="architecture", views=("loaded_as",), stage=Stage.LATE_VALUES)
 def weight_empty(model: Model, context: Context) -> Iterator[Problem]:
     """A weight of a model or an adapter has the shape `[0]`.
 
@@ -67,7 +67,7 @@ def weight_empty(model: Model, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("numbering-gap", "warning", topic="architecture", stage=Stage.LAST)
+@rule("numbering-gap", "warning", topic="architecture", views=("loaded_as",), stage=Stage.LAST)
 def numbering_gap(model: Model, context: Context) -> Iterator[Problem]:
     """The numbers of a model's layers or experts leave one out.
 

@@ -1,1 +1,4 @@
 """With `--against`: what has changed since an earlier version."""
+
+#: A rule of this topic needs one of these views, unless it names its own.
+VIEWS = ("inventory", "tensors")

@@ -57,7 +57,7 @@ encoding_mismatch = declare_rule(
 )
 
 
-@rule("scale-invalid", "error", topic="encodings")
+@rule("scale-invalid", "error", topic="encodings", views=("encodings",))
 def scale_invalid(model: Model, context: Context) -> Iterator[Problem]:
     """A scale is not a finite, positive number.
 
@@ -87,7 +87,7 @@ def scale_invalid(model: Model, context: Context) -> Iterator[Problem]:
             )
 
 
-@rule("zero-point-out-of-range", "error", topic="encodings")
+@rule("zero-point-out-of-range", "error", topic="encodings", views=("encodings",))
 def zero_point_out_of_range(model: Model, context: Context) -> Iterator[Problem]:
     """An offset or zero point lies outside the range of its dtype.
 
@@ -127,7 +127,13 @@ def zero_point_out_of_range(model: Model, context: Context) -> Iterator[Problem]
             )
 
 
-@rule("scale-count-mismatch", "error", topic="encodings", stage=Stage.CONSEQUENCES)
+@rule(
+    "scale-count-mismatch",
+    "error",
+    topic="encodings",
+    views=("groupings",),
+    stage=Stage.CONSEQUENCES,
+)
 def scale_count_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """A tensor does not have one scale and one zero point for each of its channels or blocks.
 
@@ -178,7 +184,7 @@ def _unit_of(grouping: Grouping) -> str:
     return "block of " + " x ".join(str(size or length or "all") for size, length in sizes)
 
 
-@rule("io-pair-mismatch", "error", topic="encodings", stage=Stage.RELATIONS)
+@rule("io-pair-mismatch", "error", topic="encodings", views=("pairs",), stage=Stage.RELATIONS)
 def io_pair_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """`X_in` and `X_out` differ in dtype, scale or offset.
 

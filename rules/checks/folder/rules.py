@@ -7,7 +7,13 @@ from qlint.analysis.payloads import is_lost, is_there
 from qlint.api import Companion, Context, Model, Orphan, Problem, Stage, quote, rule
 
 
-@rule("folder-incomplete", "error", topic="folder", stage=Stage.RELATIONS)
+@rule(
+    "folder-incomplete",
+    "error",
+    topic="folder",
+    views=("required companions",),
+    stage=Stage.RELATIONS,
+)
 def folder_incomplete(model: Model, context: Context) -> Iterator[Problem]:
     """With `--strict`: the folder lacks a file that its model needs in order to load.
 

@@ -1,1 +1,4 @@
 """A model's settings, against each other and against its tensors."""
+
+#: A rule of this topic needs one of these views, unless it names its own.
+VIEWS = ("read_settings",)

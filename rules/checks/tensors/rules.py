@@ -53,7 +53,7 @@ def unknown_dtype(model: Model, context: Context) -> Iterator[Problem]:
             yield Problem(tensor.dtype_at, message, severity="warning", group=dtype)
 
 
-@rule("empty-dimension", "warning", topic="tensors")
+@rule("empty-dimension", "warning", topic="tensors", views=("allows_empty",))
 def empty_dimension(model: Model, context: Context) -> Iterator[Problem]:
     """A dimension is zero, in a format whose writers never produce one.
 

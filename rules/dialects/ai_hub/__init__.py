@@ -55,6 +55,7 @@ def _detect(data: Any) -> bool:
 dialect = Dialect(
     name="ai-hub",
     description="Qualcomm AI Hub export metadata (metadata.yaml, metadata.json)",
+    views=("tensors", "pairs"),
     build="qlint.rules.dialects.ai_hub.model:AiHub",
     detect=_detect,
     markers=(

@@ -20,6 +20,7 @@ def _detect(data: Any) -> bool:
 dialect = Dialect(
     name="aimet",
     description="AIMET encodings and QNN quantization overrides (*.encodings)",
+    views=("tensors", "pairs"),
     build="qlint.rules.dialects.aimet.model:Encodings",
     detect=_detect,
     markers=tuple(("encodings", key) for key in (*SECTIONS, "output_dtype", "y_scale")),

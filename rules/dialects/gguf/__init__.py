@@ -9,6 +9,7 @@ MAGIC = b"GGUF"
 dialect = Dialect(
     name="gguf",
     description="GGUF files of llama.cpp and Ollama: models, split sets, adapters and imatrices",
+    views=("tensors", "payloads"),
     build="qlint.rules.dialects.gguf.translation:TranslatedGguf",
     names=r"(?!\._).*\.gguf",  # macOS leaves `._name` files on other disks
     # Where Git ignores the weights, this is the file through which a commit answers for them.

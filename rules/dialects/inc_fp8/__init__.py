@@ -18,6 +18,7 @@ def _detect(data: Any) -> bool:
 dialect = Dialect(
     name="inc-fp8",
     description="Intel Neural Compressor FP8 measurements and scales (*_hooks_maxabs*.json)",
+    views=("payloads",),
     build="qlint.rules.dialects.inc_fp8.model:Calibration",
     detect=_detect,
     markers=(

@@ -20,6 +20,7 @@ def _detect(data: Any) -> bool:
 dialect = Dialect(
     name="mx-dump",
     description="MX block-format tensor dumps (a JSON index of .npy files)",
+    views=("tensors", "blocks", "payloads"),
     build="qlint.rules.dialects.mx_dump.model:MxDump",
     detect=_detect,
     markers=(("tensor_meta", "is_emulated"), ("tensor_meta", "shape")),

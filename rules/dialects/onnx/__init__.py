@@ -11,6 +11,7 @@ GENAI = Companion(GENAI_CONFIG, schema="genai-config", needs_utf8=True, implies_
 dialect = Dialect(
     name="onnx",
     description="ONNX models (*.onnx), their external data and genai_config.json",
+    views=("tensors", "payloads"),
     build="qlint.rules.dialects.onnx.translation:TranslatedOnnx",
     names=MODEL_NAME,
     companions=(GENAI, MODEL_CONFIG),

@@ -51,6 +51,7 @@ def _detect(data: Any) -> bool:
 dialect = Dialect(
     name="safetensors",
     description="Hugging Face shard indexes (*.index.json) and .safetensors headers",
+    views=("tensors", "shards", "payloads"),
     build="qlint.rules.dialects.safetensors.translation:build",
     detect=_detect,
     markers=(("weight_map",),),

@@ -23,6 +23,7 @@ def _detect(data: Any) -> bool:
 dialect = Dialect(
     name="tfjs",
     description="TensorFlow.js models (model.json) and bare weight manifests",
+    views=("tensors", "shards", "payloads"),
     build="qlint.rules.dialects.tfjs.model:Tfjs",
     detect=_detect,
     markers=(("weightsManifest",), ("modelTopology",), ("weights", "paths", "shape")),

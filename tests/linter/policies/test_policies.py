@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from qlint.api import ModelSettings
 from qlint.plugins.registry import Registry
 from tests.builders import (
     ai_hub,
@@ -15,7 +16,7 @@ from tests.builders import (
     safetensors_index,
     shards_of,
 )
-from tests.support import EXAMPLES, edited, found, lfs_pointer, lint, skipped, write
+from tests.support import EXAMPLES, ROOT, edited, found, lfs_pointer, lint, skipped, write
 
 CACHE = cache_of(
     [("big", [8, 8], "float32"), ("half", [64, 8], "float16")], [("b", [2], "float32")]
@@ -214,7 +215,7 @@ def test_the_id_of_a_nested_configuration_works_in_flags_and_reports(cli, jobs):
 
 def test_listing(cli):
     write({"qlint.toml": SMALL})
-    assert cli("--list-rules").out.splitlines()[-1].split()[:2] == ["house", "error"]
+    assert cli("--list-rules").out.partition("# policy\n")[2].split()[:2] == ["house", "error"]
 
 
 def test_baselines(cli):
@@ -276,3 +277,80 @@ def test_the_config_beside_another_format_is_no_model(dialect):
     write({"qlint.toml": policy("model", f'nbytes.maximum = 10_000_000, dialect = "{dialect}"')})
     assert found(strict=True, select=["house"]) == []
     assert {file.dialect for file in lint(strict=True).files} == {dialect}
+
+
+def on_example(example, require, where=""):
+    write({"qlint.toml": policy("model", require, where)})
+    shutil.copytree(EXAMPLES / example, "m", dirs_exist_ok=True)
+    return found(select=["house"])
+
+
+@pytest.mark.parametrize(
+    ("example", "holds", "fails", "place"),
+    [
+        ("checkpoint", "layers = 2", "layers.minimum = 3", "config.json#/num_hidden_layers"),
+        ("checkpoint", "tied = true", "tied = false", "config.json#/tie_word_embeddings"),
+        ("checkpoint", "model_type = 'llama'", "model_type = 'a'", "config.json#/model_type"),
+        ("checkpoint", "architecture = 'llama'", "architecture = 'a'", "config.json#/model_type"),
+        ("checkpoint", "bits_per_weight = 16", "bits_per_weight = 8", "model.safetensors#"),
+        ("healthy/gguf", "quantization = 'Q4_0'", "quantization = 'Q8_0'", "model.gguf#"),
+        (
+            "healthy/gguf",
+            "context_length.minimum = 2",
+            "context_length.maximum = 1",
+            "model.gguf#/metadata/llama.context_length",
+        ),
+        ("healthy/onnx", "opset = 21", "opset.maximum = 17", "model.onnx#/opset_import/ai.onnx"),
+    ],
+)
+def test_a_policy_sees_what_the_model_says_of_itself(example, holds, fails, place):
+    assert on_example(example, holds) == []
+    assert [checks for checks in skipped().values() if "house" in checks] == []
+    assert on_example(example, fails) == [f"E house m/{place}"]
+
+
+def test_bits_per_weight_is_the_number_that_show_prints(cli):
+    shown = cli("--show", EXAMPLES / "healthy/gguf").out
+    bits = shown.partition(" bits per weight")[0].split()[-1]
+    assert on_example("healthy/gguf", f"bits_per_weight = {bits}") == []
+    assert on_example("healthy/gguf", f"bits_per_weight.exclusiveMaximum = {bits}") == [
+        "E house m/model.gguf#"
+    ]
+
+
+def test_a_breach_in_a_list_of_ids_points_at_that_id():
+    on_example("checkpoint", "end_ids.maximum = 5")
+    config = json.loads(Path("m/config.json").read_text())
+    write({"m/config.json": {**config, "eos_token_id": [2, 9]}})
+    assert breaches(select=["house"]) == [
+        ("/eos_token_id/1", "end_ids[1] of the model must be at most 5, but is 9")
+    ]
+
+
+@pytest.mark.parametrize("field", ["context_length", "end_ids", "opset"])
+def test_what_the_model_does_not_say_is_a_skipped_check(field):
+    assert on_example("checkpoint", f"{field} = 1") == []
+    assert "house" in skipped()["m/model.safetensors"]
+    assert on_example("checkpoint", "layers = 9", f"{field} = {{}}") == []
+
+
+@pytest.mark.parametrize(
+    ("require", "complaint"),
+    [
+        (
+            "tied.maximum = 1",
+            "maximum has no effect on tied, which is a boolean; use true or false",
+        ),
+        ("layers = true", "layers is a number, and can never be true"),
+        ("context_lenght = 1", 'did you mean "context_length"?'),
+    ],
+)
+def test_a_condition_that_does_not_suit_a_setting_is_a_mistake(cli, require, complaint):
+    write({"qlint.toml": policy("model", require)})
+    status, _, err = cli()
+    assert (status, complaint in err) == (2, True)
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/policies.md").read_text("utf-8")
+    assert [field for field in ModelSettings._fields if f"`{field}`" not in page] == []
