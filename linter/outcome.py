@@ -164,8 +164,10 @@ def _has_unread_values(manifest: Manifest) -> bool:
     model, config = manifest.model, manifest.config
     if model is None or not model.tensors or config.deep or config.payloads == "skip":
         return False
-    files = model.value_files(manifest.context)
-    return any(manifest.neighbours.state(name).kind == "file" for name in files)
+    return any(
+        all(manifest.neighbours.state(name).kind == "file" for name, _, _ in values.ranges)
+        for values in model.locate_values(manifest.context)
+    )
 
 
 def _verified(manifest: Manifest) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from qlint.api.causes import Cause
 from qlint.api.companion import Companion
 from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
-from qlint.api.dtypes import DTYPES, DType, DTypeNames
+from qlint.api.dtypes import DTYPES, BlockScale, DType, DTypeNames
 from qlint.api.files import FileState
 from qlint.api.inventory import Dimensions, Inventory, Item, Packing, Role
 from qlint.api.model import Context, Model, Neighbours, Orphan, Whole
@@ -24,6 +24,7 @@ from qlint.api.problems import (
 from qlint.api.rules import Rule, Stage, declare_rule, rule
 from qlint.api.settings import ModelSettings, Setting
 from qlint.api.tokenizer import Embedding, Host, Stated, Stops
+from qlint.api.values import Values, values_of
 from qlint.api.views import (
     BlockLayout,
     Encoding,
@@ -41,6 +42,7 @@ from qlint.api.wording import did_you_mean, dims, listing, plural, quote, show
 __all__ = [
     "DTYPES",
     "BlockLayout",
+    "BlockScale",
     "Cause",
     "Companion",
     "Context",
@@ -90,6 +92,7 @@ __all__ = [
     "Tensor",
     "Total",
     "Unreadable",
+    "Values",
     "Whole",
     "declare_rule",
     "did_you_mean",
@@ -101,4 +104,5 @@ __all__ = [
     "show",
     "to_pointer",
     "value_at",
+    "values_of",
 ]

@@ -34,3 +34,8 @@ class Cause:
     def shared(payload: str) -> str:
         """Two entries name this payload, so it can fit only one of them."""
         return f"shared {payload}"
+
+    @staticmethod
+    def truncated(payload: str) -> str:
+        """This payload ends before its tensors do, which explains a wrong checksum."""
+        return f"truncated {payload}"

@@ -4,6 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 
+class BlockScale(NamedTuple):
+    """A float at some byte of a block, which is NaN or infinite if all bits of `mask` are set."""
+
+    offset: int
+    width: int
+    mask: int
+
+
 class DType(NamedTuple):
     name: str
     bits: int
@@ -16,6 +24,14 @@ class DType(NamedTuple):
     block_bytes: int = 0
     #: The axis of `Tensor.shape` that must hold whole blocks. None if blocks run on across rows.
     block_axis: int | None = None
+    scales: tuple[BlockScale, ...] = ()
+    #: True if `scales` are the pieces of one number, which is not finite only if all are not.
+    is_scale_scattered: bool = False
+
+    @property
+    def has_floats(self) -> bool:
+        """Whether its bytes can hold a NaN that qlint would know."""
+        return bool(self.non_finite_mask or self.scales)
 
     @property
     def block_bits(self) -> int:

@@ -1,10 +1,8 @@
 """What is known of a file, and how its bytes are asked for."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    pass
 #: A file's name, a start and a length.
 ByteRange = tuple[str, int, int]
 Chunks = Iterator[tuple[int, memoryview]]

@@ -3,7 +3,7 @@
 The three name each other, and so share a module.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 from qlint.api.architecture import Description
@@ -17,6 +17,7 @@ from qlint.api.paths import Path, value_at
 from qlint.api.problems import Problem, Severity, Skip
 from qlint.api.settings import ModelSettings
 from qlint.api.tokenizer import Host
+from qlint.api.values import Values, values_of
 from qlint.api.views import (
     BlockLayout,
     Encoding,
@@ -77,10 +78,6 @@ class Model:
         """For the rules on single values. A model may leave out those that it knows are sound."""
         return self.encodings()
 
-    def value_files(self, context: "Context") -> Iterable[str]:
-        """The files whose values `--deep` reads. A plain run says that it left them unread."""
-        return (file for shard in self.shards for file in shard.files)
-
     def inventory(self, context: "Context") -> Inventory:
         """Rules ask `context.inventory(model)`, which calls this once."""
         encodings = {encoding.at: encoding for encoding in self.encodings()}
@@ -95,6 +92,16 @@ class Model:
             for tensor in self.tensors or self.layered
         ]
         return Inventory(items, complete=self.complete)
+
+    def locate_values(self, context: "Context") -> Iterator[Values]:
+        """Where the data of each tensor lies that this manifest itself lists, for `--deep`.
+
+        By default, that is the `payload` and the `start` of each item of the inventory.
+        """
+        for item in context.inventory(self).items:
+            values = values_of(item) if item.file is None else None
+            if values and not context.reported(item.written.at):
+                yield values
 
     def read_settings(self, context: "Context") -> ModelSettings | None:
         """None if no config describes these tensors. Rules ask `context.model_settings(model)`."""
@@ -114,10 +121,6 @@ class Model:
 
     def packed_weights(self, context: "Context") -> Iterable[PackedWeight]:
         """The weights that a quantizer has split up. A sound one may stand for its like."""
-        return ()
-
-    def packed_in_floats(self, context: "Context") -> Collection[str]:
-        """The tensors whose float dtype only carries packed bits."""
         return ()
 
     def sets_apart(self, name: str, context: "Context") -> bool:
@@ -192,17 +195,13 @@ class Neighbours(Protocol):
     def read(self, name: str, start: int, length: int) -> bytes:
         """Up to `length` bytes of a file."""
 
-    def stream(self, label: str, ranges: Sequence[ByteRange]) -> Chunks:
-        """Read (name, start, length) ranges in chunks, showing progress under `label`.
-
-        Yields each chunk with the index of its range. A chunk is valid until the next one, and
-        all but the last of a range have a length that is a multiple of 8.
-        """
-
     def stream_groups(
         self, label: str, groups: Sequence[Sequence[ByteRange]], consume: Callable[[int, Chunks], T]
     ) -> list[T]:
-        """Call `consume` with each group's number and its stream, in several threads at once."""
+        """Call `consume` with each group's number and its stream, in several threads at once.
+
+        A stream yields each chunk with the index of its range. A chunk is valid until the next.
+        """
 
     def whole(self, name: str, check: str) -> bytes | None:
         """A companion that a rule parses by itself, or None. Skips are recorded as in `data`."""

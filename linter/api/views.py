@@ -136,6 +136,8 @@ class Payload(NamedTuple):
     file: str | None = None
     sha256: str | None = None
     sha256_at: Path | None = None
+    #: Each SHA-1 that is stated for it, and where.
+    sha1s: Sequence[tuple[str, Path]] = ()
 
 
 class Grouping(NamedTuple):

@@ -3,13 +3,14 @@
 import errno
 import os
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from qlint.api import Companion, Context, Document, FileState, Model, Path, Skip, Skipped
 from qlint.api.doubts import Doubts, Remembered
 from qlint.api.files import ByteRange, Chunks
 from qlint.api.problems import Raised
 from qlint.loading.job import Job
+from qlint.loading.streaming import stream_groups
 from qlint.loading.texts import Texts
 from qlint.privacy import is_outside, text_of, without_content
 from qlint.sources.files import Files
@@ -18,9 +19,6 @@ from qlint.sources.source import Progress
 from qlint.sources.stand_ins import served_pointer
 from qlint.syntax.decoding import as_utf8, decode
 from qlint.validation.dialect_schemas import DialectSchemas
-
-if TYPE_CHECKING:
-    from qlint.loading.streaming import Streamer
 
 T = TypeVar("T")
 _MOST_THREADS = 8
@@ -123,21 +121,19 @@ class FolderNeighbours:
     def read(self, name: str, start: int, length: int) -> bytes:
         return self._files.read(self._open(name), start, length)
 
-    def stream(self, label: str, ranges: Sequence[ByteRange]) -> Chunks:
-        return self._streamer(label, [ranges]).in_order()
-
     def stream_groups(
         self, label: str, groups: Sequence[Sequence[ByteRange]], consume: Callable[[int, Chunks], T]
     ) -> list[T]:
+        source, show = self._files.source, self._loader.progress
+
+        def progress(done: int, total: int) -> None:
+            if show:
+                show(f"{label} of {source.label(self.job.path)}", done, total)
+
         threads = min(self._loader.threads, _MOST_THREADS)
-        return self._streamer(label, groups).in_threads(consume, threads)
-
-    def _streamer(self, label: str, groups: Sequence[Sequence[ByteRange]]) -> "Streamer":
-        from qlint.loading.streaming import Streamer
-
-        source = self._files.source
-        label = f"{label} of {source.label(self.job.path)}"
-        return Streamer(source, self._open, self._loader.progress, label, groups)
+        return stream_groups(
+            source, self._open, groups, consume, threads=threads, progress=progress
+        )
 
     def whole(self, name: str, check: str) -> bytes | None:
         name = self.companion(name)

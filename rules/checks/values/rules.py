@@ -1,27 +1,64 @@
-"""With `--deep`: the values that payloads hold."""
+"""With `--deep`: what the payloads hold."""
 
 from collections.abc import Iterator, Sequence
 
-from qlint.api import Context, Model, Problem, Stage, Tensor, listing, quote, rule
-from qlint.rules.checks.values.scan import is_mask, scan_values
-from qlint.rules.checks.values.zeros import kind_of
+from qlint.api import Context, Model, Problem, Stage, Values, listing, plural, quote, rule
+from qlint.rules.checks.values.holes import find_holes
+from qlint.rules.checks.values.kinds import is_adapter, is_weight_or_scale, kind_of
+from qlint.rules.checks.values.scan import Scanned, scan
 
+_ALGORITHMS = {"md5": "MD5", "sha1": "SHA-1", "sha256": "SHA-256"}
+_UNFINISHED = "the download may not have finished: resume it, or compare the file's checksum"
 _ZERO_CAUSES = {
-    "weight": "it may have been saved while it was offloaded, or the file is not fully written",
+    "weight": "it may have been saved while it was offloaded, or the download did not finish",
     "scale": "the quantizer's calibration may never have reached it",
 }
 
 
-@rule(
-    "payload-non-finite", "warning", topic="values", stage=Stage.HINTS, deep=True, needs="payloads"
-)
+@rule("checksum-mismatch", "error", topic="values", stage=Stage.HINTS, deep=True, needs="payloads")
+def checksum_mismatch(model: Model, context: Context) -> Iterator[Problem]:
+    """With `--deep`: a payload's MD5, SHA-1 or SHA-256 is not the one in the manifest.
+
+    The file has the right size but other content: it is corrupt, or from another export. No loader
+    checks this, so the model would run and talk nonsense.
+
+    Options: --deep
+
+    Example ndarray-cache.json:
+        {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 1,
+                      "md5sum": "93b885adfe0da089cdf634904fd59f71", "records": [
+          {"name": "w", "shape": [1], "dtype": "int8", "format": "raw",
+           "nbytes": 1, "byteOffset": 0}
+        ]}]}
+    Example a.bin:
+      - <hex 01>
+      + <hex 00>
+    """
+    reported = set()
+    for checksum, digest in context.derive(scan, model).checksums:
+        if checksum.matches(digest) or (checksum.path, checksum.algorithm) in reported:
+            continue
+        reported.add((checksum.path, checksum.algorithm))
+        yield Problem(
+            checksum.at,
+            f"{quote(checksum.path)} has the {_ALGORITHMS[checksum.algorithm]} {digest}, "
+            f"but the manifest says {checksum.stated[:80]}",
+            help="the file is corrupt, or comes from another export",
+            subject=checksum.path,
+            group=checksum.path,
+            sums_up=True,
+        )
+
+
+@rule("payload-non-finite", "error", topic="values", stage=Stage.HINTS, deep=True, needs="payloads")
 def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
     """With `--deep`: a float tensor holds NaN or Infinity.
 
     One such weight spreads to every output. The usual cause is an overflow when converting to
-    float16. Reported once for a manifest. Packed integers in float storage are left alone. So is
-    a mask: a tensor that is not named as a weight or a scale, in which -Infinity makes up at least
-    half of the values other than zero. In `gguf` it is an error, and covers the scales of blocks.
+    float16. It is an error in a weight, in a scale, be it inside a block, and anywhere in `gguf`.
+    In other tensors it is a warning. Reported once for a manifest. Packed integers in float storage
+    are left alone. So is a mask: a tensor that is no weight matrix or scale, in which -Infinity
+    makes up at least half of the values other than zero.
 
     Options: --deep
 
@@ -34,23 +71,47 @@ def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
       - <hex 00 7c>
       + <hex ff 7b>
     """
-    scanned = context.derive(scan_values, model)
-    affected = [each for each, facts in scanned if facts.non_finite and not is_mask(each, facts)]
-    if affected:
-        yield _at_first(
-            affected,
-            f"NaN or Infinity in the data of {_names(affected)}",
-            "look for an overflow in training or in the conversion",
-        )
+    tensors = context.derive(scan, model).tensors
+    affected = [each for each in tensors if each.facts.non_finite and not _is_mask(each)]
+    if not affected:
+        return
+    values, facts = affected[0]
+    index, block = facts.first_non_finite or (0, b"")
+    where = f"the scale of block {index}" if values.dtype.scales else f"value {index}"
+    problem = _problem(
+        values,
+        f"NaN or Infinity in the data of {_names([each.values for each in affected])}, "
+        f"first in {where}",
+        "look for an overflow in training or in the conversion, or download the model again",
+        (index * len(block), len(block)),
+    )
+    if not any(is_weight_or_scale(each.values) for each in affected):
+        problem = problem._replace(severity=model.severities.get("payload-non-finite", "warning"))
+    yield problem
+
+
+def _is_mask(tensor: Scanned) -> bool:
+    """Whether its values that are not finite are meant: -Infinity, to shut out attention or tokens.
+
+    An overflow hits a few values of many. In a mask, they are at least half of what is not zero.
+    """
+    values, facts = tensor
+    return (
+        facts.minus_infinities == facts.non_finite
+        and 2 * facts.minus_infinities >= facts.non_zeros
+        and kind_of(values) is None
+    )
 
 
 @rule("payload-all-zero", "warning", topic="values", stage=Stage.HINTS, deep=True, needs="payloads")
 def payload_all_zero(model: Model, context: Context) -> Iterator[Problem]:
-    """With `--deep`: a weight matrix, or a quantizer's scale, holds nothing but zeros.
+    """With `--deep`: a weight matrix or a quantizer's scale is all zeros, or a file has a hole.
 
-    The model loads, and that layer does nothing. Weights and scales are known by their names, so
-    biases, norms and zero points may be zero. Each of the two kinds is reported once for a
-    manifest.
+    The model loads, and that layer does nothing. Weights and scales are known by their names, and
+    in `onnx` by their use, so biases, norms and zero points may be zero. A hole, as a broken
+    download leaves it, is a run of zeros that takes 512 bytes or more from the ends of weights: it
+    goes from one into the next, or stops in the middle of a row. Padded rows and pruned matrices
+    are none. Weights, scales and holes are each reported once for a manifest.
 
     Options: --deep
 
@@ -63,11 +124,21 @@ def payload_all_zero(model: Model, context: Context) -> Iterator[Problem]:
       - <16 bytes>
       + <hex 03 ff 00 12 7f 05 e0 00 01 09 f4 22 00 80 11 06>
     """
-    blank = [each for each, facts in context.derive(scan_values, model) if not facts.has_non_zero]
+    tensors = context.derive(scan, model).tensors
+    blank = [values for values, facts in tensors if facts.is_blank]
     for kind, cause in _ZERO_CAUSES.items():
-        if affected := [tensor for tensor in blank if kind_of(tensor) == kind]:
+        if affected := [values for values in blank if kind_of(values) == kind]:
             noun, verb = (kind, "is") if len(affected) == 1 else (f"{kind}s", "are")
-            yield _at_first(affected, f"the {noun} {_names(affected)} {verb} all zeros", cause)
+            yield _problem(affected[0], f"the {noun} {_names(affected)} {verb} all zeros", cause)
+    if cuts := next(find_holes(tensors), None):
+        ends = [
+            f"the {'last' if cut.start else 'first'} {plural(cut.length, 'byte')} "
+            f"of {quote(cut.values.item.name)}"
+            for cut in cuts
+        ]
+        first = cuts[0]
+        message = f"a hole of zeros takes {' and '.join(ends)}"
+        yield _problem(first.values, message, _UNFINISHED, (first.start, first.length))
 
 
 @rule(
@@ -89,21 +160,32 @@ def adapter_untrained(model: Model, context: Context) -> Iterator[Problem]:
       - <4 bytes>
       + <hex 1f 21 a0 9c>
     """
-    scanned = context.derive(scan_values, model)
-    blank = [
-        each for each, facts in scanned if not facts.has_non_zero and kind_of(each) == "adapter"
-    ]
-    if blank and len(blank) == sum(kind_of(tensor) == "adapter" for tensor in model.tensors):
-        yield _at_first(
-            blank,
+    tensors = context.derive(scan, model).tensors
+    blank = [values for values, facts in tensors if facts.is_blank and kind_of(values) == "adapter"]
+    if not blank:
+        return
+    # A matrix that could not be read may be trained.
+    items = [item for item in context.inventory(model).items if item.file is None]
+    if len(blank) == sum(map(is_adapter, items)):
+        yield _problem(
+            blank[0],
             f"the adapter changes nothing: there are only zeros in {_names(blank)}",
             "it was saved before training, or without the trained values",
         )
 
 
-def _names(tensors: Sequence[Tensor]) -> str:
-    return listing([quote(tensor.name) for tensor in tensors[:3]], total=len(tensors))
+def _names(tensors: Sequence[Values]) -> str:
+    return listing([quote(values.item.name) for values in tensors[:3]], total=len(tensors))
 
 
-def _at_first(tensors: Sequence[Tensor], message: str, help: str) -> Problem:
-    return Problem(tensors[0].name_at, message, help=help, on_key=not tensors[0].fields.name)
+def _problem(
+    values: Values, message: str, help: str, part: tuple[int, int] | None = None
+) -> Problem:
+    """`part` is the start and the length of the faulty bytes in the tensor, if not all are."""
+    tensor = values.item.written
+    problem = Problem(values.at or tensor.name_at, message, help=help, subject=values.subject)
+    if values.shows_bytes:
+        offset, length = part or (0, values.nbytes)
+        start = values.ranges[0][1] + offset
+        return problem._replace(span=(start, start + length))
+    return problem._replace(on_key=values.at is None and not tensor.fields.name)

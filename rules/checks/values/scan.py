@@ -1,197 +1,225 @@
-"""With `--deep`: one pass over the payloads, which serves every check of their values.
+"""With `--deep`: one pass over the payloads, which serves every check of their content."""
 
-`inspect` is a pure function of one chunk, and its results are joined in order with `Facts.join`.
-"""
-
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
-from itertools import accumulate
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
-from zlib import crc32
 
-from qlint.analysis.payloads import is_local, skip_deep_checks
-from qlint.analysis.sizes import needed_bytes, stored_type
-from qlint.api import Context, DType, Model, Shard, Tensor
-from qlint.rules.checks.values.zeros import kind_of
+from qlint.analysis.payloads import is_local, locate_payloads, skip_deep_checks
+from qlint.api import Context, Model, Values
+from qlint.api.files import ByteRange, Chunks
+from qlint.rules.checks.values.checksums import Checksum, find_checksums
+from qlint.rules.checks.values.facts import Facts
+from qlint.rules.checks.values.kinds import kind_of
 
-#: A file's name, a start and a length.
-Piece = tuple[str, int, int]
-#: Where only zeros are looked for, the first bytes of a tensor nearly always settle it.
-_PROBE_BYTES = 4096
+#: Where only zeros are looked for, the two ends of a tensor nearly always settle it.
+_PROBE_BYTES = 32
 _BATCH_BYTES = 128 << 20
 
-
-class Extent(NamedTuple):
-    tensor: Tensor
-    #: As stored.
-    dtype: DType
-    pieces: Sequence[Piece]
+#: By a file's name and an algorithm.
+Digests = dict[tuple[str, str], str]
 
 
-class Facts(NamedTuple):
-    has_non_zero: bool = False
-    #: Counts of floats. Each takes in the next.
-    non_zeros: int = 0
-    non_finite: int = 0
-    minus_infinities: int = 0
-    #: One for each chunk, if they were asked for.
-    checksums: tuple[int, ...] = ()
-
-    def join(self, later: "Facts") -> "Facts":
-        return Facts(
-            self.has_non_zero or later.has_non_zero,
-            self.non_zeros + later.non_zeros,
-            self.non_finite + later.non_finite,
-            self.minus_infinities + later.minus_infinities,
-            self.checksums + later.checksums,
-        )
+class Scanned(NamedTuple):
+    values: Values
+    facts: Facts
 
 
-class Job(NamedTuple):
-    pieces: Sequence[Piece]
-    #: `DType.non_finite_mask`, or 0 to take the data for plain bytes.
-    mask: int
-    wants_checksums: bool = False
+class Scan(NamedTuple):
+    tensors: list[Scanned]
+    #: Each stated checksum, with the true digest.
+    checksums: list[tuple[Checksum, str]]
 
 
-def is_mask(tensor: Tensor, facts: Facts) -> bool:
-    """Whether its values that are not finite are meant: -Infinity, to shut out attention or tokens.
+class _Memory(NamedTuple):
+    """What was read in a folder, so that no other rule or manifest reads it again."""
 
-    An overflow hits a few values of many. In a mask, they are at least half of what is not zero.
-    """
-    return (
-        facts.minus_infinities == facts.non_finite
-        and 2 * facts.minus_infinities >= facts.non_zeros
-        and kind_of(tensor) is None
-    )
+    facts: dict[Hashable, Facts]
+    digests: Digests
 
 
-def facts_of(chunks: Iterable[bytes | memoryview], dtype: DType, order: str = "<") -> Facts:
-    """For a dialect that reads a tensor's floats itself."""
-    each = (inspect(memoryview(chunk), dtype.non_finite_mask, False, order) for chunk in chunks)
-    return reduce(Facts.join, each, Facts())
+class _Batch(NamedTuple):
+    """Neighbouring tensors, read one after another."""
+
+    tensors: list[Scanned]
+
+    @property
+    def ranges(self) -> list[ByteRange]:
+        return [piece for values, _ in self.tensors for piece in values.ranges]
+
+    def consume(self, chunks: Chunks) -> Digests:
+        owners = [facts for values, facts in self.tensors for _ in values.ranges]
+        for index, chunk in chunks:
+            owners[index].add(chunk)
+        return {}
 
 
-def inspect(chunk: memoryview, mask: int, wants_checksum: bool, order: str = "<") -> Facts:
-    """The chunk holds whole values."""
-    import numpy
+class _HashedFile(NamedTuple):
+    """A file that is read from end to end. Its tensors are judged as they go by."""
 
-    width = _lane_bytes(mask)
-    values = numpy.frombuffer(chunk, f"{order}u{width}")
-    checksums = (crc32(chunk),) if wants_checksum else ()
-    if not mask:
-        return Facts(bool(values.max(initial=0)), checksums=checksums)
-    # Without its sign, a float's bits sort as its size does, with NaN and Infinity on top.
-    sizes = values & (mask | (mask - 1))
-    non_zeros = int(numpy.count_nonzero(sizes))
-    non_finite = minus_infinities = 0
-    if sizes.max(initial=0) >= mask:
-        non_finite = int(numpy.count_nonzero(sizes >= mask))
-        if width > 1:  # in most types of one byte, these bits are a NaN
-            sign = 1 << (8 * width - 1)
-            minus_infinities = int(numpy.count_nonzero(values == sign | mask))
-    return Facts(non_zeros > 0, non_zeros, non_finite, minus_infinities, checksums)
+    name: str
+    size: int
+    algorithms: set[str]
+    #: Each has one range.
+    tensors: list[Scanned]
+
+    @property
+    def ranges(self) -> list[ByteRange]:
+        return [(self.name, 0, self.size)]
+
+    def consume(self, chunks: Chunks) -> Digests:
+        import hashlib
+
+        hashers = {each: hashlib.new(each, usedforsecurity=False) for each in self.algorithms}
+        ahead = deque(sorted(self.tensors, key=lambda each: _start(each.values)))
+        begun: list[Scanned] = []
+        position = 0
+        for _, chunk in chunks:
+            for hasher in hashers.values():
+                hasher.update(chunk)
+            while ahead and _start(ahead[0].values) < position + len(chunk):
+                begun.append(ahead.popleft())
+            for values, facts in begun:
+                start = _start(values) - position
+                facts.add(chunk[max(start, 0) : start + values.nbytes])
+            position += len(chunk)
+            begun = [each for each in begun if _start(each.values) + each.values.nbytes > position]
+        return {(self.name, algorithm): each.hexdigest() for algorithm, each in hashers.items()}
 
 
-def _lane_bytes(mask: int) -> int:
-    return (mask.bit_length() + 7) // 8 or 1
+def scan(model: Model, context: Context) -> Scan:
+    """Use it through `context.derive`."""
+    memory = _memory(context)
+    checksums = list(find_checksums(model, context))
+    hashed: dict[str, set[str]] = defaultdict(set)
+    for checksum in checksums:
+        if (checksum.file, checksum.algorithm) not in memory.digests:
+            hashed[checksum.file].add(checksum.algorithm)
+    tensors = []
+    unread: dict[Hashable, Scanned] = {}
+    for values in _readable(model, context):
+        if not values.dtype.has_floats and kind_of(values) is None:
+            continue
+        key = _key(values)
+        if key in memory.facts:
+            facts = memory.facts[key]
+        elif values.decode:
+            facts = facts_of(values, values.decode())
+        elif values.ranges[0][0] not in hashed and _ends_settle_it(values, context):
+            facts = Facts(values)
+            facts.is_blank = False
+        else:
+            facts = unread.setdefault(key, Scanned(values, Facts(values))).facts
+        tensors.append(Scanned(values, facts))
+    _read(list(unread.values()), hashed, context)
+    return Scan(tensors, [(each, memory.digests[each.file, each.algorithm]) for each in checksums])
 
 
-def run_jobs(jobs: Sequence[Job], context: Context) -> list[Facts]:
-    batches = _batches(jobs)
-    groups = [[piece for job in batch for piece in job.pieces] for batch in batches]
+def scan_ahead(wanted: Sequence[Values], context: Context, *, crc: bool = False) -> list[Facts]:
+    """For a rule of an earlier stage. `scan` then does not read these tensors again."""
+    tensors = [Scanned(values, Facts(values, wants_crc=crc)) for values in wanted]
+    _read(tensors, {}, context)
+    return [facts for _, facts in tensors]
+
+
+def facts_of(values: Values, chunks: Iterator[bytes]) -> Facts:
+    """For data that the dialect reads itself. Integers are read only until one is not zero."""
+    facts = Facts(values)
+    for chunk in chunks:
+        facts.add(memoryview(chunk))
+        if not facts.is_blank and not values.dtype.has_floats:
+            break
+    return facts
+
+
+def _readable(model: Model, context: Context) -> Iterator[Values]:
+    """Those whose bytes are all at hand, under the names that their files were found by."""
+    found = context.derive(locate_payloads, model).found
+    if context.payloads == "skip":
+        if not model.payloads and any(model.locate_values(context)):
+            context.skip("payloads", "Payloads turned off", "file checks")
+        return
+    stated = {payload.path: payload.size for payload in model.payloads}
+    files: dict[str, tuple[str, int]] = {}
+
+    def look_for(path: str) -> tuple[str, int]:
+        """Its name, and how many of its bytes can be trusted."""
+        if path != context.name and not is_local(path):
+            return path, 0
+        name, state = found.get(path) or (path, context.neighbours.state(path))
+        if state.kind == "pointer":
+            skip_deep_checks(state, context)
+        is_whole = state.kind == "file" and stated.get(path) in (None, state.size)
+        return name, state.size if is_whole else 0
+
+    for values in model.locate_values(context):
+        ranges = []
+        for path, start, length in values.ranges:
+            if path not in files:
+                files[path] = look_for(path)
+            name, size = files[path]
+            if 0 <= start < start + length <= size:
+                ranges.append((name, start, length))
+        if len(ranges) == len(values.ranges):
+            yield values._replace(ranges=ranges)
+
+
+def _ends_settle_it(values: Values, context: Context) -> bool:
+    """Integers that neither start nor end with zeros are not blank, and border on no hole."""
+    if values.dtype.has_floats:
+        return False
+    read = context.neighbours.read
+    name, start, length = values.ranges[0]
+    if not any(read(name, start, min(length, _PROBE_BYTES))):
+        return False
+    name, start, length = values.ranges[-1]
+    probed = min(length, _PROBE_BYTES)
+    return any(read(name, start + length - probed, probed))
+
+
+def _read(tensors: list[Scanned], hashed: Mapping[str, set[str]], context: Context) -> None:
+    files = {
+        name: _HashedFile(name, context.neighbours.state(name).size, algorithms, [])
+        for name, algorithms in hashed.items()
+    }
+    others = []
+    for each in tensors:
+        (name, _, _), *further = each.values.ranges
+        if name in files and not further:
+            files[name].tensors.append(each)
+        else:
+            others.append(each)
+    passes: list[_HashedFile | _Batch] = [*files.values(), *_batches(others)]
     results = context.neighbours.stream_groups(
-        "value scan", groups, lambda number, chunks: _run_batch(batches[number], chunks)
+        "value scan",
+        [each.ranges for each in passes],
+        lambda number, chunks: passes[number].consume(chunks),
     )
-    return [facts for batch in results for facts in batch]
+    memory = _memory(context)
+    memory.facts.update((_key(values), facts) for values, facts in tensors)
+    for digests in results:
+        memory.digests.update(digests)
 
 
-def _batches(jobs: Sequence[Job]) -> list[list[Job]]:
-    """Runs of neighbouring tensors, each worth a thread's while."""
-    batches: list[list[Job]] = []
+def _batches(tensors: list[Scanned]) -> list[_Batch]:
+    """In the order of the files, and each worth a thread's while."""
+    batches: list[_Batch] = []
     size = _BATCH_BYTES
-    for job in jobs:
+    for each in sorted(tensors, key=lambda each: each.values.ranges[0]):
         if size >= _BATCH_BYTES:
-            batches.append([])
+            batches.append(_Batch([]))
             size = 0
-        batches[-1].append(job)
-        size += sum(length for _, _, length in job.pieces)
+        batches[-1].tensors.append(each)
+        size += each.values.nbytes
     return batches
 
 
-def _run_batch(jobs: Sequence[Job], chunks: Iterator[tuple[int, memoryview]]) -> list[Facts]:
-    owners = [index for index, job in enumerate(jobs) for _ in job.pieces]
-    facts = [Facts()] * len(jobs)
-    carried = b""  # the first bytes of a value that the end of a file has split
-    for number, chunk in chunks:
-        index = owners[number]
-        job = jobs[index]
-        data = memoryview(carried + chunk) if carried else chunk
-        whole = len(data) - len(data) % _lane_bytes(job.mask)
-        carried = bytes(data[whole:])
-        facts[index] = facts[index].join(inspect(data[:whole], job.mask, job.wants_checksums))
-    return facts
+def _memory(context: Context) -> _Memory:
+    return context.neighbours.remember(_Memory, lambda: _Memory({}, {}))
 
 
-def checksummed(jobs: Sequence[Job], context: Context) -> list[Facts]:
-    """Scan a few tensors ahead of the rest. `scan_values` then does not read them again."""
-    facts = run_jobs([job._replace(wants_checksums=True) for job in jobs], context)
-    _scanned_ahead(context).update(zip((tuple(job.pieces) for job in jobs), facts, strict=True))
-    return facts
+def _key(values: Values) -> Hashable:
+    return tuple(values.ranges), values.dtype, values.byte_order
 
 
-def _scanned_ahead(context: Context) -> dict[tuple[Piece, ...], Facts]:
-    return context.neighbours.remember("values scanned ahead", dict)
-
-
-def scan_values(model: Model, context: Context) -> list[tuple[Tensor, Facts]]:
-    """What each tensor holds. Block types are left to the dialect that knows their insides."""
-    extents = [each for each in extents_of(model, context) if not each.dtype.block_bytes]
-    packed = model.packed_in_floats(context) if extents else ()
-    ahead = _scanned_ahead(context)
-    known: dict[int, Facts] = {}
-    jobs: dict[int, Job] = {}
-    for index, (tensor, dtype, pieces) in enumerate(extents):
-        mask = 0 if tensor.name in packed else dtype.non_finite_mask
-        if facts := ahead.get(tuple(pieces)):
-            known[index] = facts
-        elif mask:
-            jobs[index] = Job(pieces, mask)
-        elif kind_of(tensor):
-            (name, start, length), *others = pieces
-            probed = min(length, _PROBE_BYTES)
-            if any(context.neighbours.read(name, start, probed)):
-                known[index] = Facts(has_non_zero=True)
-            else:
-                jobs[index] = Job([(name, start + probed, length - probed), *others], 0)
-    known.update(zip(jobs, run_jobs(list(jobs.values()), context), strict=True))
-    return [(extents[index].tensor, known[index]) for index in sorted(known)]
-
-
-def extents_of(model: Model, context: Context) -> Iterator[Extent]:
-    """Each tensor that has bytes, with the pieces of files that hold it, if those are whole."""
-    for shard in model.shards if context.payloads != "skip" else ():
-        yield from _extents_in(shard, model, context)
-
-
-def _extents_in(shard: Shard, model: Model, context: Context) -> Iterator[Extent]:
-    states = [context.neighbours.state(name) for name in shard.files if is_local(name)]
-    for state in states:
-        if state.kind == "pointer":
-            skip_deep_checks(state, context)
-    starts = [0, *accumulate(state.size for state in states if state.kind == "file")]
-    if len(starts) <= len(shard.files) or starts[-1] != shard.start + (shard.size or 0):
-        return
-    for tensor in shard.tensors:
-        dtype, size = stored_type(tensor, model), needed_bytes(tensor, model) or 0
-        start = shard.start + (tensor.offset or 0)
-        end = start + size
-        if dtype and 0 <= start < end <= starts[-1] and not context.reported(tensor.at):
-            pieces = []
-            while start < end:
-                index = bisect_right(starts, start) - 1
-                length = min(end, starts[index + 1]) - start
-                pieces.append((shard.files[index], start - starts[index], length))
-                start += length
-            yield Extent(tensor, dtype, pieces)
+def _start(values: Values) -> int:
+    return values.ranges[0][1]

@@ -15,6 +15,7 @@ from qlint.api import (
     Inventory,
     Model,
     Tensor,
+    Values,
 )
 from qlint.rules.dialects.aimet import SECTIONS
 from qlint.rules.dialects.aimet.entries import Entry, doubtful_entries, read_entries
@@ -67,6 +68,10 @@ class Encodings(Model):
 
     def doubtful_encodings(self) -> Iterator[Encoding]:
         return map(self._encoding, doubtful_entries(self._context))
+
+    def locate_values(self, context: Context) -> Iterator[Values]:
+        """There are none, and a plain run need not take a huge inventory to learn that."""
+        return iter(())
 
     def inventory(self, context: Context) -> Inventory:
         return Inventory(list(encoded_items(context, self._encoding, self.dtypes)))

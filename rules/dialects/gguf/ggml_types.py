@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from qlint.api import DTYPES, DType, DTypeNames
+from qlint.api import DTYPES, BlockScale, DType, DTypeNames
 
 FILE_TYPES = {
     0: "F32",
@@ -45,21 +45,9 @@ FILE_TYPES = {
 }
 
 
-class Float(NamedTuple):
-    """A float at some byte of a block, which is NaN or infinite if all bits of `mask` are set."""
-
-    offset: int
-    width: int
-    mask: int
-
-
 class GgmlType(NamedTuple):
     id: int
     dtype: DType
-    #: The block's scales, or the value itself for a float type.
-    floats: tuple[Float, ...] = ()
-    #: True if `floats` are the pieces of one number, which is not finite only if all are not.
-    is_scattered: bool = False
 
 
 class GgmlTypeNames(DTypeNames):
@@ -80,17 +68,15 @@ class GgmlTypeNames(DTypeNames):
 
 
 def _plain(id: int, name: str) -> GgmlType:
-    dtype = DTYPES[name]
-    mask = dtype.non_finite_mask
-    return GgmlType(id, dtype, (Float(0, dtype.bits // 8, mask),) if mask else ())
+    return GgmlType(id, DTYPES[name])
 
 
-def _halves(*offsets: int) -> tuple[Float, ...]:
-    return tuple(Float(offset, 2, 0x7C00) for offset in offsets)
+def _halves(*offsets: int) -> tuple[BlockScale, ...]:
+    return tuple(BlockScale(offset, 2, 0x7C00) for offset in offsets)
 
 
 # The exponent of IQ1_M's scale lies in the top bits of the block's last two words.
-_IQ1_M_SCALE = (Float(52, 2, 0xC000), Float(54, 2, 0x7000))
+_IQ1_M_SCALE = (BlockScale(52, 2, 0xC000), BlockScale(54, 2, 0x7000))
 
 #: The id, the nominal bits of a value, the elements and the bytes of a block, and its scales.
 _BLOCKS = {
@@ -105,7 +91,7 @@ _BLOCKS = {
     "Q4_K": (12, 4, 256, 144, _halves(0, 2)),
     "Q5_K": (13, 5, 256, 176, _halves(0, 2)),
     "Q6_K": (14, 6, 256, 210, _halves(208)),
-    "Q8_K": (15, 8, 256, 292, (Float(0, 4, 0x7F80_0000),)),
+    "Q8_K": (15, 8, 256, 292, (BlockScale(0, 4, 0x7F80_0000),)),
     "IQ2_XXS": (16, 2, 256, 66, _halves(0)),
     "IQ2_XS": (17, 2, 256, 74, _halves(0)),
     "IQ3_XXS": (18, 3, 256, 98, _halves(0)),
@@ -117,8 +103,8 @@ _BLOCKS = {
     "IQ1_M": (29, 1, 256, 56, _IQ1_M_SCALE),
     "TQ1_0": (34, 1, 256, 54, _halves(52)),
     "TQ2_0": (35, 2, 256, 66, _halves(64)),
-    "MXFP4": (39, 4, 32, 17, (Float(0, 1, 0xFF),)),
-    "NVFP4": (40, 4, 64, 36, tuple(Float(offset, 1, 0x7F) for offset in range(4))),
+    "MXFP4": (39, 4, 32, 17, (BlockScale(0, 1, 0xFF),)),
+    "NVFP4": (40, 4, 64, 36, tuple(BlockScale(offset, 1, 0x7F) for offset in range(4))),
     "Q1_0": (41, 1, 128, 18, _halves(0)),
     "Q2_0": (42, 2, 64, 18, _halves(0)),
 }
@@ -128,7 +114,7 @@ def _block(name: str) -> GgmlType:
     id, bits, elements, size, scales = _BLOCKS[name]
     kind: Literal["float", "int"] = "float" if name.endswith("FP4") else "int"
     dtype = DType(name, bits, kind, block_elements=elements, block_bytes=size, block_axis=-1)
-    return GgmlType(id, dtype, scales, is_scattered=scales is _IQ1_M_SCALE)
+    return GgmlType(id, dtype._replace(scales=scales, is_scale_scattered=scales is _IQ1_M_SCALE))
 
 
 TYPES = {

@@ -1,10 +1,24 @@
 """One GGUF file, and the split set that it may be a part of."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from qlint.analysis.payloads import Unfetched, locate_payloads
-from qlint.api import Context, Fields, Inventory, Item, Model, Path, Payload, Severity, Tensor
+from qlint.analysis.sizes import needed_bytes
+from qlint.api import (
+    Cause,
+    Context,
+    Fields,
+    Inventory,
+    Item,
+    Model,
+    Path,
+    Payload,
+    Severity,
+    Tensor,
+    Values,
+    values_of,
+)
 from qlint.rules.dialects.gguf import keys
 from qlint.rules.dialects.gguf.ggml_types import FILE_TYPES, GgmlTypeNames
 from qlint.rules.dialects.gguf.metadata import Metadata, key_at
@@ -94,8 +108,14 @@ class Gguf(Model):
         else:
             self.members = fetched[:1]
 
-    def value_files(self, context: Context) -> list[str]:
-        return [context.name]
+    def locate_values(self, context: Context) -> Iterator[Values]:
+        """With a wrong offset or size, any bytes could be taken for a tensor's."""
+        if not self.complete or context.reported(Cause.SIZES):
+            return
+        order: Literal["<", ">"] = ">" if self.is_big_endian else "<"
+        for item in self._items(context.name):
+            if needed_bytes(item.written, self) and (values := values_of(item)):
+                yield values._replace(byte_order=order, at=item.written.at, shows_bytes=True)
 
     def inventory(self, context: Context) -> Inventory:
         if self.kind == "part":

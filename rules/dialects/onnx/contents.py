@@ -1,26 +1,28 @@
 """Reading a tensor's values, a bounded piece at a time, from wherever the model keeps them."""
 
-import re
 import struct
 import weakref
 from collections.abc import Iterator, Sequence
-from functools import cache
-from math import isfinite, nan
+from functools import partial
+from math import nan
 
 from qlint.analysis.payloads import is_local
-from qlint.api import DTYPES, Context, Model
+from qlint.api import DTYPES, Context, Item, Model, Values
+from qlint.rules.checks.values.scan import facts_of, scan_ahead
 from qlint.rules.dialects.onnx.dtypes import BY_NAME
 from qlint.rules.dialects.onnx.stored import EXTERNAL, RAW, Stored
 from qlint.rules.dialects.onnx.typed_fields import (
+    PIECE,
     count_entries,
     fixed_width_bytes,
-    packed_bytes,
+    plain_ranges,
     varint_entries,
 )
 
 #: A tensor with more values than this is searched, but never held in memory.
 MOST_VALUES = 1 << 17
 _MOST_REMEMBERED = 16
+_WORTH_STREAMING = 1 << 16
 
 _FORMATS = {
     "float16": "e",
@@ -85,22 +87,32 @@ class Contents:
             self._remembered[stored] = numbers
         return numbers
 
-    def non_finite(self, stored: Stored) -> Iterator[tuple[int, float]]:
-        """The index and the value of each NaN and infinity in a readable tensor."""
-        dtype = DTYPES[stored.dtype]
-        if not dtype.non_finite_mask:
-            return
-        # Only the top byte of each value is looked at, which is fast without numpy.
-        width = dtype.bits // 8
-        suspects = _bytes_with(dtype.non_finite_mask >> (dtype.bits - 8))
-        done = 0
-        for piece in self.pieces(stored):
-            for found in re.finditer(b"\1", piece[width - 1 :: width].translate(suspects)):
-                start = found.start() * width
-                value = decode(piece[start : start + width], stored.dtype)[0] if width > 1 else nan
-                if not isfinite(value):
-                    yield done + found.start(), value
-            done += len(piece) // width
+    def values(self, stored: Stored, item: Item) -> Values:
+        """For a readable tensor."""
+        ranges = plain_ranges(stored, self._context)
+        return Values(
+            item,
+            DTYPES[stored.dtype],
+            ranges,
+            decode=None if ranges else partial(self.pieces, stored),
+            at=stored.values_at,
+            subject=stored.name,
+        )
+
+    def first_non_finite(self, stored: Stored) -> tuple[int, float] | None:
+        """The index and the value of a NaN or an infinity in a readable tensor."""
+        values = self.values(stored, Item(stored.name, "weight", stored.as_tensor()))
+        if not values.dtype.has_floats:
+            return None
+        # Only `--deep` streams, which shows progress and lets it count a download beforehand.
+        if self._context.deep and values.nbytes > _WORTH_STREAMING:
+            (facts,) = scan_ahead([values], self._context)
+        else:
+            facts = facts_of(values, self.pieces(stored))
+        if facts.first_non_finite is None:
+            return None
+        index, raw = facts.first_non_finite
+        return index, decode(raw, stored.dtype)[0] if len(raw) > 1 else nan
 
     def pieces(self, stored: Stored) -> Iterator[bytes]:
         """A readable tensor as raw data, in pieces that split no value."""
@@ -108,8 +120,9 @@ class Contents:
         if stored.literal is not None:
             yield struct.pack("<f", stored.literal)
         elif stored.start is not None:
-            file = stored.file or context.name
-            yield from packed_bytes(file, stored.start, stored.needed_bytes or 0, context)
+            file, end = stored.file or context.name, stored.start + (stored.needed_bytes or 0)
+            for start in range(stored.start, end, PIECE):
+                yield context.neighbours.read(file, start, min(PIECE, end - start))
         elif stored.source in ("float_data", "double_data"):
             yield from fixed_width_bytes(stored, context)
         else:
@@ -117,12 +130,6 @@ class Contents:
             mask = (1 << 8 * width) - 1
             for entries in varint_entries(stored, context):
                 yield b"".join((entry & mask).to_bytes(width, "little") for entry in entries)
-
-
-@cache
-def _bytes_with(bits: int) -> bytes:
-    """For `translate`: 1 for each byte that has all these bits set, and else 0."""
-    return bytes(byte & bits == bits for byte in range(256))
 
 
 def decode(raw: bytes, dtype: str) -> Sequence[float]:

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from qlint.analysis.payloads import locate_payloads, skip_deep_checks
-from qlint.api import Context, FileState, Problem, Related, Stage, plural, quote, rule, show
+from qlint.analysis.payloads import locate_payloads
+from qlint.api import Cause, Context, FileState, Problem, Related, Stage, plural, quote, rule, show
 from qlint.rules.checks.bytes.ranges import offset_not_contiguous
 from qlint.rules.checks.payloads.files import payload_size_mismatch
-from qlint.rules.checks.values.checksums import checksum_mismatch
 from qlint.rules.dialects.onnx.external_data import PREPACKED_KEY
 from qlint.rules.dialects.onnx.model import Onnx, model_names
 from qlint.rules.dialects.onnx.stored import EXTERNAL, Stored
@@ -112,33 +111,8 @@ def range_is_past_the_end(model: Onnx, context: Context) -> Iterator[Problem]:
             f"but {quote(first.stored.name)} ends at {show(first.end)}{others}",
             help="the file is truncated, or comes from another export",
             subject=file,
-            covers=tuple(stored.garbled for stored in tensors),
+            covers=(Cause.truncated(file), *(stored.garbled for stored in tensors)),
         )
-
-
-@checksum_mismatch.also(on=Onnx)
-def sha1_differs(model: Onnx, context: Context) -> Iterator[Problem]:
-    import hashlib
-
-    for file, tensors, state in _present(model, context):
-        if state.kind == "pointer":
-            skip_deep_checks(state, context)
-            continue
-        stating = [each for each in tensors if each.external.get("checksum")]
-        if not stating or context.reported(*(each.garbled for each in stating)):
-            continue
-        sha1 = hashlib.sha1(usedforsecurity=False)
-        for _, chunk in context.neighbours.stream("checksums", [(file, 0, state.size)]):
-            sha1.update(chunk)
-        digest = sha1.hexdigest()
-        if wrong := [each for each in stating if each.external["checksum"].lower() != digest]:
-            yield Problem(
-                (*wrong[0].at, EXTERNAL, "checksum"),
-                f"{quote(file)} has the SHA-1 {digest}, "
-                f"but the model says {wrong[0].external['checksum'][:80]}",
-                help="the file is corrupt, or comes from another export",
-                subject=file,
-            )
 
 
 @rule("payload-partly-unused", "note", topic="bytes", on=Onnx, stage=Stage.LAST, needs="payloads")

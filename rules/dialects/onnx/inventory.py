@@ -14,6 +14,7 @@ from qlint.api import (
     Role,
     Setting,
     Tensor,
+    Values,
 )
 from qlint.rules.dialects.onnx.contents import Contents
 from qlint.rules.dialects.onnx.graph import Declaration, Value
@@ -27,6 +28,7 @@ from qlint.rules.dialects.onnx.stored import Stored
 _QUANTIZED_SUFFIX = re.compile(r"(?:_quantized|(?:_DQ)?_Q[248](?:G\d+)?)$")
 #: A node's own tensor of no more values than this is a shape or an index, and no weight.
 _LARGEST_LITERAL = 64
+_WEIGHTED_OPERATORS = ("MatMul", "FusedMatMul", "Gemm", "Conv", "ConvTranspose")
 _DECLARED_FIELDS = Fields(dtype=("elem_type",))
 
 
@@ -70,6 +72,38 @@ def _opset(context: Context) -> Setting | None:
     imports = context.members(("opset_import",))
     keys = [key for key in imports if key.partition("#")[0] == STANDARD]
     return Setting(imports[keys[-1]], ("opset_import", keys[-1])) if keys else None
+
+
+def locate_values(model: Onnx, context: Context) -> Iterator[Values]:
+    """A scalar or an attribute is left out: it may be a bound or a filler."""
+    uses, contents = context.derive(Uses, model), context.derive(Contents, model)
+    packings = dict(each for use in reversed(uses.all) for each in _packings(use))
+    weights = _weights(model, uses)
+    for graph in model.graphs:
+        for value in graph.values.values():
+            stored = value.stored
+            if stored and stored.elements > 1 and contents.is_readable(stored):
+                item = model.item(stored.as_tensor())._replace(packing=packings.get(stored))
+                yield contents.values(stored, item)._replace(is_weight=stored in weights)
+
+
+def _weights(model: Onnx, uses: Uses) -> set[Stored]:
+    """The operands that are weights, which exporters often leave without a telling name.
+
+    Only the node's name then shows the factor of a LoRA, which may well be zero.
+    """
+    operands = []
+    for node in model.nodes(*_WEIGHTED_OPERATORS):
+        dequantized = uses.behind(node.input(1))
+        operands.append((node, dequantized.data if dequantized else node.input(1)))
+    for use in uses.all:
+        if use.slots.is_weight or use.node.op_type == NBITS:
+            operands.append((use.node, use.data))
+    return {
+        value.constant
+        for node, value in operands
+        if value and value.constant and "lora" not in node.name.lower()
+    }
 
 
 def _declared_item(declared: Declaration, role: Role, encoding: Encoding | None) -> Item:

@@ -44,7 +44,7 @@ class Onnx(Model):
             if file := each.file:
                 self.files[file].append(each)
         self.payloads = [
-            Payload(file, (*tensors[0].at, EXTERNAL, "location"))
+            Payload(file, (*tensors[0].at, EXTERNAL, "location"), sha1s=_checksums(tensors))
             for file, tensors in self.files.items()
             if "\\" not in file  # such a path has a graver finding of its own
         ]
@@ -53,9 +53,6 @@ class Onnx(Model):
         """Nodes and values refer to each other, and the command line does not collect cycles."""
         for node in self.all_nodes():
             node.inputs = node.outputs = []
-
-    def value_files(self, context: Context) -> list[str]:
-        return [context.name]
 
     def nodes(self, *op_types: str) -> list[Node]:
         """The nodes of all graphs with one of these standard or onnxruntime operators."""
@@ -162,6 +159,15 @@ class Onnx(Model):
         for part, label in (("values", name), ("indices", f"{name}.indices")):
             if part in entry:
                 self._store(label, (*at, part), entry[part], graph)
+
+
+def _checksums(tensors: list[Stored]) -> list[tuple[str, Path]]:
+    """Each tensor may state that of its whole file."""
+    return [
+        (each.external["checksum"], (*each.at, EXTERNAL, "checksum"))
+        for each in tensors
+        if each.external.get("checksum")
+    ]
 
 
 def _opsets(entry: Entry) -> dict[str, int]:

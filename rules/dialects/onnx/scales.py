@@ -64,9 +64,8 @@ def _fault(
     unblocked = [use for use in uses if not use.is_blocked]
     numbers = (contents.numbers(scale) if unblocked and is_float(scale.dtype) else None) or ()
     is_known_finite = numbers and scale.dtype == "float32" and isfinite(sum(numbers))
-    if not is_known_finite:
-        for index, value in contents.non_finite(scale):
-            return index, value, None, f"a scale must be finite: {calibrate}"
+    if not is_known_finite and (found := contents.first_non_finite(scale)):
+        return *found, None, f"a scale must be finite: {calibrate}"
     if 0 in numbers:
         if any(use.is_result for use in unblocked):
             return numbers.index(0), 0, None, f"quantizing divides by it: {calibrate}"

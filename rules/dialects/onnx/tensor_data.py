@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from qlint.api import DTYPES, Context, Problem, Related, Stage, dims, listing, plural, quote, rule
+from qlint.api import DTYPES, Context, Problem, Related, Stage, dims, plural, quote, rule
 from qlint.rules.checks.bytes.ranges import nbytes_mismatch
-from qlint.rules.checks.values.rules import payload_non_finite
-from qlint.rules.checks.values.scan import facts_of, is_mask
 from qlint.rules.dialects.onnx.contents import Contents
 from qlint.rules.dialects.onnx.dtypes import BY_NAME, TYPED_FIELDS
 from qlint.rules.dialects.onnx.model import Onnx
@@ -109,27 +107,3 @@ def _limits(stored: Stored) -> tuple[int, int] | None:
         return dtype.limits
     # The rest are patterns of bits, and a writer may take a whole byte of them as signed.
     return (0, 2**dtype.bits - 1) if dtype.bits in (6, 16) else (-128, 255)
-
-
-@payload_non_finite.also(on=Onnx)
-def weights_are_not_finite(model: Onnx, context: Context) -> Iterator[Problem]:
-    """A scalar or an attribute may be a bound or a filler."""
-    if context.payloads == "skip":
-        return
-    contents = context.derive(Contents, model)
-    weights = (value.stored for graph in model.graphs for value in graph.values.values())
-    affected = [
-        stored
-        for stored in weights
-        if stored and stored.elements > 1 and contents.is_readable(stored)
-        if any(contents.non_finite(stored))
-        if not is_mask(stored.as_tensor(), facts_of(contents.pieces(stored), DTYPES[stored.dtype]))
-    ]
-    if affected:
-        names = listing([quote(each.name) for each in affected[:3]], total=len(affected))
-        yield Problem(
-            affected[0].values_at,
-            f"NaN or Infinity in the data of {names}",
-            help="look for an overflow in training or in the conversion",
-            subject=affected[0].name,
-        )

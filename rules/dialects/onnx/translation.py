@@ -1,12 +1,13 @@
 """An ONNX model in the terms that the shared checks ask for."""
 
 import re
+from collections.abc import Iterator
 
 from qlint.analysis.payloads import Unfetched
-from qlint.api import Context, Inventory, ModelSettings, Payload
+from qlint.api import Context, Inventory, ModelSettings, Payload, Values
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.onnx.genai_config import read_genai_config
-from qlint.rules.dialects.onnx.inventory import take_inventory
+from qlint.rules.dialects.onnx.inventory import locate_values, take_inventory
 from qlint.rules.dialects.onnx.model import Onnx
 
 
@@ -17,6 +18,9 @@ class TranslatedOnnx(Onnx):
 
     def inventory(self, context: Context) -> Inventory:
         return take_inventory(self, context)
+
+    def locate_values(self, context: Context) -> Iterator[Values]:
+        return locate_values(self, context)
 
 
 class UnfetchedOnnx(Unfetched):

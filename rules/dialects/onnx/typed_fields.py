@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from qlint.api import Context
+from qlint.api.files import ByteRange
 from qlint.rules.dialects.onnx.stored import Stored
 
 #: How much is read at once. A multiple of every width, with a tag and without.
 PIECE = 8 * 9 * 5 * 2048
 _VARINT_PIECE = 1 << 16
-_WORTH_STREAMING = 1 << 16
 _WIDTHS = {"float_data": 4, "double_data": 8}
 _CONTINUING = bytes(range(0x80, 0x100))
 _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
@@ -33,30 +33,24 @@ def count_entries(stored: Stored, context: Context) -> int:
     return count
 
 
-def packed_bytes(file: str, start: int, length: int, context: Context) -> Iterator[bytes]:
-    """Values of one width, in pieces that split none.
-
-    `--deep` streams them, which lets it show progress, and count a download before it starts.
-    """
-    if context.deep and length > _WORTH_STREAMING:
-        for _, chunk in context.neighbours.stream("value scan", [(file, start, length)]):
-            yield bytes(chunk)
-        return
-    for offset in range(0, length, PIECE):
-        yield context.neighbours.read(file, start + offset, min(PIECE, length - offset))
+def plain_ranges(stored: Stored, context: Context) -> list[ByteRange]:
+    """Where its values lie as raw data would. Empty if they have tags, or are varints."""
+    if stored.start is not None:
+        return [(stored.file or context.name, stored.start, stored.needed_bytes or 0)]
+    if stored.source in _WIDTHS and all(run["packed"] for run in _runs(stored)):
+        filled = (run for run in _runs(stored) if run["length"])
+        return [(context.name, run["offset"], run["length"]) for run in filled]
+    return []
 
 
 def fixed_width_bytes(stored: Stored, context: Context) -> Iterator[bytes]:
     width = _WIDTHS[stored.source or ""]
     for run in _runs(stored):
-        if run["packed"]:
-            for piece in packed_bytes(context.name, run["offset"], run["length"], context):
-                yield piece[: len(piece) - len(piece) % width]
-        else:
-            for piece in _pieces(run, PIECE, context):
-                untagged = bytearray(piece)
+        for piece in _pieces(run, PIECE, context):
+            untagged = bytearray(piece)
+            if not run["packed"]:
                 del untagged[:: width + 1]
-                yield bytes(untagged)
+            yield bytes(untagged)
 
 
 def varint_entries(stored: Stored, context: Context) -> Iterator[list[int]]:

@@ -1,11 +1,26 @@
 """With `--deep`: what a checkpoint's config says of the values that it stores."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from qlint.api import Context, Item, Path, Problem, Related, Stage, quote, rule, value_at
+from qlint.api import (
+    DTYPES,
+    Context,
+    Item,
+    Path,
+    Problem,
+    Related,
+    Stage,
+    Tensor,
+    Values,
+    quote,
+    rule,
+    value_at,
+    values_of,
+)
+from qlint.rules.checks.architecture.library import Library
 from qlint.rules.checks.tensors.text_models import find_embedding
-from qlint.rules.checks.values.scan import Job, checksummed
+from qlint.rules.checks.values.scan import scan_ahead
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header
 from qlint.rules.dialects.safetensors.quantization import quantization_name
@@ -14,16 +29,22 @@ _TIE = "tie_word_embeddings"
 _HEADS = ("lm_head.weight", "language_model.lm_head.weight", "embed_out.weight")
 
 
-def packed_in_floats(header: Header, context: Context) -> Collection[str]:
+def locate_values(header: Header, context: Context) -> Iterator[Values]:
+    for tensor in header.tensors:
+        values = values_of(header.item(tensor, header.shards[0]))
+        if values is None or context.reported(tensor.at):
+            continue
+        if values.dtype.has_floats and _is_packed(tensor, header, context):
+            values = values._replace(dtype=DTYPES["uint8"])
+        yield values
+
+
+def _is_packed(tensor: Tensor, header: Header, context: Context) -> bool:
     """bitsandbytes and HQQ use float storage for FSDP. The scales may be in another shard."""
-    columns = {
-        tensor.name
-        for tensor in header.tensors
-        if tensor.name.endswith(".weight") and (tensor.shape or ())[1:] == (1,)
-    }
-    if columns and quantization_name(context) != "bitsandbytes":
-        columns = {name for name in columns if f"{name}.absmax" in header.names}
-    return columns | {name for name in header.names if name.endswith(".W_q")}
+    if tensor.name.endswith(".weight") and (tensor.shape or ())[1:] == (1,):
+        has_scales = f"{tensor.name}.absmax" in header.names
+        return has_scales or quantization_name(context) == "bitsandbytes"
+    return tensor.name.endswith(".W_q")
 
 
 @rule(
@@ -62,14 +83,14 @@ def tied_head_differs(checkpoint: Checkpoint, context: Context) -> Iterator[Prob
     if head is None or head.shape != embedding.shape or head.packing or embedding.packing:
         return
     tied_at = _tied_at(config, context)
-    jobs = [job for item in (embedding, head) if (job := _job(item, context))]
-    if tied_at is None or len(jobs) < 2:
+    both = [values for item in (embedding, head) if (values := _at_hand(item, context))]
+    if tied_at is None or len(both) < 2:
         return
     if head.dtype != embedding.dtype:
         context.skip("tied-head", "The head and the embedding differ in dtype", "tied head checks")
         return
-    first, second = checksummed(jobs, context)
-    if first.checksums != second.checksums:
+    first, second = scan_ahead(both, context, crc=True)
+    if first.crc != second.crc:
         yield Problem(
             tied_at,
             f"{_TIE} is true{'' if tied_at else ' by default'}, "
@@ -88,17 +109,14 @@ def _tied_at(config: Any, context: Context) -> Path | None:
             return at if is_tied is True else None
     if not isinstance(architecture := config.get("model_type"), str):
         return None
-    from qlint.rules.checks.architecture.library import Library
-
     table = Library("transformers", context.settings.get("architectures", ())).find(architecture)
     return () if table and table.defaults.get(_TIE) is True else None
 
 
-def _job(item: Item, context: Context) -> Job | None:
-    """None unless all of the tensor's bytes are at hand."""
-    if not (item.payload and item.start and item.nbytes and item.dtype):
+def _at_hand(item: Item, context: Context) -> Values | None:
+    """None unless all of the tensor's bytes are there."""
+    values = values_of(item)
+    if values is None or values.nbytes != item.nbytes:
         return None
-    is_sound = item.nbytes == item.dtype.nbytes(item.elements or 0)
-    if not is_sound or item.start + item.nbytes > context.neighbours.state(item.payload).size:
-        return None
-    return Job([(item.payload, item.start, item.nbytes)], item.dtype.non_finite_mask)
+    name, start, length = values.ranges[0]
+    return values if start + length <= context.neighbours.state(name).size else None

@@ -1,8 +1,8 @@
 """A checkpoint in the terms that the shared checks ask for."""
 
-from collections.abc import Collection
+from collections.abc import Iterator
 
-from qlint.api import Context, Description, Host, Model, ModelSettings, Whole
+from qlint.api import Context, Description, Host, Model, ModelSettings, Values, Whole
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.architecture import describe_checkpoint
@@ -10,7 +10,7 @@ from qlint.rules.dialects.safetensors.container import is_binary
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
 from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as, transformers_config
 from qlint.rules.dialects.safetensors.set_apart import checkpoint_sets_apart
-from qlint.rules.dialects.safetensors.stored_values import packed_in_floats
+from qlint.rules.dialects.safetensors.stored_values import locate_values
 from qlint.rules.dialects.safetensors.tokenizer import describe_host
 
 
@@ -37,8 +37,8 @@ class TranslatedPointer(TranslatedCheckpoint, UnfetchedCheckpoint):
 
 
 class TranslatedHeader(TranslatedCheckpoint, Header):
-    def packed_in_floats(self, context: Context) -> Collection[str]:
-        return packed_in_floats(self, context)
+    def locate_values(self, context: Context) -> Iterator[Values]:
+        return locate_values(self, context)
 
 
 class TranslatedIndex(TranslatedCheckpoint, Index):

@@ -1,9 +1,12 @@
 """Groups of weights, each lying back to back in the joined files of its group."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from math import isfinite
 from typing import Any, NamedTuple
 
+from qlint.analysis.payloads import is_local
 from qlint.analysis.sizes import needed_bytes
 from qlint.api import (
     DTYPES,
@@ -20,8 +23,11 @@ from qlint.api import (
     Role,
     Shard,
     Tensor,
+    Values,
     value_at,
+    values_of,
 )
+from qlint.api.files import ByteRange
 from qlint.rules.dialects.tfjs.layers import read_layers
 
 QUANTIZATION = "quantization"
@@ -62,7 +68,7 @@ class Tfjs(Model):
         self.severities = {"duplicate-payload-path": "warning"}
         self.tensors: list[Tensor] = []
         self.payloads: list[Payload] = []
-        self.shards: list[Shard] = []
+        self._placed_groups: list[Shard] = []
         self.groups: list[Group] = []
         self.quantized: list[tuple[Tensor, dict[str, Any]]] = []
         #: Weights whose stored type cannot decode to their dtype, with that stored type.
@@ -72,9 +78,23 @@ class Tfjs(Model):
         self.complete = context.valid(root)
         for index in range(len(context.elements(root))):
             self._add_group((*root, index), context)
+        if context.deep:  # baselines of such runs know a group by its shard's name
+            self.shards = self._placed_groups
 
-    def value_files(self, context: Context) -> list[str]:
-        return [payload.path for payload in self.payloads]
+    def locate_values(self, context: Context) -> Iterator[Values]:
+        """A weight may lie across several files of its group, so all of them must be whole."""
+        for group in self._placed_groups:
+            states = [context.neighbours.state(name) for name in group.files if is_local(name)]
+            starts = [0, *accumulate(state.size for state in states)]
+            if len(states) < len(group.files) or starts[-1] != group.size:
+                continue
+            if any(state.kind != "file" for state in states):
+                continue
+            for tensor in group.tensors:
+                values = values_of(self.item(tensor, group))
+                if values and not context.reported(tensor.at):
+                    ranges = _split(tensor.offset or 0, values.nbytes, group.files, starts)
+                    yield values._replace(ranges=list(ranges))
 
     def _add_group(self, at: Path, context: Context) -> None:
         weights_at = (*at, "weights")
@@ -93,12 +113,12 @@ class Tfjs(Model):
         self.groups.append(Group(at, paths, size, exact))
         file_size = size if exact and len(paths) == 1 else None
         self.payloads += [Payload(p, (*at, "paths", i), file_size) for i, p in enumerate(paths)]
-        if context.deep and exact and size is not None:  # only a scan needs the offsets
+        if exact and size is not None:
             offset, placed = 0, []
             for tensor, length in zip(tensors, sizes, strict=True):
                 placed.append(tensor._replace(offset=offset))
                 offset += length or 0
-            self.shards.append(Shard(f"group {at[-1]}", at, placed, size, files=paths))
+            self._placed_groups.append(Shard(f"group {at[-1]}", at, placed, size, files=paths))
 
     def _add_weight(self, at: Path, raw: dict[str, Any]) -> Tensor:
         tensor = Tensor(raw["name"], at, _FIELDS, tuple(map(int, raw["shape"])), raw["dtype"])
@@ -145,6 +165,16 @@ class Tfjs(Model):
             for tensor in self.tensors
         ]
         return Inventory([*declared_ports(context), *items], complete=self.complete)
+
+
+def _split(start: int, length: int, files: Sequence[str], starts: list[int]) -> Iterator[ByteRange]:
+    """A range of the joined files, as ranges of each. `starts` says where each begins."""
+    end = start + length
+    while start < end:
+        index = bisect_right(starts, start) - 1
+        taken = min(end, starts[index + 1]) - start
+        yield files[index], start - starts[index], taken
+        start += taken
 
 
 def declared_ports(context: Context) -> Iterator[Item]:

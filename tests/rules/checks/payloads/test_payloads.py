@@ -118,5 +118,5 @@ def test_threads_find_what_one_thread_does(monkeypatch):
     assert found(NAME, deep=True, jobs=4) == found(NAME, deep=True, jobs=1)
     assert sorted(found(NAME, deep=True, jobs=4)) == [
         f"E checksum-mismatch {NAME}#/records/3/md5sum",
-        f"W payload-non-finite {NAME}#/records/3/records/0/name",
+        f"E payload-non-finite {NAME}#/records/3/records/0/name",
     ]

@@ -92,7 +92,6 @@ def zeros(*shape):
     "tensors",
     [
         {"a.weight": Weight((2, 8)), "a.bias": zeros(2, 8), "norm.weight": zeros(1, 8)},
-        {"a.weight.lora_a": Weight((2, 8)), "a.weight.lora_b": zeros(8, 2)},
         {"a.weight": Weight((64, 8), data=bytes(2047) + b"\1")},
     ],
 )
@@ -100,10 +99,13 @@ def test_healthy_zeros(tensors):
     assert check(gguf_file({}, tensors), deep=True) == []
 
 
-@pytest.mark.parametrize(
-    ("following", "ending"), [("b.bias", "of the file"), ("b.weight", "zeros")]
-)
-def test_a_blank_weight_is_found_anywhere(following, ending):
-    content = gguf_file({}, {"a.weight": zeros(2, 8), following: Weight((2, 8))})
+def test_a_blank_weight_is_shown_by_its_bytes():
+    content = gguf_file({}, {"a.weight": zeros(2, 8), "b.weight": Weight((2, 8))})
     assert check(content, deep=True) == ["W payload-all-zero /tensors/a.weight"]
-    assert only_finding(deep=True).message.endswith(ending)
+    assert bytes_of(only_finding(deep=True)) == bytes(64)
+
+
+def test_an_untrained_adapter():
+    tensors = {"a.weight.lora_a": Weight((2, 8)), "a.weight.lora_b": zeros(8, 2)}
+    expected = ["W adapter-untrained /tensors/a.weight.lora_b"]
+    assert check(gguf_file({}, tensors), deep=True) == expected

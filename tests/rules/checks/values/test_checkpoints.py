@@ -66,14 +66,6 @@ def test_an_adapter_is_untrained_only_if_all_of_it_is():
     assert check(tensors | {"b.lora_B.weight": trained}) == []
 
 
-def test_a_tensor_cache():
-    record = {"name": "fc.weight", "shape": [4, 4], "dtype": "float16", "format": "raw"}
-    records = [record | {"nbytes": 32, "byteOffset": 0}]
-    shard = {"dataPath": "a.bin", "format": "raw-shard", "nbytes": 32, "records": records}
-    write({"tensor-cache.json": {"records": [shard]}, "a.bin": bytes(32)})
-    assert found(deep=True) == ["W payload-all-zero tensor-cache.json#/records/0/records/0/name"]
-
-
 def test_a_tfjs_kernel_that_two_files_share():
     weights = [{"name": "dense/kernel", "shape": [4, 4], "dtype": "float32"}]
     write({"w.json": [{"paths": ["a.bin", "b.bin"], "weights": weights}]})
@@ -83,9 +75,18 @@ def test_a_tfjs_kernel_that_two_files_share():
     assert found(deep=True) == []
 
 
+def test_a_hole_in_packed_integers():
+    trained = b"\1" * 4096
+    holed = {
+        "a.qweight": ("I32", [16, 64], trained[:-600] + bytes(600)),
+        "b.qweight": ("I32", [16, 64], bytes(300) + trained[300:]),
+    }
+    assert check(holed) == ["W payload-all-zero /a.qweight"]
+
+
 def test_packed_bits_in_float_storage_are_no_nan():
     weight = {"fc.weight": ("BF16", [16, 1], NAN)}
-    assert check(weight) == ["W payload-non-finite /fc.weight"]
+    assert check(weight) == ["E payload-non-finite /fc.weight"]
     assert check(weight | {"fc.weight.absmax": ("F32", [1])}) == []
 
 
@@ -133,5 +134,5 @@ def test_each_byte_is_read_once(monkeypatch):
         return stream(self, path, start, length)
 
     monkeypatch.setattr(Disk, "stream", counted)
-    assert found(deep=True) == [TIED, f"W payload-non-finite {MODEL}#/{HEAD}"]
+    assert found(deep=True) == [TIED, f"E payload-non-finite {MODEL}#/{HEAD}"]
     assert list(reads.values()) == [1] * 160

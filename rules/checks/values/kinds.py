@@ -1,0 +1,56 @@
+"""Which tensors are weights and scales, by their use and by the names in `zeros.toml`."""
+
+import re
+from functools import cache
+from typing import Literal
+
+from qlint.api import Item, Values
+from qlint.rules.checks.tensors.parts import weight_name
+from qlint.rules.tables import read_data_file
+
+Kind = Literal["adapter", "scale", "weight"]
+#: A handful of values may all be zero by chance.
+_FEWEST_VALUES = 16
+
+
+@cache
+def _patterns() -> dict[str, re.Pattern[str]]:
+    return {key: re.compile(text) for key, text in read_data_file("zeros.toml").items()}
+
+
+def _is_named(key: str, item: Item) -> bool:
+    is_packed = item.packing is not None and item.packing.is_values
+    names = {item.name, weight_name(item)} if is_packed else {item.name}
+    return any(map(_patterns()[key].search, names))
+
+
+def is_adapter(item: Item) -> bool:
+    """Whether it is the factor of a low-rank update that training starts at zero."""
+    return _is_named("adapter", item)
+
+
+def kind_of(values: Values) -> Kind | None:
+    """None for a tensor that may well be all zeros."""
+    item = values.item
+    if is_adapter(item):
+        return "adapter"
+    if _is_named("spared", item):
+        return None
+    if _is_named("scale", item):
+        return "scale"
+    if _is_matrix(values) and (values.is_weight or _is_named("weight", item)):
+        return "weight"
+    return None
+
+
+def is_weight_or_scale(values: Values) -> bool:
+    """Of any shape, and so the weight of a norm too."""
+    is_named = any(_is_named(key, values.item) for key in ("weight", "scale", "adapter"))
+    return is_named or values.is_weight or bool(values.dtype.scales)
+
+
+def _is_matrix(values: Values) -> bool:
+    shape, elements = values.item.shape or (), values.item.elements or 0
+    is_packed_column = shape[1:] == (1,) and values.dtype.name == "uint8"
+    long_axes = sum(size != 1 for size in shape)
+    return elements >= _FEWEST_VALUES and (long_axes > 1 or is_packed_column)
