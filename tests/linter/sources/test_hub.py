@@ -115,9 +115,9 @@ def test_deep_says_how_much_it_will_read_and_then_streams(hub, remote):
     cache["records"][0]["md5sum"] = hashlib.md5(content).hexdigest()
     hub.hold({"tensor-cache.json": cache, "params_shard_0.bin": content})
     result = remote("--deep", "--format", "concise", MODEL)
-    assert result.stderr.startswith(f"--deep will read 6 MB from {MODEL}, and store none of it.\n")
+    assert result.stderr.startswith(f"--deep will read 3 MB from {MODEL}, and store none of it.\n")
     assert [line.split()[2] for line in result.stdout.splitlines()] == ["payload-non-finite"]
-    assert sum(path.endswith(".bin") for path in hub.requests) == 2
+    assert sum(path.endswith(".bin") for path in hub.requests) == 1
 
 
 def test_only_the_local_configuration_counts(hub, remote):

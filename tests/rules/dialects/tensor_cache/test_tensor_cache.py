@@ -195,7 +195,7 @@ def test_deep_checks():
     )
     assert found() == []
     assert found(deep=True) == [
-        f"W payload-non-finite {NAME}#{NORM}/name",
+        f"E payload-non-finite {NAME}#{NORM}/name",
         f"E checksum-mismatch {NAME}#/records/2/md5sum",
         f"E checksum-mismatch {NAME}#/records/3/md5sum",
     ]

@@ -65,7 +65,7 @@ def test_strings_give_a_least_size():
 def test_the_scan_joins_a_value_that_a_file_boundary_splits():
     data = struct.pack("<3f", 1, float("inf"), 2)
     write({"w.json": bare(["a", "b"]), "a": data[:7], "b": data[7:]})
-    assert found(deep=True) == ["W payload-non-finite w.json#/0/weights/0/name"]
+    assert found(deep=True) == ["E payload-non-finite w.json#/0/weights/0/name"]
 
 
 def test_shards_are_listed_in_numeric_order():
