@@ -23,7 +23,7 @@ from qlint.api.problems import (
 )
 from qlint.api.rules import Rule, Stage, declare_rule, rule
 from qlint.api.settings import ModelSettings, Setting
-from qlint.api.tokenizer import Embedding, Host, Stated, Stops
+from qlint.api.tokenizer import SpecialId, Token, Tokenizer, Vocabulary
 from qlint.api.values import Values, values_of
 from qlint.api.views import (
     BlockLayout,
@@ -53,7 +53,6 @@ __all__ = [
     "Dimensions",
     "Document",
     "Doubt",
-    "Embedding",
     "Encoding",
     "EncodingPair",
     "Expected",
@@ -61,7 +60,6 @@ __all__ = [
     "FileState",
     "Former",
     "Grouping",
-    "Host",
     "Inventory",
     "Item",
     "JsonHeader",
@@ -85,14 +83,16 @@ __all__ = [
     "Shard",
     "Skip",
     "Skipped",
+    "SpecialId",
     "Stage",
-    "Stated",
-    "Stops",
     "Tally",
     "Tensor",
+    "Token",
+    "Tokenizer",
     "Total",
     "Unreadable",
     "Values",
+    "Vocabulary",
     "Whole",
     "declare_rule",
     "did_you_mean",

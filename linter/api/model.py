@@ -16,7 +16,7 @@ from qlint.api.packing import PackedWeight
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import Problem, Severity, Skip
 from qlint.api.settings import ModelSettings
-from qlint.api.tokenizer import Host
+from qlint.api.tokenizer import Tokenizer
 from qlint.api.values import Values, values_of
 from qlint.api.views import (
     BlockLayout,
@@ -115,9 +115,10 @@ class Model:
         """What the model claims to be, for the rules that hold it to a table."""
         return None
 
-    def describe_host(self, context: "Context") -> Host | None:
-        """None if a tokenizer beside this manifest is no concern of it."""
-        return None
+    def describe_tokenizer(self, context: "Context") -> Tokenizer | None:
+        """None if no tokenizer is a concern of this manifest."""
+        settings = context.model_settings(self)
+        return Tokenizer.from_settings(settings) if settings else None
 
     def packed_weights(self, context: "Context") -> Iterable[PackedWeight]:
         """The weights that a quantizer has split up. A sound one may stand for its like."""

@@ -1,49 +1,86 @@
-"""What a dialect says of the model that a tokenizer serves."""
+"""A model's tokenizer in one vocabulary, whether it lies in the model's file or beside it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from qlint.api.inventory import Item
 from qlint.api.paths import Path
+from qlint.api.problems import Severity
+from qlint.api.settings import ModelSettings, Setting
 
 
-class Stated(NamedTuple):
-    """A number, and where it is written."""
-
-    value: int
+class Token(NamedTuple):
+    id: int
+    text: str
     at: Path
-    #: None for the manifest itself.
-    file: str | None
+    #: The neighbour that `at` lies in, when it is not the manifest itself.
+    file: str | None = None
 
 
-class Embedding(NamedTuple):
-    name: str
-    #: None if no header could be read.
-    rows: Stated | None
+class SpecialId(NamedTuple):
+    """An id that a config gives a role, and the finding for it if there is no such token."""
+
+    setting: Setting
+    severity: Severity = "warning"
+    subject: str | None = None
+    help: str | None = "take the id from this model's tokenizer"
 
 
-class Stops(NamedTuple):
-    """What ends generation."""
+class Vocabulary(NamedTuple):
+    """What rules need of the tokens, so that the many thousands of them need not be kept."""
 
-    ids: list[int]
-    at: Path
-    file: str
-    strings: Collection[str] = ()
+    #: The token with the greatest id among those that ordinary text is made of.
+    last: Token | None = None
+    #: By their text.
+    added: Mapping[str, Token] = {}
+    #: The token that ends an answer, at the place that names it so.
+    end: Token | None = None
+    #: The ids that are put into every text.
+    inserted: Collection[int] = ()
+    #: The length that every text is cut to.
+    truncation: Setting | None = None
+    #: For a BPE tokenizer without merges, the key that is absent and the place to report it.
+    missing_merges: Setting | None = None
+    chat_template: str = ""
 
 
-class Host(NamedTuple):
-    """Whatever is unknown, or does not apply to this kind of model, keeps its default."""
+class Tokenizer(NamedTuple):
+    """The tokens, and how a model uses them. Pass fields by keyword."""
 
-    #: False for a part of a model, such as an adapter. The tokenizer is then only validated.
+    #: Where the size of the vocabulary and the context length are taken from.
+    settings: ModelSettings = ModelSettings()
+    #: Where `tokenizer.json` and its like lie, such as "../". They then fill `vocabulary`.
+    #: None if the model holds its tokens itself.
+    folder: str | None = ""
+    vocabulary: Vocabulary = Vocabulary()
+    #: By default, the largest in the inventory that has a usual name.
+    embedding: Item | None = None
+    #: False for a part of a model, such as an adapter. The files are then only validated.
     is_whole: bool = True
-    embedding: Embedding | None = None
-    vocab_size: Stated | None = None
+    #: False if the size in `settings` counts outputs alone, as in speech recognition.
+    embeds_tokens: bool = True
     #: Ids that stand for an image or a sound, and are replaced before the embedding is read.
     placeholders: Collection[int] = ()
-    #: True if the model's own code may embed some tokens in another way.
-    may_embed_elsewhere: bool = False
-    stops: Stops | None = None
+    #: Replaces that of a fault in the tokens, if the model's own code or loader may cope with it.
+    severity: Severity | None = None
+    special_ids: Sequence[SpecialId] = ()
+    #: The number of tokens that the loader itself holds the special ids to, if it does.
+    enforced_size: Setting | None = None
+    #: One setting for each id that ends generation.
+    stop_ids: Sequence[Setting] = ()
+    stop_strings: Collection[str] = ()
     #: False if the runtime formats a chat by a template of its own, and not by the tokenizer's.
     follows_chat_template: bool = True
     #: True for a model that continues its input, and so needs the end of it.
     continues_prompts: bool = False
-    context_length: Stated | None = None
+
+    @classmethod
+    def from_settings(cls, settings: ModelSettings) -> "Tokenizer":
+        """The files beside a model, which is taken to generate text if it has an end id."""
+        ids = (*settings.padding_ids, *settings.start_ids, *settings.end_ids)
+        return cls(
+            settings,
+            special_ids=[SpecialId(each) for each in ids],
+            stop_ids=settings.end_ids,
+            continues_prompts=bool(settings.end_ids),
+        )

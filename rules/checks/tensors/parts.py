@@ -1,5 +1,6 @@
 """Which part of a model a tensor is, by the usual names in `parts.toml`."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, Literal
 
@@ -67,3 +68,8 @@ def row_count(item: Item) -> int | None:
         return None
     rows, columns = item.shape
     return rows if isinstance(rows, int) and rows > 0 and columns != 1 else None
+
+
+def with_most_rows(items: Iterable[Item]) -> Item | None:
+    """Of several embeddings, such as for text and for sound, it can raise no false alarm."""
+    return max(items, key=lambda item: row_count(item) or 0, default=None)

@@ -10,14 +10,15 @@ from qlint.api import (
     Problem,
     Related,
     Stage,
-    Stops,
+    Token,
+    Tokenizer,
     listing,
     quote,
     rule,
     show,
 )
-from qlint.rules.checks.tokenizer.files import Tokenizer, read_tokenizer
-from qlint.rules.checks.tokenizer.vocabulary import TOKENIZER, TRUNCATION
+from qlint.rules.checks.tokenizer.configs import key_path
+from qlint.rules.checks.tokenizer.files import read_tokenizer
 
 # A token such as <|eot_id|> straight after a message's content, with only syntax between them.
 _AFTER_CONTENT = r"""content(?:trim|strip|[-\s'"\]|+~(){}.]){1,40}(<[^<>\s]{1,60}>)"""
@@ -28,8 +29,8 @@ def end_token_unlisted(model: Model, context: Context) -> Iterator[Problem]:
     """The tokenizer's end token is not among the ids that stop generation.
 
     The model ends its answer with that token, and generation runs on to the length limit. The
-    stop ids are `eos_token_id` in `generation_config.json`, or else in `config.json`, and for MLC
-    the conversation template's `stop_token_ids`. A stop string that spells the token will do.
+    stop ids are `eos_token_id` in `generation_config.json` or else `config.json`, or those in the
+    config of MLC, onnxruntime-genai or Genie. A stop string that spells the token will do.
 
     It is a note if the end token is listed, but the chat template ends turns with another: base
     models often ship with a template that they were not trained on.
@@ -47,49 +48,50 @@ def end_token_unlisted(model: Model, context: Context) -> Iterator[Problem]:
         {"model": {"vocab": {"a": 0, "</s>": 1, "<|im_end|>": 2}}}
     """
     tokenizer = context.derive(read_tokenizer, model)
-    stops = tokenizer.host.stops if tokenizer else None
-    if tokenizer is None or stops is None or context.reported(Cause.setting(str(stops.at[-1]))):
+    if tokenizer is None or tokenizer.vocabulary.end is None or not tokenizer.stop_ids:
         return
-    end = tokenizer.end
-    if end and end.id not in stops.ids and end.text not in stops.strings:
+    end, first = tokenizer.vocabulary.end, tokenizer.stop_ids[0]
+    if context.reported(*(Cause.setting(each.key) for each in tokenizer.stop_ids)):
+        return
+    ids = listing([show(each.value) for each in tokenizer.stop_ids], limit=6)
+    if not _stops_at(end, tokenizer):
         yield Problem(
-            stops.at,
-            f"{_stopping(stops)}, but the tokenizer's end token {quote(end.text)} is {end.id}",
+            key_path(first),
+            f"generation stops at {ids}, "
+            f"but the tokenizer's end token {quote(end.text)} is {end.id}",
             help=f"add {end.id}, or generation runs on past the end of an answer",
-            related=(end.named_at,),
-            file=stops.file,
+            related=(Related(end.at, "the end token", end.file),),
+            file=first.file,
             subject=end.text,
         )
-    elif end:
-        context.verified("the end token against the stop ids")
-        yield from _turn_end_unlisted(tokenizer, stops, end.text)
-
-
-def _stopping(stops: Stops) -> str:
-    return f"generation stops at {listing([show(each) for each in stops.ids], limit=6)}"
-
-
-def _turn_end_unlisted(tokenizer: Tokenizer, stops: Stops, end_text: str) -> Iterator[Problem]:
-    template, ids = tokenizer.chat_template, set(stops.ids)
-    if not tokenizer.host.follows_chat_template or "eos_token" in template:
         return
-    tokens = set(re.findall(r"<[^<>\s]{1,60}>", template)) & tokenizer.added.keys()
-    if end_text in template or any(
-        tokenizer.added[text].id in ids or text in stops.strings for text in tokens
-    ):
-        return
-    turn_ends = tokens.intersection(re.findall(_AFTER_CONTENT, template))
-    if len(turn_ends) == 1:
-        token = tokenizer.added[turn_ends.pop()]
+    context.verified("the end token against the stop ids")
+    if token := _unlisted_turn_end(tokenizer, end):
         yield Problem(
-            stops.at,
-            f"{_stopping(stops)}, but the chat template ends a turn with {quote(token.text)}, "
-            f"which is {token.id}",
+            key_path(first),
+            f"generation stops at {ids}, "
+            f"but the chat template ends a turn with {quote(token.text)}, which is {token.id}",
             help=f"if the model was trained to chat, add {token.id}",
             severity="note",
-            file=stops.file,
+            file=first.file,
             subject=token.text,
         )
+
+
+def _stops_at(token: Token, tokenizer: Tokenizer) -> bool:
+    is_listed = any(each.value == token.id for each in tokenizer.stop_ids)
+    return is_listed or token.text in tokenizer.stop_strings
+
+
+def _unlisted_turn_end(tokenizer: Tokenizer, end: Token) -> Token | None:
+    template, added = tokenizer.vocabulary.chat_template, tokenizer.vocabulary.added
+    if not tokenizer.follows_chat_template or "eos_token" in template or end.text in template:
+        return None
+    texts = set(re.findall(r"<[^<>\s]{1,60}>", template)) & added.keys()
+    if any(_stops_at(added[text], tokenizer) for text in texts):
+        return None
+    turn_ends = texts.intersection(re.findall(_AFTER_CONTENT, template))
+    return added[turn_ends.pop()] if len(turn_ends) == 1 else None
 
 
 @rule("tokenizer-truncates", "warning", topic="tokenizer", stage=Stage.HINTS)
@@ -110,16 +112,16 @@ def tokenizer_truncates(model: Model, context: Context) -> Iterator[Problem]:
          "model": {"vocab": {"a": 0}}}
     """
     tokenizer = context.derive(read_tokenizer, model)
-    if tokenizer is None or tokenizer.vocabulary is None or not tokenizer.host.continues_prompts:
+    if tokenizer is None or not tokenizer.continues_prompts:
         return
-    length, window = tokenizer.vocabulary.max_length, tokenizer.host.context_length
-    if length is None or (window and length >= window.value):
+    length, window = tokenizer.vocabulary.truncation, tokenizer.settings.context_length
+    if length is None or (window and length.value >= window.value):
         return
-    message = f"the tokenizer cuts every text to {show(length)} tokens"
+    message = f"the tokenizer cuts every text to {show(length.value)} tokens"
     yield Problem(
-        TRUNCATION,
+        length.at,
         f"{message}, but the model takes {show(window.value)}" if window else message,
         help='set "truncation" to null',
         related=(Related(window.at, "the model's context", window.file),) if window else (),
-        file=TOKENIZER,
+        file=length.file,
     )

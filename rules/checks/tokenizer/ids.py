@@ -1,18 +1,35 @@
-"""The tokenizer's ids against the rows of the embedding."""
+"""The ids of tokens, and those that a config gives a role, against the size of the vocabulary."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from qlint.api import Context, Host, Model, Problem, Related, Stage, plural, quote, rule, show
-from qlint.rules.checks.tokenizer.files import Tokenizer, read_tokenizer
-from qlint.rules.checks.tokenizer.vocabulary import CHECK, TOKENIZER, Token
+from qlint.api import (
+    Cause,
+    Context,
+    Model,
+    Problem,
+    Related,
+    Setting,
+    Stage,
+    Token,
+    Tokenizer,
+    plural,
+    quote,
+    rule,
+    show,
+)
+from qlint.rules.checks.tensors.parts import embeddings, row_count, with_most_rows
+from qlint.rules.checks.tokenizer.files import read_tokenizer
+from qlint.rules.checks.tokenizer.vocabulary import CHECK, TOKENIZER
 
+#: What architecture tables call the length of the token list in a model's own file.
+TOKEN_COUNT = "token_count"
 #: Bounds the searches of the chat template, when a tokenizer adds thousands of tokens.
 _MOST_SEARCHED = 256
 
 
 class _Limit(NamedTuple):
-    rows: int
+    size: int
     phrase: str
     source: str
     stated_at: Related
@@ -24,10 +41,11 @@ def token_out_of_range(model: Model, context: Context) -> Iterator[Problem]:
 
     The model loads, and crashes on the first text that holds such a token. It is an error for an
     ordinary token, the end token, and one that the post-processor or the chat template inserts. Any
-    other added token is a warning. Spare rows are normal. Where no header can be read, `vocab_size`
-    stands in for the rows. The special tokens of a `gguf` file and of `genai_config.json` are
-    checked too. llama.cpp drops such an id, so in `gguf` only the end token and a start token that
-    is added are errors.
+    other added token is a warning. Spare rows are normal. Where no embedding can be seen, the size
+    in the config stands in for the rows.
+
+    The special ids of a `gguf` file and of `genai_config.json` are reported here too. Their end
+    token is an error, and so is a start token that llama.cpp adds.
 
     Example model.safetensors.index.json:
         {"metadata": {}, "weight_map": {"model.embed_tokens.weight": "a.safetensors"}}
@@ -38,40 +56,103 @@ def token_out_of_range(model: Model, context: Context) -> Iterator[Problem]:
       + {"model": {"vocab": {"a": 0, "b": 1}}}
     """
     tokenizer = context.derive(read_tokenizer, model)
-    if tokenizer is None or not tokenizer.host.is_whole:
+    if tokenizer is None or not tokenizer.is_whole:
         return
-    host, vocabulary = tokenizer.host, tokenizer.vocabulary
-    limit = _limit(host)
+    if tokenizer.enforced_size:
+        yield from special_ids_beyond(tokenizer, model, context)
+    if tokenizer.folder is not None:
+        yield from _tokens_beyond(tokenizer, model, context)
+
+
+@rule("special-id-out-of-range", "warning", topic="tokenizer", stage=Stage.HINTS)
+def special_id_out_of_range(model: Model, context: Context) -> Iterator[Problem]:
+    """A special token's id in a model's config lies past the end of the vocabulary.
+
+    It was left over from another tokenizer. The model can never produce such an end token, and
+    fails when it is fed such a start or padding token. It is an error for `pad_token_id` in the
+    checkpoints of the Llama and BERT families, which then do not load. Negative ids stand for none,
+    and pass. In `gguf` and `genai_config.json`, this fault is `token-out-of-range`.
+
+    Example config.json:
+      - {"model_type": "acme", "vocab_size": 4, "eos_token_id": 50256}
+      + {"model_type": "acme", "vocab_size": 4, "eos_token_id": 3}
+    Example model.safetensors:
+        {"model.embed_tokens.weight": {"dtype": "F16", "shape": [4, 2], "data_offsets": [0, 16]}}
+    """
+    tokenizer = context.derive(read_tokenizer, model)
+    if tokenizer and not tokenizer.enforced_size:
+        yield from special_ids_beyond(tokenizer, model, context)
+
+
+def special_ids_beyond(tokenizer: Tokenizer, model: Model, context: Context) -> Iterator[Problem]:
+    if tokenizer.enforced_size:
+        limit = _stated_limit(tokenizer.enforced_size, context)
+    elif tokenizer.settings.vocabulary:
+        limit = _limit(tokenizer, model, context)
+    else:
+        return
+    for special in tokenizer.special_ids:
+        setting = special.setting
+        if limit and setting.value >= limit.size:
+            yield Problem(
+                setting.at,
+                f"{setting.key} is {show(setting.value)}, "
+                f"but the ids of the vocabulary end at {show(limit.size - 1)}",
+                help=special.help,
+                related=(limit.stated_at,),
+                severity=special.severity,
+                file=setting.file,
+                subject=special.subject,
+                group="special ids",
+                covers=(Cause.setting(setting.key),),
+            )
+
+
+def _limit(tokenizer: Tokenizer, model: Model, context: Context) -> _Limit | None:
+    """Where the rows and the config differ, the greater counts: that fault has its own rule."""
+    embedding = tokenizer.embedding or with_most_rows(context.derive(embeddings, model))
+    rows, declared = row_count(embedding) if embedding else None, tokenizer.settings.vocabulary
+    if embedding is None or rows is None:
+        return _stated_limit(declared, context) if declared else None
+    if declared and declared.value > rows:
+        return _as_limit(declared)
+    # The tensor goes unnamed, so that the variants of a model give one finding.
+    place = Related(embedding.written.dimension_at(0), "the rows", embedding.file)
+    return _Limit(rows, f"the embedding has {plural(rows, 'row')}", "the embedding", place)
+
+
+def _stated_limit(size: Setting, context: Context) -> _Limit | None:
+    """None if the size itself is reported as wrong."""
+    is_wrong = context.reported(Cause.setting(size.key), Cause.setting(TOKEN_COUNT))
+    return None if is_wrong else _as_limit(size)
+
+
+def _as_limit(size: Setting) -> _Limit:
+    place = Related(size.at, "the vocabulary's size", size.file)
+    return _Limit(size.value, f"{size.key} is {show(size.value)}", size.key, place)
+
+
+def _tokens_beyond(tokenizer: Tokenizer, model: Model, context: Context) -> Iterator[Problem]:
+    limit = _limit(tokenizer, model, context) if tokenizer.embeds_tokens else None
     if limit is None:
         context.skip(CHECK, "The size of the token embedding is unknown", "token id checks")
         return
-    if context.neighbours.state(TOKENIZER).kind == "missing":
+    if context.neighbours.state(f"{tokenizer.folder}{TOKENIZER}").kind == "missing":
         context.skip(CHECK, f"No {TOKENIZER}", "checks of ordinary token ids")
-    last = vocabulary.last if vocabulary else None
+    last = tokenizer.vocabulary.last
     beyond = [
         token
-        for token in tokenizer.added.values()
-        if token.id >= limit.rows and token.id not in host.placeholders
+        for token in tokenizer.vocabulary.added.values()
+        if token.id >= limit.size and token.id not in tokenizer.placeholders
     ]
-    if last and last.id >= limit.rows:
+    if last and last.id >= limit.size:
+        what = f"the token {quote(last.text)}"
         advice = "the tokenizer belongs to another model, or the embedding was not resized for it"
-        yield _problem(last, limit, host, f"the token {quote(last.text)}", advice, is_used=True)
+        yield _problem(last, limit, tokenizer, what, advice, is_used=True)
     elif beyond:
         yield _added_beyond(sorted(beyond), limit, tokenizer)
-    elif vocabulary:
+    elif last:
         context.verified(f"token ids against {limit.source}")
-
-
-def _limit(host: Host) -> _Limit | None:
-    """Where the rows and `vocab_size` differ, the greater counts: that fault has its own rule."""
-    rows, declared = host.embedding.rows if host.embedding else None, host.vocab_size
-    if host.embedding and rows and (declared is None or declared.value <= rows.value):
-        phrase = f"{quote(host.embedding.name)} has {plural(rows.value, 'row')}"
-        return _Limit(rows.value, phrase, "the embedding", Related(rows.at, "the rows", rows.file))
-    if declared is None:
-        return None
-    place = Related(declared.at, "the vocabulary's size", declared.file)
-    return _Limit(declared.value, f"vocab_size is {show(declared.value)}", "vocab_size", place)
 
 
 def _added_beyond(tokens: list[Token], limit: _Limit, tokenizer: Tokenizer) -> Problem:
@@ -85,28 +166,29 @@ def _added_beyond(tokens: list[Token], limit: _Limit, tokenizer: Tokenizer) -> P
         advice = f"{len(tokens)} added tokens have no row; {advice}"
     if not use:
         advice += ", or keep such tokens out of the input"
-    return _problem(token, limit, tokenizer.host, what, advice, is_used=use is not None)
+    return _problem(token, limit, tokenizer, what, advice, is_used=use is not None)
 
 
 def _use_of(token: Token, tokenizer: Tokenizer) -> str | None:
-    if tokenizer.vocabulary and token.id in tokenizer.vocabulary.inserted:
+    vocabulary = tokenizer.vocabulary
+    if token.id in vocabulary.inserted:
         return "every text gets"
-    if tokenizer.host.stops and tokenizer.end and token.id == tokenizer.end.id:
+    if tokenizer.stop_ids and vocabulary.end and token.id == vocabulary.end.id:
         return "ends generation"
     # Added runs of spaces or of line breaks are in any template, as its layout.
-    is_in_template = token.text.strip() and token.text in tokenizer.chat_template
+    is_in_template = token.text.strip() and token.text in vocabulary.chat_template
     return "the chat template uses" if is_in_template else None
 
 
 def _problem(
-    token: Token, limit: _Limit, host: Host, what: str, advice: str, *, is_used: bool
+    token: Token, limit: _Limit, tokenizer: Tokenizer, what: str, advice: str, *, is_used: bool
 ) -> Problem:
     return Problem(
         token.at,
         f"{what} has the id {show(token.id)}, but {limit.phrase}",
         help=advice,
         related=(limit.stated_at,),
-        severity=None if is_used and not host.may_embed_elsewhere else "warning",
+        severity=tokenizer.severity if is_used else "warning",
         file=token.file,
         subject=token.text,
     )

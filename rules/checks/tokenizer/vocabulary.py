@@ -6,66 +6,46 @@ costs too much here, so the plain parser goes first, and the careful one only na
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from qlint.api import Companion, Context, Neighbours, Path, value_at
+from qlint.api import Companion, Context, Neighbours, Setting, Token, Vocabulary, value_at
 from qlint.rules.companions import TOKENIZER_JSON
 
 TOKENIZER = TOKENIZER_JSON.name
 CHECK = "tokenizer"
-TRUNCATION = ("truncation", "max_length")
+_TRUNCATION = ("truncation", "max_length")
 _VOCAB = ("model", "vocab")
-
-
-class Token(NamedTuple):
-    id: int
-    text: str
-    at: Path
-    file: str = TOKENIZER
-
-
-class Vocabulary(NamedTuple):
-    """The little that the rules need, so that the parsed file need not be kept."""
-
-    #: The token with the greatest id among those that ordinary text is made of.
-    last: Token | None
-    added: list[Token]
-    #: The ids that the post-processor puts into every text.
-    inserted: set[int]
-    max_length: int | None
-    #: The id of the end token, if it is an ordinary one.
-    end_id: int | None
 
 
 class _Malformed(Exception):
     """The data is not laid out as a tokenizer."""
 
 
-def read_vocabulary(context: Context, end_token: str | None) -> Vocabulary | None:
+def read_vocabulary(context: Context, folder: str, end_text: str | None) -> Vocabulary | None:
     """None if the file is absent or faulty. A fault is reported, and a pointer is a skip."""
-    neighbours = context.neighbours
+    neighbours, file = context.neighbours, folder + TOKENIZER
     vocabulary = neighbours.remember(
-        (TOKENIZER, end_token), lambda: _read_plainly(neighbours, end_token)
+        (file, end_text), lambda: _read_plainly(neighbours, file, end_text)
     )
-    if vocabulary is not None or neighbours.state(TOKENIZER).kind == "missing":
+    if vocabulary is not None or neighbours.state(file).kind == "missing":
         return vocabulary
-    data = read_companion(context, TOKENIZER_JSON)
+    data = read_companion(context, TOKENIZER_JSON, folder)
     if data is None:
         return None
     try:
-        return _summarise(data, end_token)
+        return _summarise(data, file, end_text)
     except _Malformed:
-        context.skip(CHECK, f"{TOKENIZER} has an unknown layout", "tokenizer checks")
+        context.skip(CHECK, f"{file} has an unknown layout", "tokenizer checks")
         return None
 
 
-def read_companion(context: Context, companion: Companion) -> dict[str, Any] | None:
+def read_companion(context: Context, companion: Companion, folder: str) -> dict[str, Any] | None:
     """A file that fits its schema. What keeps it from being used is reported or skipped."""
-    name = companion.name
+    name = folder + companion.name
     data = context.neighbours.data(name, CHECK)
     if data is None and not _is_null(context.neighbours, name):
         return None
-    if context.neighbours.validate(companion):
+    if context.neighbours.validate(companion._replace(name=name)):
         context.skip(CHECK, f"{name} does not fit its schema", "tokenizer checks")
         return None
     return data if isinstance(data, dict) else None
@@ -76,31 +56,36 @@ def _is_null(neighbours: Neighbours, name: str) -> bool:
     return neighbours.state(name).kind == "file" and neighbours.read(name, 0, 64).strip() == b"null"
 
 
-def _read_plainly(neighbours: Neighbours, end_token: str | None) -> Vocabulary | None:
-    raw = neighbours.whole(TOKENIZER, CHECK)
+def _read_plainly(neighbours: Neighbours, file: str, end_text: str | None) -> Vocabulary | None:
+    raw = neighbours.whole(file, CHECK)
     if raw is None:
         return None
     try:
-        return _summarise(json.loads(raw.decode()), end_token)
+        return _summarise(json.loads(raw.decode()), file, end_text)
     except (ValueError, RecursionError, _Malformed):
         return None
 
 
-def _summarise(data: Any, end_token: str | None) -> Vocabulary:
+def _summarise(data: Any, file: str, end_text: str | None) -> Vocabulary:
     """Raises `_Malformed` for whatever the schema refuses."""
     vocab = value_at(data, _VOCAB)
     if not isinstance(vocab, dict | list):
         raise _Malformed
-    added = _added_tokens(data.get("added_tokens", []))
-    added_ids = {token.id for token in added}
-    if isinstance(vocab, dict):
-        last, end_id = _last_of_map(vocab, added_ids), vocab.get(end_token)
-    else:
-        last, end_id = _last_of_list(vocab, added_ids), None
-        if end_token is not None and all(token.text != end_token for token in added):
-            end_id = _index_in_list(vocab, end_token)
-    max_length = None if data.get("truncation") is None else _natural(value_at(data, TRUNCATION))
-    return Vocabulary(last, added, set(_inserted(data.get("post_processor"))), max_length, end_id)
+    added = _added_tokens(data.get("added_tokens", []), file)
+    find_last = _last_of_map if isinstance(vocab, dict) else _last_of_list
+    last = find_last(vocab, {token.id for token in added}, file)
+    truncation = None
+    if data.get("truncation") is not None:
+        truncation = Setting(_natural(value_at(data, _TRUNCATION)), _TRUNCATION, file)
+    lacks_merges = data["model"].get("type") == "BPE" and data["model"].get("merges") is None
+    return Vocabulary(
+        last=last,
+        added={token.text: token for token in added},
+        end=_find_token(vocab, end_text, file) if end_text else None,
+        inserted=set(_inserted(data.get("post_processor"))),
+        truncation=truncation,
+        missing_merges=Setting("merges", ("model", "type"), file) if lacks_merges else None,
+    )
 
 
 def _natural(value: Any) -> int:
@@ -109,7 +94,7 @@ def _natural(value: Any) -> int:
     return value
 
 
-def _added_tokens(entries: Any) -> list[Token]:
+def _added_tokens(entries: Any, file: str) -> list[Token]:
     if not isinstance(entries, list):
         raise _Malformed
     tokens = []
@@ -117,11 +102,11 @@ def _added_tokens(entries: Any) -> list[Token]:
         text = value_at(entry, ("content",))
         if not isinstance(text, str):
             raise _Malformed
-        tokens.append(Token(_natural(entry.get("id")), text, ("added_tokens", index, "id")))
+        tokens.append(Token(_natural(entry.get("id")), text, ("added_tokens", index, "id"), file))
     return tokens
 
 
-def _last_of_map(vocab: dict[str, Any], added_ids: set[int]) -> Token | None:
+def _last_of_map(vocab: Any, added_ids: set[int], file: str) -> Token | None:
     """Each pass over the vocabulary runs in C."""
     ids = list(vocab.values())
     if not set(map(type, ids)) <= {int} or min(ids, default=0) < 0:
@@ -132,21 +117,24 @@ def _last_of_map(vocab: dict[str, Any], added_ids: set[int]) -> Token | None:
     if greatest is None:
         return None
     text = list(vocab)[ids.index(greatest)]
-    return Token(greatest, text, (*_VOCAB, text))
+    return Token(greatest, text, (*_VOCAB, text), file)
 
 
-def _last_of_list(vocab: list[Any], added_ids: set[int]) -> Token | None:
+def _last_of_list(vocab: Any, added_ids: set[int], file: str) -> Token | None:
     """Unigram lists pairs of a token and its score, in the order of their ids."""
     if not set(map(type, vocab)) <= {list} or not set(map(len, vocab)) <= {2}:
         raise _Malformed
     for index in reversed(range(len(vocab))):
         if index not in added_ids:
-            return Token(index, str(vocab[index][0]), (*_VOCAB, index))
+            return Token(index, str(vocab[index][0]), (*_VOCAB, index), file)
     return None
 
 
-def _index_in_list(vocab: list[Any], text: str) -> int | None:
-    return next((index for index, pair in enumerate(vocab) if pair[0] == text), None)
+def _find_token(vocab: dict[str, Any] | list[Any], text: str, file: str) -> Token | None:
+    if isinstance(vocab, dict):
+        return Token(vocab[text], text, (*_VOCAB, text), file) if text in vocab else None
+    index = next((index for index, pair in enumerate(vocab) if pair[0] == text), None)
+    return None if index is None else Token(index, text, (*_VOCAB, index), file)
 
 
 def _inserted(processor: Any) -> Iterator[int]:

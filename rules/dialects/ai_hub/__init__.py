@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from qlint.api import Companion, Dialect, did_you_mean, value_at
-from qlint.rules.companions import MODEL_CONFIG, TOKENIZER_JSON
+from qlint.rules.companions import MODEL_CONFIG, TOKENIZER_FILES
 
 #: Each key that holds the graphs, and what its tensors call the zero of their grid.
 CONTAINERS = {"components": "offset", "model_files": "zero_point"}
@@ -67,5 +67,5 @@ dialect = Dialect(
         ("model_files", "precision", "runtime"),
     ),
     usual_name=(r"metadata\.(?:json|ya?ml)", r"genie_config\.json|.*part_?\d+_of_\d+\.bin|.*\.dlc"),
-    companions=(GENIE, MODEL_CONFIG, TOKENIZER_JSON),
+    companions=(GENIE, MODEL_CONFIG, *TOKENIZER_FILES),
 )

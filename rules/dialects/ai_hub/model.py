@@ -20,8 +20,10 @@ from qlint.api import (
     Path,
     Role,
     Tensor,
+    Tokenizer,
 )
 from qlint.rules.checks.settings.reading import read_config
+from qlint.rules.checks.tokenizer.configs import strings_at
 from qlint.rules.dialects.ai_hub import CONTAINERS, GENIE, GENIE_CONFIG
 
 PARAMETERS = "quantization_parameters"
@@ -137,6 +139,15 @@ class AiHub(Model):
         if not isinstance(self.genie_config, dict):
             return None
         return read_config("genie", self.genie_config, GENIE_CONFIG)
+
+    def describe_tokenizer(self, context: Context) -> Tokenizer | None:
+        settings = context.model_settings(self)
+        if settings is None:
+            return None
+        return Tokenizer.from_settings(settings)._replace(
+            stop_strings=strings_at(self.genie_config, ("dialog", "stop-sequence")),
+            follows_chat_template=False,
+        )
 
     def inventory(self, context: Context) -> Inventory:
         items = []

@@ -6,6 +6,7 @@ from math import isclose
 from typing import Any, NamedTuple
 
 from qlint.api import Cause, Context, Path, Problem, Related, Stage, rule, show, value_at
+from qlint.rules.checks.tokenizer.files import read_tokenizer
 from qlint.rules.dialects.ai_hub import GENIE_CONFIG
 from qlint.rules.dialects.ai_hub.genie_config import BACKEND, CONTEXT, POSITIONS
 from qlint.rules.dialects.ai_hub.model import AiHub
@@ -77,7 +78,7 @@ def genie_setting_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
         *_number(genie, (*BACKEND, "kv-dim"), source, ("head_dim",)),
         *_rope(genie, source),
         *_start_token(genie, source),
-        *_end_tokens(genie, source, context),
+        *_end_tokens(genie, source, _end_of_turn_ids(model, context)),
     ]
     for conflict in conflicts:
         if conflict.at in model.genie_faults:
@@ -167,7 +168,7 @@ def _start_token(genie: Any, source: _Source) -> Iterator[_Conflict]:
         yield from _number(genie, at, source, ("bos_token_id",))
 
 
-def _end_tokens(genie: Any, source: _Source, context: Context) -> Iterator[_Conflict]:
+def _end_tokens(genie: Any, source: _Source, turn_ends: set[int]) -> Iterator[_Conflict]:
     at = (*CONTEXT, "eos-token")
     value = value_at(genie, at)
     config_at, expected = source.find(("eos_token_id",))
@@ -175,7 +176,7 @@ def _end_tokens(genie: Any, source: _Source, context: Context) -> Iterator[_Conf
     if not stops or not _ids(expected):
         return
     stops |= _ids(value_at(genie, (*CONTEXT, "eot-token")))
-    if stops.isdisjoint(_ids(expected)) and stops.isdisjoint(_end_of_turn_ids(context)):
+    if stops.isdisjoint(_ids(expected)) and stops.isdisjoint(turn_ends):
         yield _conflict(at, value, config_at, expected)
 
 
@@ -184,14 +185,8 @@ def _ids(value: Any) -> set[int]:
     return set(values) if all(_is_number(each) for each in values) else set()
 
 
-def _end_of_turn_ids(context: Context) -> set[int]:
+def _end_of_turn_ids(model: AiHub, context: Context) -> set[int]:
     """A chat model stops at the end of a turn, which its `config.json` often leaves out."""
-    added = value_at(context.neighbours.data("tokenizer.json", "tokenizer"), ("added_tokens",))
-    if not isinstance(added, list):
-        return set()
-    ids = set()
-    for token in added:
-        content = value_at(token, ("content",))
-        if isinstance(content, str) and _END_OF_TURN.search(content):
-            ids |= _ids(token.get("id"))
-    return ids
+    tokenizer = context.derive(read_tokenizer, model)
+    added = tokenizer.vocabulary.added.values() if tokenizer else ()
+    return {token.id for token in added if _END_OF_TURN.search(token.text)}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qlint.api import Context, quote
 from qlint.rules.checks.architecture.description import skip_architecture
+from qlint.rules.checks.tokenizer.ids import TOKEN_COUNT
 from qlint.rules.dialects.gguf import keys
 from qlint.rules.dialects.gguf.metadata import Metadata
 from qlint.rules.dialects.gguf.model import Gguf
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
 SCHEME = "gguf"
 #: The cause of a fault that leaves the tensors nothing sound to be held against.
 UNSOUND = "unsound settings"
-#: What tables call the size of the vocabulary.
-TOKEN_COUNT = "token_count"
 _WITHOUT_LIST = ("none", "no_vocab")
 
 

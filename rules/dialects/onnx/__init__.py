@@ -1,7 +1,7 @@
 """ONNX models, their external data, and the `genai_config.json` beside them."""
 
 from qlint.api import Companion, Dialect
-from qlint.rules.companions import MODEL_CONFIG
+from qlint.rules.companions import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_FILES
 
 SUFFIX = ".onnx"
 MODEL_NAME = r"(?!\._).*\.onnx"  # macOS leaves `._name` files on other disks
@@ -14,6 +14,6 @@ dialect = Dialect(
     views=("tensors", "payloads"),
     build="qlint.rules.dialects.onnx.translation:TranslatedOnnx",
     names=MODEL_NAME,
-    companions=(GENAI, MODEL_CONFIG),
+    companions=(GENAI, MODEL_CONFIG, GENERATION_CONFIG, *TOKENIZER_FILES),
     reader="qlint.rules.dialects.onnx.reader.container:read_model",
 )

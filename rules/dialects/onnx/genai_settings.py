@@ -4,21 +4,17 @@ from collections.abc import Iterator
 
 from qlint.analysis.payloads import is_local
 from qlint.api import (
-    Cause,
     Context,
     Model,
-    Path,
     Problem,
     Related,
-    Stage,
     did_you_mean,
     quote,
     rule,
 )
 from qlint.rules.checks.payloads.files import payload_missing
-from qlint.rules.checks.tokenizer.ids import token_out_of_range
 from qlint.rules.dialects.onnx import SUFFIX
-from qlint.rules.dialects.onnx.genai_config import GenaiConfig, read_genai_config
+from qlint.rules.dialects.onnx.genai_config import read_genai_config
 from qlint.rules.dialects.onnx.model import Onnx
 
 _CONTEXT, _MOST = ("model", "context_length"), ("search", "max_length")
@@ -86,31 +82,3 @@ def context_length_invalid(model: Model, context: Context) -> Iterator[Problem]:
             related=(Related(_CONTEXT, "the context", config.file),),
             file=config.file,
         )
-
-
-@token_out_of_range.also(on=Model, stage=Stage.HINTS)
-def special_token_is_out_of_range(model: Model, context: Context) -> Iterator[Problem]:
-    config = context.derive(read_genai_config, model)
-    size = config.number("model", "vocab_size") if config else None
-    if config is None or not size or context.reported(Cause.setting("vocab_size")):
-        return
-    for at in _token_paths(config):
-        token = config.number(*at)
-        if token is not None and token >= size:
-            yield Problem(
-                at,
-                f"{at[1]} is {token}, but a vocab_size of {size} ends at {size - 1}",
-                related=(Related(("model", "vocab_size"), "the vocabulary", config.file),),
-                severity="error" if at[1] == "eos_token_id" else "warning",
-                file=config.file,
-                subject=str(at[1]),
-            )
-
-
-def _token_paths(config: GenaiConfig) -> Iterator[Path]:
-    for key in ("eos_token_id", "bos_token_id", "pad_token_id"):
-        value = config.get("model", key)
-        if isinstance(value, list):
-            yield from (("model", key, index) for index in range(len(value)))
-        else:
-            yield "model", key

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from qlint.api import Context, Description, Host, Model, ModelSettings, Values, Whole
+from qlint.api import Context, Description, Model, ModelSettings, Tokenizer, Values, Whole
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.architecture import describe_checkpoint
@@ -11,7 +11,7 @@ from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, Un
 from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as, transformers_config
 from qlint.rules.dialects.safetensors.set_apart import checkpoint_sets_apart
 from qlint.rules.dialects.safetensors.stored_values import locate_values
-from qlint.rules.dialects.safetensors.tokenizer import describe_host
+from qlint.rules.dialects.safetensors.tokenizer import describe_tokenizer
 
 
 class TranslatedCheckpoint(Checkpoint):
@@ -25,8 +25,8 @@ class TranslatedCheckpoint(Checkpoint):
     def describe_architecture(self, context: Context) -> Description | None:
         return describe_checkpoint(self, context)
 
-    def describe_host(self, context: Context) -> Host | None:
-        return describe_host(self, context)
+    def describe_tokenizer(self, context: Context) -> Tokenizer | None:
+        return describe_tokenizer(self, context)
 
     def sets_apart(self, name: str, context: Context) -> bool:
         return checkpoint_sets_apart(self, name, context)

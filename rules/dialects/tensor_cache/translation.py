@@ -1,12 +1,12 @@
 """A tensor cache in the terms that the shared checks ask for."""
 
-from qlint.api import Context, Description, Host, ModelSettings, Tally
+from qlint.api import Context, Description, ModelSettings, Tally, Tokenizer
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.architecture import describe_cache
 from qlint.rules.dialects.tensor_cache.model import TensorCache
 from qlint.rules.dialects.tensor_cache.tally import tally_of
-from qlint.rules.dialects.tensor_cache.tokenizer import describe_host
+from qlint.rules.dialects.tensor_cache.tokenizer import describe_tokenizer
 
 
 class TranslatedCache(TensorCache):
@@ -18,8 +18,8 @@ class TranslatedCache(TensorCache):
     def describe_architecture(self, context: Context) -> Description | None:
         return describe_cache(self, context)
 
-    def describe_host(self, context: Context) -> Host | None:
-        return describe_host(self, context)
+    def describe_tokenizer(self, context: Context) -> Tokenizer | None:
+        return describe_tokenizer(self, context)
 
     def tally(self, context: Context) -> Tally:
         return tally_of(self, context)

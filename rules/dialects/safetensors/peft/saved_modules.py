@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from qlint.api import Context, Item, Problem, Related, Stage, quote, rule
 from qlint.rules.checks.architecture.whole_models import and_others
-from qlint.rules.checks.tensors.parts import modules_of
-from qlint.rules.checks.tokenizer.host import largest_embedding
-from qlint.rules.checks.tokenizer.vocabulary import read_vocabulary
+from qlint.rules.checks.tensors.parts import embeddings, modules_of, row_count, with_most_rows
+from qlint.rules.checks.tokenizer.files import read_tokenizer
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.peft.adapter import Adapter
@@ -106,7 +105,7 @@ def adapter_saved_module_unlisted(checkpoint: Checkpoint, context: Context) -> I
     weights = (item for item in adapter.others if item.name.endswith(".weight"))
     unlisted = [i for i in weights if i.name not in adapted and not _is_within(i, allowed)]
     has_vocabulary = any(_is_within(item, _vocabulary_modules()) for item in unlisted)
-    if has_vocabulary and _was_resized(adapter, context):
+    if has_vocabulary and _was_resized(checkpoint, context):
         unlisted = [item for item in unlisted if not _is_within(item, _vocabulary_modules())]
     if unlisted:
         first = unlisted[0]
@@ -128,17 +127,17 @@ def _trains_vocabulary(adapter: Adapter) -> bool:
     return bool(has_tokens) or any(name.endswith(_vocabulary_modules()) for name in names)
 
 
-def _was_resized(adapter: Adapter, context: Context) -> bool:
+def _was_resized(checkpoint: Checkpoint, context: Context) -> bool:
     """Whether the tokenizer's added tokens take the last rows of the saved embedding."""
-    embedding = largest_embedding(adapter.others)
-    if embedding is None or embedding.rows is None:
+    embedding = with_most_rows(context.derive(embeddings, checkpoint))
+    rows = row_count(embedding) if embedding else None
+    tokenizer = context.derive(read_tokenizer, checkpoint)
+    if rows is None or tokenizer is None or not tokenizer.vocabulary.added:
         return False
-    vocabulary = read_vocabulary(context, None)
-    if vocabulary is None or not vocabulary.added:
-        return False
-    last_added = max(token.id for token in vocabulary.added)
-    is_appended = vocabulary.last is None or vocabulary.last.id < last_added
-    return is_appended and 0 < embedding.rows.value - last_added <= _MOST_PADDING
+    last = tokenizer.vocabulary.last
+    last_added = max(token.id for token in tokenizer.vocabulary.added.values())
+    is_appended = last is None or last.id < last_added
+    return is_appended and 0 < rows - last_added <= _MOST_PADDING
 
 
 def _vocabulary_modules() -> tuple[str, ...]:

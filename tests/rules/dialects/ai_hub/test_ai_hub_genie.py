@@ -137,7 +137,8 @@ def test_values_against_the_source_config(genie, config, pointer):
 @pytest.mark.parametrize(("content", "is_reported"), [("<|eot_id|>", False), ("<|user|>", True)])
 def test_a_chat_model_may_stop_at_the_end_of_a_turn(content, is_reported):
     write_bundle({f"{CONTEXT}/eos-token": 95})
-    write({"tokenizer.json": {"added_tokens": [{"id": 95, "content": content}]}})
+    added = [{"id": 95, "content": content}]
+    write({"tokenizer.json": {"added_tokens": added, "model": {"vocab": {"a": 0}}}})
     warning = f"W genie-setting-mismatch {GENIE}#{CONTEXT}/eos-token"
     assert found(NAME) == [warning] * is_reported
 
