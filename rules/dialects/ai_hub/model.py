@@ -144,6 +144,9 @@ class AiHub(Model):
         settings = context.model_settings(self)
         if settings is None:
             return None
+        widths = {port.shape[-1] for port in self.uses.get("logits", ()) if port.shape}
+        if widths and settings.vocabulary and settings.vocabulary.value not in widths:
+            settings = settings._replace(vocabulary=None)  # `config-mismatch` reports it
         return Tokenizer.from_settings(settings)._replace(
             stop_strings=strings_at(self.genie_config, ("dialog", "stop-sequence")),
             follows_chat_template=False,

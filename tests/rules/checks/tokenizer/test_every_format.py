@@ -34,7 +34,7 @@ class Bundle(Model):
         written = Tensor("wte.weight", ("wte",), shape=tuple(context.data["wte"]["shape"]))
         return Inventory([Item(written.name, "weight", written, shape=written.shape)])
 
-bundle = Dialect(name="bundle", description="", build=Bundle, names=r"bundle\\.json", schema={})
+bundle = Dialect("bundle", "", build=lambda _: Bundle(), names=r"bundle\\.json", schema={})
 """
 
 
@@ -263,3 +263,10 @@ def test_the_tokenizer_is_parsed_once(name, monkeypatch):
     monkeypatch.setattr(json, "loads", loads)
     assert check(files, {}) == []
     assert sum('"ab"' in text for text in texts) == 1
+
+
+@pytest.mark.parametrize("name", sorted(FORMATS.keys() - {"plugin"}))
+def test_naming_a_file_of_the_tokenizer_checks_its_model(name):
+    files, _, stops = FORMATS[name]
+    write(files | tokenizer_files() | {SETTINGS: {"eos_token": "<|end|>"}})
+    assert found(SETTINGS) == [f"W end-token-unlisted {stops}"]

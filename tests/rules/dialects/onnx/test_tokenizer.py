@@ -3,9 +3,9 @@
 import pytest
 
 from tests.builders import header_of, safetensors_file
-from tests.rules.dialects.onnx.decoders import CONFIG
+from tests.rules.dialects.onnx.decoders import CONFIG, decoder
 from tests.rules.dialects.onnx.support import model, runs, save, tensor
-from tests.support import edited, found, lfs_pointer, write
+from tests.support import edited, found, lfs_pointer, lint, write
 
 BEYOND = "E token-out-of-range tokenizer.json#/model/vocab/z"
 LOOKUP = "y = Gather(table, input_ids)"
@@ -79,7 +79,8 @@ def test_variants_and_their_checkpoint_give_one_finding():
     header = header_of({"embeddings.word_embeddings.weight": ("F16", [6, 4])})
     write({"model.safetensors": safetensors_file(header)})
     write_tokenizer(7)
-    assert found() == found("onnx/model_fp16.onnx") == [BEYOND]
+    assert found() == [BEYOND]
+    assert [each.rule for each in lint("onnx/model_fp16.onnx").findings] == ["token-out-of-range"]
 
 
 def test_the_largest_embedding_of_the_folder_is_that_of_text():
@@ -94,10 +95,41 @@ def test_the_largest_embedding_of_the_folder_is_that_of_text():
 def test_the_config_stands_in_for_a_pointer():
     write({"model.onnx": lfs_pointer(5000), "config.json": {"model_type": "bert", "vocab_size": 6}})
     write_tokenizer(7)
-    assert found() == [BEYOND]
+    assert found(ignore=["lfs-pointer"]) == [BEYOND]
 
 
 @pytest.mark.parametrize("files", [{}, {"model.onnx": lfs_pointer(5000)}])
 def test_a_genai_config_needs_no_graph_for_its_ids(files):
     write({**files, "genai_config.json": edited(CONFIG, {"/model/eos_token_id": 6})})
-    assert found() == ["E token-out-of-range genai_config.json#/model/eos_token_id"]
+    expected = ["E token-out-of-range genai_config.json#/model/eos_token_id"]
+    assert found(ignore=["lfs-pointer"]) == expected
+
+
+def test_an_embedding_that_is_quantized_in_blocks():
+    tensors = f"{tensor('uint8', [6, 16], 'table')}, {tensor('float', [6, 1], 'scales')}"
+    lookup = "com.microsoft.GatherBlockQuantized<block_size = 32>(table, input_ids, scales)"
+    save(f"(int64[1, n] input_ids) => (float[1, n, 32] y) <{tensors}> {{ y = {lookup} }}")
+    write_tokenizer(7)
+    assert found() == [BEYOND]
+
+
+TRUNCATES = "W tokenizer-truncates tokenizer.json#/truncation/max_length"
+UNLISTED = "W end-token-unlisted genai_config.json#/model/eos_token_id"
+
+
+@pytest.mark.parametrize(
+    ("tower", "expected"),
+    [
+        (None, [UNLISTED, TRUNCATES, BEYOND]),
+        ("vision", [UNLISTED, TRUNCATES, f"W{BEYOND[1:]}"]),
+        ("encoder", [UNLISTED, BEYOND]),
+        ("joiner", [BEYOND]),
+    ],
+)
+def test_the_other_models_of_a_genai_config(tower, expected):
+    save(decoder())
+    changes = {f"/model/{tower}": {"filename": "model.onnx"}} if tower else {}
+    tokenizer = {"truncation": {"max_length": 4}, "model": {"vocab": {"a": 0, "z": 6}}}
+    write({"genai_config.json": edited(CONFIG, changes), "tokenizer.json": tokenizer})
+    write({"tokenizer_config.json": {"eos_token": "a"}})
+    assert found() == expected
