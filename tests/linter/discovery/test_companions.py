@@ -87,9 +87,9 @@ def test_every_neighbour_that_is_read_is_declared(example, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "readers"),
     [
-        ("chat_template.jinja", ["safetensors", "tensor-cache"]),
-        ("tokenizer.json", ["ai-hub", "safetensors", "tensor-cache"]),
-        ("generation_config.json", ["safetensors"]),
+        ("chat_template.jinja", ["ai-hub", "onnx", "safetensors", "tensor-cache"]),
+        ("tokenizer.json", ["ai-hub", "onnx", "safetensors", "tensor-cache"]),
+        ("generation_config.json", ["onnx", "safetensors"]),
         ("quant_config.json", ["safetensors"]),
         ("package.json", []),
     ],
