@@ -16,8 +16,7 @@ import qlint
 from qlint.api.paths import split_pointer, to_pointer, value_at
 from qlint.syntax.decoding import Decoded
 from qlint.syntax.parsing import parse
-from qlint.validation.schemas import bundled_names, bundled_schema, closed_copy, known_keys
-from qlint.validation.shortcut import Allowance, is_plainly_valid
+from qlint.validation.schemas import bundled_names, bundled_schema, closed_copy
 from qlint.validation.validator import SchemaValidator
 from tests import builders
 from tests.fuzz import targets
@@ -118,18 +117,6 @@ def test_no_edit_crashes_a_rule(fixture, data):
         files["model.safetensors"] = builders.safetensors_file(files["model.safetensors"], 576)
     write(files)
     assert qlint.lint(deep=True, allow_empty=True).errors == []
-
-
-@pytest.mark.parametrize("fixture", [name for name in FIXTURES if "header" not in name])
-@given(data=st.data())
-def test_the_shortcut_passes_nothing_that_the_validator_reports(fixture, data):
-    schema = bundled_schema(fixture.split()[0])
-    healthy = next(iter(FIXTURES[fixture].values()))
-    instance = mutate(healthy, data.draw)
-    assert is_plainly_valid(healthy, schema, known_keys(schema), Allowance())
-    if is_plainly_valid(instance, schema, known_keys(schema), Allowance()):
-        native = SchemaValidator(schema, is_foreign=True)
-        assert native.check(instance, strict_integers=True) == []
 
 
 def is_finite(data):

@@ -7,11 +7,8 @@ does a recursive schema whose branches each descend into the same value.
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
-
-from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012, specification_with
 
 from qlint.errors import UsageError
 from qlint.syntax.limits import MAX_NESTING
@@ -86,6 +83,10 @@ def is_deeper(value: Any, depth: int) -> bool:
 
 
 def _graph(root: dict[str, Any], load: Callable[[str], Any]) -> list[_Node]:
+    # This library is heavy, and only a user's schema needs it.
+    from referencing import Registry, Resource
+    from referencing.jsonschema import DRAFT202012, specification_with
+
     draft = specification_with(root.get("$schema", ""), default=DRAFT202012)
     nodes: dict[int, _Node] = {}
 
@@ -118,6 +119,8 @@ def _graph(root: dict[str, Any], load: Callable[[str], Any]) -> list[_Node]:
 
 
 def _targets(schema: dict[str, Any], resolver: Any) -> Iterator[tuple[dict[str, Any], Any]]:
+    from referencing.exceptions import Unresolvable
+
     for keyword in _REFERENCES:
         # The validator reports a reference that leads nowhere, and knows the meta-schemas.
         with suppress(Unresolvable, ValueError, TypeError):
@@ -128,8 +131,6 @@ def _targets(schema: dict[str, Any], resolver: Any) -> Iterator[tuple[dict[str, 
 
 
 def _in_dependency_order(nodes: list[_Node]) -> list[_Node]:
-    from graphlib import CycleError, TopologicalSorter
-
     try:
         return list(TopologicalSorter({node: node.same_value for node in nodes}).static_order())
     except CycleError as error:

@@ -1,14 +1,12 @@
 """The schema of each dialect, compiled once in a run."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qlint.api import Dialect
 from qlint.errors import UsageError
 from qlint.validation.schemas import bundled_schema, read_schema, require_valid_schema
-
-if TYPE_CHECKING:
-    from qlint.validation.validator import SchemaValidator
+from qlint.validation.validator import SchemaValidator
 
 
 class ValidSchema(dict[str, Any]):
@@ -35,10 +33,8 @@ class DialectSchemas:
             raise UsageError(f"dialect {dialect.name}: {error}") from None
         return schema
 
-    def validator(self, dialect: Dialect, definition: str | None) -> "SchemaValidator":
+    def validator(self, dialect: Dialect, definition: str | None) -> SchemaValidator:
         """For the whole schema, or for one entry of its `$defs`."""
-        from qlint.validation.validator import SchemaValidator
-
         key = id(dialect), definition
         if key not in self._validators:
             schema = self.schema(dialect)
@@ -48,10 +44,8 @@ class DialectSchemas:
             self._validators[key] = dialect, SchemaValidator(schema, is_foreign=is_foreign)
         return self._validators[key][1]
 
-    def bundled(self, name: str) -> "SchemaValidator":
+    def bundled(self, name: str) -> SchemaValidator:
         """For one of qlint's own schemas, such as that of a companion."""
-        from qlint.validation.validator import SchemaValidator
-
         if name not in self._bundled:
             self._bundled[name] = SchemaValidator(bundled_schema(name))
         return self._bundled[name]

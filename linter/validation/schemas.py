@@ -1,8 +1,10 @@
 """Loading and transforming schemas."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 import jiter
 
@@ -69,7 +71,6 @@ def require_valid_schema(schema: Any) -> None:
 
 def load_local_reference(uri: str, on_reference: Callable[[str], None] | None = None) -> Any:
     """Follow a `$ref` to a file. qlint never uses the network."""
-    from urllib.parse import urlsplit
     from urllib.request import url2pathname
 
     parts = urlsplit(uri)
@@ -115,8 +116,6 @@ def closed_copy(schema: dict[str, Any]) -> dict[str, Any]:
 
     Any known key will do, since `allOf` and `then` may describe one object in several parts.
     """
-    import json
-
     copy: dict[str, Any] = json.loads(json.dumps(schema))
     known = dict.fromkeys(known_keys(schema), True)
     for part in list(subschemas(copy)):

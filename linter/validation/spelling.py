@@ -14,7 +14,7 @@ from qlint.validation.schemas import known_keys
 
 
 @lru_cache(maxsize=4096)
-def is_slip(written: str, meant: str) -> bool:
+def is_misspelling(written: str, meant: str) -> bool:
     """True for a wrong case, separator or letter, but not for another word."""
     first, second = (key.lower().replace("_", "").replace("-", "") for key in (written, meant))
     if abs(len(first) - len(second)) > 2 or min(len(first), len(second)) < 3:
@@ -41,7 +41,10 @@ def misspelled_keys(validator: Any, schema: dict[str, Any], data: Any) -> Iterat
             continue  # the schema itself refuses the key
         optional = subschema.get("properties", {}).keys() - subschema.get("required", ())
         slips = [
-            (key, meant) for key in unknown for meant in sorted(optional) if is_slip(key, meant)
+            (key, meant)
+            for key in unknown
+            for meant in sorted(optional)
+            if is_misspelling(key, meant)
         ]
         for at, (key, meant) in product(paths.of(error) if slips else (), slips):
             if meant not in value_at(data, at) and (at, key) not in seen:

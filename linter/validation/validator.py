@@ -6,21 +6,24 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
+import jsonschema_rs
+
 from qlint.api.paths import Path
 from qlint.api.problems import Raised
 from qlint.errors import UsageError
 from qlint.syntax.limits import GAVE_UP, MAX_BACKTRACKS, MAX_SCHEMA_ERRORS
+from qlint.validation.cost import is_deeper, patterns_in, safe_depth
+from qlint.validation.error_paths import ErrorPaths
+from qlint.validation.floods import bounded_errors
+from qlint.validation.long_strings import TimedPattern, backtracks, has_long_key
 from qlint.validation.schemas import (
     KEY_TOO_LONG_FOR_SCHEMA,
     TOO_DEEP_FOR_SCHEMA,
     closed_copy,
-    known_keys,
     load_local_reference,
 )
-from qlint.validation.shortcut import Allowance, is_plainly_valid
-
-# One for the process, like the import that it stands against.
-_ALLOWANCE = Allowance()
+from qlint.validation.spelling import misspelled_keys
+from qlint.validation.violations import complaints, violations
 
 
 class SchemaValidator:
@@ -47,9 +50,6 @@ class SchemaValidator:
             self._native = self._compile(self.schema)
 
     def _bound_cost(self) -> None:
-        from qlint.validation.cost import patterns_in, safe_depth
-        from qlint.validation.long_strings import TimedPattern, backtracks
-
         self._safe_depth = safe_depth(self.schema, self._retrieve)
         for_strings, for_keys = patterns_in(self.schema, self._retrieve)
         if any(map(backtracks, for_strings)):
@@ -60,13 +60,7 @@ class SchemaValidator:
     def _native(self) -> Any:
         return self._compile(self.schema)
 
-    @cached_property
-    def _known_keys(self) -> set[str]:
-        return known_keys(self.schema)
-
     def _compile(self, schema: dict[str, Any]) -> Any:
-        import jsonschema_rs
-
         # The mask keeps the library from rendering a whole file into each message.
         try:
             return jsonschema_rs.validator_for(
@@ -90,13 +84,12 @@ class SchemaValidator:
         """`spelling` also looks for unknown keys that are close to a known one."""
         if self._is_too_deep(data):
             return [TOO_DEEP_FOR_SCHEMA]
-        if self._has_too_long_a_key(data):
+        if self._limits_keys and has_long_key(data):
             return [KEY_TOO_LONG_FOR_SCHEMA]
-        if self._passes_without_native(data, spelling):
-            return []
         instance = _with_stand_ins(data, strict=True) if strict_integers else data
+        has_unknown_keys = spelling and not self._closed.is_valid(instance)
         # Closing one of qlint's own schemas only narrows it, so a sound file needs one pass.
-        if spelling and not self._is_foreign and self._closed.is_valid(instance):
+        if spelling and not has_unknown_keys and not self._is_foreign:
             return []
         valid = self._native.is_valid(instance)
         if not valid and not strict_integers:
@@ -104,26 +97,14 @@ class SchemaValidator:
             valid = self._native.is_valid(instance)
         raised: list[Raised] = []
         if not valid:
-            from qlint.validation.error_paths import ErrorPaths
-            from qlint.validation.floods import bounded_errors
-            from qlint.validation.violations import violations
-
             examined, errors = bounded_errors(self._native, instance)
             paths = ErrorPaths(self._native, examined)
             raised += violations(errors[:MAX_SCHEMA_ERRORS], self.schema, data, paths)
             if len(errors) > MAX_SCHEMA_ERRORS:
                 return [*raised, GAVE_UP]
-        if spelling and not self._closed.is_valid(instance):
-            from qlint.validation.spelling import misspelled_keys
-
+        if has_unknown_keys:
             raised += misspelled_keys(self._closed, self.schema, instance)
         return raised
-
-    def _passes_without_native(self, data: Any, spelling: bool) -> bool:
-        if self._is_foreign:
-            return False
-        known = self._known_keys if spelling else None
-        return is_plainly_valid(data, self.schema, known, _ALLOWANCE)
 
     def complaints(self, value: Any) -> list[tuple[Path, str]]:
         """Each faulty place in a small value, with a phrase: "must be at most 3, but is 4"."""
@@ -132,24 +113,11 @@ class SchemaValidator:
         instance = _with_stand_ins(value, strict=False)  # or NaN would pass as null
         if self._native.is_valid(instance):
             return []
-        from qlint.validation.violations import complaints
-
         errors = self._native.iter_errors(instance)
         return complaints(islice(errors, MAX_SCHEMA_ERRORS), self.schema, value)
 
     def _is_too_deep(self, data: Any) -> bool:
-        if self._safe_depth is None:
-            return False
-        from qlint.validation.cost import is_deeper
-
-        return is_deeper(data, self._safe_depth)
-
-    def _has_too_long_a_key(self, data: Any) -> bool:
-        if not self._limits_keys:
-            return False
-        from qlint.validation.long_strings import has_long_key
-
-        return has_long_key(data)
+        return self._safe_depth is not None and is_deeper(data, self._safe_depth)
 
 
 def _with_stand_ins(value: Any, *, strict: bool) -> Any:

@@ -13,7 +13,7 @@ from qlint.api.problems import SEVERITIES, Problem, Raised
 from qlint.api.wording import did_you_mean, listing, plural, quote, shorten, show
 from qlint.validation.error_paths import ErrorPaths, failing_subschema
 from qlint.validation.schemas import known_keys
-from qlint.validation.spelling import is_slip
+from qlint.validation.spelling import is_misspelling
 
 _TYPES = {"array": "an array", "integer": "an integer", "object": "an object", "null": "null"}
 _BOUNDS = {
@@ -104,7 +104,7 @@ def _missing(at: Path, subject: str, keys: list[str], value: Any, known: set[str
     noun = "key" if len(keys) == 1 else "keys"
     message = f"{subject} lacks the required {noun} {listing([quote(key) for key in keys], 6)}"
     for written, meant in ((w, m) for m in keys for w in value if w not in known):
-        if is_slip(written, meant):
+        if is_misspelling(written, meant):
             advice = f"rename {quote(written)} to {quote(meant)}"
             return Problem((*at, written), message, help=advice, on_key=True)
     return Problem(at, message, on_key=True)
