@@ -13,53 +13,6 @@ from qlint.options import FailOn, Options
 from qlint.reports import FORMATS, SHOW_FORMATS
 from qlint.sources.places import REMOTE_PREFIX
 
-_HOOK_SWITCHES = {
-    "--allow-empty": "allow_empty",
-    "--force-exclude": "force_exclude",
-    "--for-commit": "for_commit",
-    "--no-default-path": "no_default_path",
-}
-
-
-class Arguments:
-    """Each option's default. `parser.py` describes the options."""
-
-    paths: Sequence[str] = ()
-    select: list[str] | None = None
-    ignore: list[str] | None = None
-    dialect: str | None = None
-    stdin_filename: str | None = None
-    payloads: PayloadMode | None = None
-    deep = False
-    strict = False
-    exclude: list[str] | None = None
-    force_exclude = False
-    for_commit = False
-    no_default_path = False
-    show = False
-    against: str | None = None
-    format = "text"
-    output: str | None = None
-    fail_on: FailOn | None = None
-    allow_empty = False
-    color = "auto"
-    quiet = False
-    verbose = False
-    fix = False
-    diff = False
-    baseline: str | None = None
-    write_baseline: str | None = None
-    config: str | None = None
-    isolated = False
-    plugin: list[str] | None = None
-    lsp = False
-    jobs: int | None = None
-    list_rules = False
-    list_dialects = False
-    explain: str | None = None
-    print_schema: str | None = None
-    version = False
-
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -81,16 +34,8 @@ class _Strict(argparse.Action):
             setattr(namespace, name, getattr(implied, name))
 
 
-def parse_arguments(argv: Sequence[str]) -> Arguments:
-    """argparse takes a tenth of a small run, so plain paths and the hooks go without it."""
-    arguments = Arguments()
-    others = [word for word in argv if word not in _HOOK_SWITCHES]
-    if any(word.startswith("-") for word in others):
-        parse_into(arguments, argv)
-    else:
-        arguments.paths = others
-        for switch, name in _HOOK_SWITCHES.items():
-            setattr(arguments, name, switch in argv)
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    arguments = _parse_words(argv)
     if not arguments.no_default_path:
         arguments.paths = arguments.paths or ["-" if arguments.stdin_filename else "."]
     if arguments.output == "-":
@@ -99,7 +44,7 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
     return arguments
 
 
-def _refuse_conflicts(arguments: Arguments) -> None:
+def _refuse_conflicts(arguments: argparse.Namespace) -> None:
     reads_stdin = "-" in arguments.paths
     is_remote = any(path.startswith(REMOTE_PREFIX) for path in arguments.paths)
     writes = arguments.fix or arguments.diff or arguments.write_baseline
@@ -125,7 +70,7 @@ def _refuse_conflicts(arguments: Arguments) -> None:
             raise UsageError(message)
 
 
-def to_options(arguments: Arguments) -> Options:
+def to_options(arguments: argparse.Namespace) -> Options:
     return Options(
         select=tuple(arguments.select) if arguments.select else None,
         ignore=tuple(arguments.ignore or ()),
@@ -166,7 +111,6 @@ def build_parser() -> argparse.ArgumentParser:
         description="Check the manifests that describe a model's tensors.",
         epilog="Exit status: 0 clean, 1 findings, 2 could not check, 130 interrupted.",
         allow_abbrev=False,
-        # Without a width, argparse imports shutil to measure the terminal on every run.
         formatter_class=partial(argparse.HelpFormatter, width=100, max_help_position=34),
     )
     parser.add_argument(
@@ -189,7 +133,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--stdin-filename", metavar="PATH", help="the name and folder of standard input")
     add("--payloads", choices=get_args(PayloadMode), help="when data files must be present")
     add("--deep", action="store_true", help="also verify checksums and scan for NaN")
-    add("--strict", action=_Strict, nargs=0, help="the gate before a release")
+    add("--strict", action=_Strict, nargs=0, default=False, help="the gate before a release")
     add("--exclude", action="append", metavar="GLOB", help="leave out matching paths")
     add("--force-exclude", action="store_true", help="apply configured excludes to named files")
     add("--for-commit", action="store_true", help="judge the commit being made, as a hook must")
@@ -203,6 +147,7 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "--format",
         choices=list(dict.fromkeys(FORMATS + SHOW_FORMATS)),
+        default="text",
         help="the report's format (default: text); markdown and svg are for --show",
     )
     add("--output", metavar="FILE", help="write the report there, and text to the terminal")
@@ -210,7 +155,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--fail-on", choices=get_args(FailOn), help="the least severity that fails (default: error)"
     )
     add("--allow-empty", action="store_true", help="succeed when no manifest is found")
-    add("--color", choices=("auto", "always", "never"), help="default: auto")
+    add("--color", choices=("auto", "always", "never"), default="auto", help="default: auto")
     add("-q", "--quiet", action="store_true", help="print findings only")
     add("-v", "--verbose", action="store_true", help="list every file, and cap nothing")
 
@@ -236,7 +181,7 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def parse_into(arguments: Arguments, argv: Sequence[str]) -> None:
+def _parse_words(argv: Sequence[str]) -> argparse.Namespace:
     parser = build_parser()
     flags = parser._option_string_actions
     words, paths = list(argv), []
@@ -247,11 +192,12 @@ def parse_into(arguments: Arguments, argv: Sequence[str]) -> None:
         f"./{word}" if word[1:] and word[0] == "-" and _is_file_name(word, flags) else word
         for word in words
     ]
-    _, unknown = parser.parse_known_intermixed_args(words, arguments)
+    arguments, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
         advice = did_you_mean(unknown[0].partition("=")[0], flags)
         parser.error("; ".join(filter(None, [f"unknown option {unknown[0]}", advice])))
     arguments.paths = [*arguments.paths, *paths]
+    return arguments
 
 
 def _is_file_name(word: str, flags: dict[str, argparse.Action]) -> bool:

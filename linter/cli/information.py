@@ -1,11 +1,11 @@
 """The options that print something and check nothing."""
 
+import argparse
 import json
 import os
 from collections.abc import Sequence
 
 from qlint.api import Rule
-from qlint.cli.arguments import Arguments
 from qlint.discovery.arguments import discover
 from qlint.errors import UsageError
 from qlint.plugins.applicability import by_topic, dialects_by_rule, name_dialects
@@ -14,7 +14,7 @@ from qlint.validation.schemas import bundled_names, bundled_schema
 from qlint.workspace import Workspace
 
 
-def information(arguments: Arguments, workspace: Workspace) -> str:
+def information(arguments: argparse.Namespace, workspace: Workspace) -> str:
     if arguments.list_rules:
         return _list_rules(workspace)
     if arguments.explain is not None:

@@ -1,9 +1,9 @@
 """Where the command's files come from."""
 
+import argparse
 import sys
 from typing import NamedTuple
 
-from qlint.cli.arguments import Arguments
 from qlint.errors import UsageError
 from qlint.loading.job import Job
 from qlint.sources.disk import Disk
@@ -20,7 +20,7 @@ class Inputs(NamedTuple):
     given: list[Job]
 
 
-def gather_inputs(arguments: Arguments) -> Inputs:
+def gather_inputs(arguments: argparse.Namespace) -> Inputs:
     paths = [path for path in arguments.paths if path != "-"]
     source: Source = Disk()
     if arguments.for_commit:

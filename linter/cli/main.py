@@ -1,10 +1,11 @@
 """From arguments to an exit status."""
 
+import argparse
 import sys
 from collections.abc import Sequence
 
 from qlint.cli import INTERRUPTED
-from qlint.cli.arguments import Arguments, parse_arguments, to_options
+from qlint.cli.arguments import parse_arguments, to_options
 from qlint.cli.inputs import Inputs, gather_inputs
 from qlint.cli.output import present
 from qlint.cli.terminal import (
@@ -39,7 +40,7 @@ def main(argv: Sequence[str]) -> int:
     return TROUBLE
 
 
-def _dispatch(arguments: Arguments) -> int:
+def _dispatch(arguments: argparse.Namespace) -> int:
     if arguments.version:
         write_report(f"qlint {__version__}\n")
         return CLEAN
@@ -79,7 +80,7 @@ def _dispatch(arguments: Arguments) -> int:
     return TROUBLE if report.errors else FINDINGS if report.failed else CLEAN
 
 
-def _check(arguments: Arguments, workspace: Workspace, inputs: Inputs) -> Outcome:
+def _check(arguments: argparse.Namespace, workspace: Workspace, inputs: Inputs) -> Outcome:
     outcome = check_paths(workspace, inputs.paths, inputs.given)
     if not outcome.repairs or not (arguments.fix or arguments.diff):
         return outcome

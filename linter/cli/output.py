@@ -1,9 +1,9 @@
 """Sending a run's results to the terminal and the report file."""
 
+import argparse
 import sys
 
 from qlint.api.wording import printable
-from qlint.cli.arguments import Arguments
 from qlint.cli.terminal import tell, wants_color, write_report
 from qlint.errors import UsageError, reason
 from qlint.outcome import Outcome
@@ -14,7 +14,9 @@ from qlint.results import Report
 from qlint.workspace import Workspace
 
 
-def present(report: Report, outcome: Outcome, arguments: Arguments, workspace: Workspace) -> None:
+def present(
+    report: Report, outcome: Outcome, arguments: argparse.Namespace, workspace: Workspace
+) -> None:
     if arguments.verbose:
         _list_files(report, outcome)
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
@@ -55,7 +57,7 @@ def _report_text(format_name: str, report: Report, workspace: Workspace) -> str:
 
 
 def save_output(
-    path: str, text: str, read: list[str], arguments: Arguments, workspace: Workspace
+    path: str, text: str, read: list[str], arguments: argparse.Namespace, workspace: Workspace
 ) -> None:
     """Write the file that `--output` names, unless it is an input or belongs to a model."""
     from qlint.cli.overwriting import refuse_overwriting

@@ -1,10 +1,10 @@
 """`--show`."""
 
+import argparse
 import codecs
 import shutil
 import sys
 
-from qlint.cli.arguments import Arguments
 from qlint.cli.inputs import Inputs
 from qlint.cli.output import save_output
 from qlint.cli.terminal import complain, wants_color, write_report
@@ -15,7 +15,7 @@ from qlint.showing.survey import Survey
 from qlint.workspace import Workspace
 
 
-def show_models(arguments: Arguments, workspace: Workspace, inputs: Inputs) -> bool:
+def show_models(arguments: argparse.Namespace, workspace: Workspace, inputs: Inputs) -> bool:
     """Returns whether all could be shown."""
     survey = Survey(workspace, inputs.paths, inputs.given)
     if not (survey.models or survey.errors or arguments.allow_empty):
