@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from qlint.api.paths import StepPattern, depths_matched
+from qlint.api.wording import quote
+from qlint.errors import UsageError
 from qlint.sources.paths import relative_within
 
 # pathspec's expressions backtrack, and each wildcard multiplies their work by the path's length.
-_MOST_WILDCARDS = 3
+_MOST_WILDCARDS = 4
 
 
 class Globs:
@@ -19,6 +20,11 @@ class Globs:
         self._patterns = [
             pattern.removeprefix(".") if pattern[:2] == "./" else pattern for pattern in patterns
         ]
+        for pattern in self._patterns:
+            if _count_wildcards(pattern) > _MOST_WILDCARDS:
+                raise UsageError(
+                    f"the pattern {quote(pattern)} has more than {_MOST_WILDCARDS} wildcards"
+                )
         self._folder = folder
         self._inherited = inherited
 
@@ -30,10 +36,7 @@ class Globs:
         from pathspec import GitIgnoreSpec
 
         # git skips a pattern that it cannot read
-        patterns = list(filter(is_valid_glob, self._patterns))
-        if any(_count_wildcards(pattern) > _MOST_WILDCARDS for pattern in patterns):
-            return _StepwiseGlobs(patterns).matches
-        return GitIgnoreSpec.from_lines(patterns).match_file
+        return GitIgnoreSpec.from_lines(filter(is_valid_glob, self._patterns)).match_file
 
     def matches(self, path: str, *, is_folder: bool = False) -> bool:
         """`path` is absolute. Outside the folder, patterns without a slash can still match."""
@@ -49,40 +52,10 @@ class Globs:
 
 
 def _count_wildcards(pattern: str) -> int:
-    inner = pattern.removeprefix("**/").removesuffix("/**")
-    return sum(1 if name == "**" else name.count("*") for name in inner.split("/"))
-
-
-class _StepwiseGlobs:
-    """Slower on ordinary patterns, but it never backtracks. The last pattern to match decides."""
-
-    def __init__(self, patterns: list[str]) -> None:
-        self._patterns = [
-            (_steps(pattern), pattern.startswith("!"), pattern.endswith("/"))
-            for pattern in reversed(patterns)
-            if not pattern.startswith("#")
-        ]
-
-    def matches(self, path: str) -> bool:
-        names = path.strip("/").split("/")
-        for steps, is_negated, is_for_folders in self._patterns:
-            depths = depths_matched(steps, names)
-            if is_for_folders and not path.endswith("/"):
-                depths.discard(len(names))
-            if depths:
-                return not is_negated
-        return False
-
-
-def _steps(pattern: str) -> list[StepPattern]:
-    body = pattern.removeprefix("!").removesuffix("/")
-    body = re.sub(r"\\(.)", lambda match: f"[{match[1]}]" if match[1] in "*?[" else match[1], body)
-    names = body.replace("[^", "[!").removeprefix("/").split("/")
-    if "/" not in body:
-        names.insert(0, "**")
-    if names[-1] == "**":  # what is inside a folder, and not a file of that name
-        names.append("*")
-    return [None if name == "**" else name for name in names]
+    """Those that can match in several ways, which the only `*` of a name cannot."""
+    inner = pattern.removeprefix("!").removeprefix("**/").removesuffix("/**")
+    names = [name for name in inner.split("/") if name.count("*") > 1]
+    return sum(1 if name == "**" else name.count("*") for name in names)
 
 
 def is_valid_glob(pattern: str) -> bool:

@@ -1,11 +1,7 @@
 """Patterns and schemas that would take for ever. Without its guard, each run here times out."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from pathspec import GitIgnoreSpec
 
-from qlint.config.globs import _StepwiseGlobs
 from tests.builders import blob
 from tests.support import QLINT, found, lint, spawn, write
 
@@ -18,28 +14,21 @@ def run():
     return result.returncode, result.stdout + result.stderr
 
 
-def test_globs_with_many_wildcards():
-    deep = "**/a/" * 15
-    write({"qlint.toml": f'exclude = ["{STARS}.json", "{deep}b"]'})
-    names = [
-        "a" * 200 + ".json",
-        "a" * 200 + "b.json",
-        "a/" * 60 + "c.json",
-        "a/" * 60 + "b/c.json",
-    ]
-    write({name: {"layer_shapes": {"x": blob(k=0)}} for name in names})
-    assert {line.partition(":")[0] for line in run()[1].splitlines()} == {names[0], names[2]}
+@pytest.mark.parametrize("pattern", ["*a*a*a*a*b", "*a*/*a*a*", "a/" + "**/a/" * 5, STARS])
+def test_a_glob_with_too_many_wildcards_is_refused(cli, pattern):
+    write({"a" * 200 + ".json": {"layer_shapes": {"x": blob()}}})
+    refusal = f'the pattern "{pattern}" has more than 4 wildcards'
+    assert cli("--exclude", pattern) == (2, "", f"qlint: error: {refusal}\n")
+    write({"qlint.toml": f'exclude = ["{pattern}"]'})
+    assert cli() == (2, "", f"qlint: error: qlint.toml: {refusal}\n")
 
 
-_NAMES = st.sampled_from(["a", "b", "ab", "*"])
-_STEPS = st.sampled_from(["a", "b", "*", "a*", "*b", "?", "[!a]", "**", "\\*"])
-
-
-@given(st.lists(_STEPS, min_size=1, max_size=4), st.booleans(), st.lists(_NAMES, min_size=1))
-def test_both_matchers_agree(steps, is_anchored, names):
-    pattern, path = "/" * is_anchored + "/".join(steps), "/".join(names)
-    expected = GitIgnoreSpec.from_lines([pattern]).match_file(path)
-    assert _StepwiseGlobs([pattern]).matches(path) == expected
+@pytest.mark.parametrize("pattern", ["**/*a*a*a*b/**", "*/*/*/*/*/*b/*.json", "**/a/" * 5 + "*b"])
+def test_a_glob_within_the_limit_matches(pattern):
+    kept, excluded = (f"a/a/a/a/a/aaa{last}/m.json" for last in "cb")
+    write({name: {"layer_shapes": {"x": blob(k=0)}} for name in (kept, excluded)})
+    write({"qlint.toml": f'exclude = ["{pattern}"]'})
+    assert found() == [f"W empty-dimension {kept}#/layer_shapes/x/k"]
 
 
 def test_pointer_globs_with_many_wildcards():
