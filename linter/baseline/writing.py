@@ -57,7 +57,7 @@ def write_baseline(
     if "\r\n" in decoded.text:
         text = text.replace("\n", "\r\n")
     try:
-        write_named_file(path, decoded.codec.encode(text))
+        write_named_file(path, text.encode(decoded.codec))
     except OSError as error:
         raise UsageError(f"cannot write the baseline {path}: {reason(error)}") from None
     return BaselineChange(len(kept) + len(added), len(added), len(mended))

@@ -40,13 +40,13 @@ def plan_fixes(
     replacements = list({each for found in offered for each in found.values()})
     if not replacements:
         return nothing
-    after = judge_again(document.codec.encode(replaced(document.text, replacements)))
+    after = judge_again(replaced(document.text, replacements).encode(document.codec))
     has_new_problem = bool(_keys(after) - _keys(judged))
     # One fix must never be the proof of another, not even in a second run.
     offers_more = any(_replacements(manifest, problems) for manifest, problems in after)
     if has_new_problem or offers_more:
         return nothing
-    digest = digest_of(document.codec.encode(document.text))
+    digest = digest_of(document.text)
     repair = Repair(job.path, document.codec, digest, replacements, _obstacle(job, source))
     if repair.obstacle:
         return nothing._replace(repair=repair)

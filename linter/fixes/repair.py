@@ -1,13 +1,14 @@
 """The changes that `--fix` makes to one file, written or shown as a patch."""
 
 import errno
+import hashlib
 import re
 from typing import NamedTuple
 
 from qlint.api.wording import printable
 from qlint.errors import UsageError
 from qlint.sources.source import Source
-from qlint.syntax.decoding import Codec, decode
+from qlint.syntax.decoding import decode
 from qlint.writing import write_atomically
 
 _CONTEXT_LINES = 3
@@ -24,18 +25,16 @@ class Replacement(NamedTuple):
 
 class Repair(NamedTuple):
     path: str
-    codec: Codec
-    #: Of the file as it was checked.
+    codec: str
+    #: Of the text as it was checked.
     digest: bytes
     replacements: list[Replacement]
     #: What keeps it from being written, if anything.
     obstacle: str | None
 
 
-def digest_of(content: bytes) -> bytes:
-    from hashlib import sha256
-
-    return sha256(content).digest()
+def digest_of(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
 
 
 def replaced(text: str, replacements: list[Replacement]) -> str:
@@ -48,19 +47,20 @@ def replaced(text: str, replacements: list[Replacement]) -> str:
 
 def text_before(repair: Repair, source: Source) -> str:
     raw = source.read(repair.path, 0, source.size(repair.path))
-    if digest_of(raw) != repair.digest:
+    text = decode(raw, repair.codec).text
+    if digest_of(text) != repair.digest:
         raise OSError(errno.EBUSY, "it changed while it was checked", repair.path)
-    return decode(raw, repair.codec).text
+    return text
 
 
 def write_repair(repair: Repair, source: Source) -> None:
     text = replaced(text_before(repair, source), repair.replacements)
-    write_atomically(repair.path, repair.codec.encode(text))
+    write_atomically(repair.path, text.encode(repair.codec))
 
 
 def unified_diff(path: str, repair: Repair, text: str) -> str:
     """A fix never adds or removes a line, so lines pair up and no alignment is needed."""
-    mark = "\ufeff" if repair.codec.mark else ""
+    mark = "\ufeff" if repair.codec == "utf-8-sig" else ""
     old = re.findall(_LINE, mark + text)
     new = re.findall(_LINE, mark + replaced(text, repair.replacements))
     hunks: list[list[int]] = []

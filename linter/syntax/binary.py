@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from qlint.api import Document, JsonHeader, Path, Region, Unreadable
 from qlint.api.problems import Raised
-from qlint.syntax.decoding import Codec, decode
+from qlint.syntax.decoding import decode
 from qlint.syntax.json.parser import parse_json
 from qlint.syntax.parsing import unparsed
 from qlint.syntax.text import TextDocument
@@ -23,7 +23,7 @@ def unread_binary(why: Raised) -> Document:
 
 
 def _parse_header(raw: bytes) -> TextDocument:
-    decoded = decode(raw, Codec())
+    decoded = decode(raw, "utf-8")
     if decoded.failure:
         return unparsed(decoded.failure, decoded)
     try:

@@ -3,7 +3,7 @@
 import re
 
 from qlint.api.problems import Problem, Raised, Unreadable
-from qlint.syntax.decoding import Codec, Decoded
+from qlint.syntax.decoding import Decoded
 from qlint.syntax.json.parser import parse_json
 from qlint.syntax.text import TextDocument
 
@@ -54,11 +54,11 @@ def _parse_yaml(decoded: Decoded) -> list[TextDocument]:
 
 def _with_codec_fault(document: TextDocument) -> TextDocument:
     codec = document.codec
-    if codec != Codec():
+    if codec != "utf-8":
         message = (
             "the file starts with a byte-order mark"
-            if codec.name == "utf-8"
-            else f"the file is saved as {codec.name[:6].upper()}"
+            if codec == "utf-8-sig"
+            else f"the file is saved as {codec[:6].upper()}"
         )
         advice = "loaders expect plain UTF-8: save the file as UTF-8 without a mark"
         problem = Problem((), message, help=advice, span=(0, 0))
