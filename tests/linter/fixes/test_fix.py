@@ -84,6 +84,13 @@ def test_only_the_values_bytes_change(cli, encoding):
     assert os.listdir("real") == ["a.dat"]
 
 
+def test_marked_utf_16_is_fixed_in_either_byte_order(cli):
+    for order in ("le", "be"):
+        write({NAME: ("\ufeff" + text_of({f"{TENSOR}/nbytes": 7})).encode(f"utf-16-{order}")})
+        cli("--fix")
+        assert Path(NAME).read_text("utf-16") == text_of({})
+
+
 def test_yaml_keeps_its_comments(cli):
     healthy = "# ours\n" + yaml.safe_dump(tensor_cache()).replace(
         "ParamSize: 25", "ParamSize: 25 # all"
@@ -99,14 +106,25 @@ def test_ignored_findings_are_not_fixed(cli):
     assert found() == [f"E nbytes-mismatch {NAME}#{TENSOR}/nbytes"]
 
 
-@pytest.mark.parametrize("indent", [None, 2])
-def test_the_diff_changes_nothing_and_applies(cli, indent):
-    changes = {f"{TENSOR}/nbytes": 7, "/metadata/ParamSize": 1, "/metadata/ParamBytes": 1.0}
-    write({NAME: json.dumps(edited(tensor_cache(), changes), indent=indent)})
+@pytest.mark.parametrize("apply", ["git apply -p0", "patch -p0 --binary -i"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize(
+    ("indent", "line_end", "last"),
+    [(None, "\n", ""), (2, "\n", ""), (2, "\n", "\n"), (2, "\r\n", ""), (2, "\r\n", "\n")],
+)
+def test_the_diff_changes_nothing_and_applies(cli, indent, line_end, last, encoding, apply):
+    def saved(changes):
+        text = json.dumps(edited(tensor_cache(), changes), indent=indent) + last
+        return text.replace("\n", line_end).encode(encoding)
+
+    path = Path("my model", NAME)
+    wrong = saved({f"{TENSOR}/nbytes": 7, "/metadata/ParamSize": 1, "/metadata/ParamBytes": 1.0})
+    write({path.as_posix(): wrong})
     status, diff, _ = cli("--diff")
-    assert (status, len(found())) == (1, 3)
-    succeed("git", "apply", "-p0", input=diff)
-    assert Path(NAME).read_text() == json.dumps(tensor_cache(), indent=indent)
+    assert (status, path.read_bytes()) == (1, wrong)
+    write({"fixes.patch": diff.encode()})
+    succeed(*apply.split(), "fixes.patch")
+    assert path.read_bytes() == saved({})
 
 
 SHAPES = st.lists(st.integers(0, 4), max_size=3)
