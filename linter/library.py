@@ -8,6 +8,8 @@ from qlint.api.files import PayloadMode
 from qlint.errors import UsageError
 from qlint.options import FailOn, Options
 from qlint.results import CheckedFile, Edit, Finding, RelatedPlace, Report
+from qlint.runs import check_paths
+from qlint.workspace import Workspace
 
 if TYPE_CHECKING:
     from qlint.showing.results import Overview
@@ -42,9 +44,6 @@ def lint(
     be read is listed in `Report.errors`, and the other paths are still checked. Finding no manifest
     is an error too, unless `allow_empty` is set. `Report.failed` is true if the command would fail.
     """
-    from qlint.runs import check_paths
-    from qlint.workspace import Workspace
-
     options = Options(
         select=None if select is None else _strings(select),
         ignore=_strings(ignore),
@@ -84,7 +83,6 @@ def show(
     """
     from qlint.showing.results import overview
     from qlint.showing.survey import Survey
-    from qlint.workspace import Workspace
 
     options = Options(
         against=None if against is None else os.fspath(against),

@@ -4,10 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 
 from qlint.api import Skip, Skipped, plural
 from qlint.api.problems import SEVERITIES
+from qlint.baseline.coverage import Coverage
+from qlint.baseline.keys import Key
+from qlint.fixes.repair import Repair
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.loading.reading import SkippedManifest
@@ -17,11 +19,6 @@ from qlint.privacy import Censor
 from qlint.results import CheckedFile, Finding, Report, UncheckedPath
 from qlint.sources.paths import beside
 from qlint.workspace import Workspace
-
-if TYPE_CHECKING:
-    from qlint.baseline.coverage import Coverage
-    from qlint.baseline.keys import Key
-    from qlint.fixes.repair import Repair
 
 _UNPARSED = Skip("content", "Content could not be read", "content checks")
 
@@ -47,16 +44,7 @@ class Outcome:
         self.accepted: Counter[Key] = Counter()
         self.baselines: set[str] = set()
         self.unmatched = 0
-        self._coverage: Coverage | None = None
-
-    @property
-    def coverage(self) -> "Coverage":
-        """Made on first use, which a run without a baseline never comes to."""
-        if self._coverage is None:
-            from qlint.baseline.coverage import Coverage
-
-            self._coverage = Coverage()
-        return self._coverage
+        self.coverage = Coverage()
 
     @property
     def model_files(self) -> list[str]:
@@ -108,7 +96,7 @@ class Outcome:
         self.findings += findings
         self.failed |= any(finding.severity in failing for finding in findings)
 
-    def count(self, *, reported: Iterable["Key"], accepted: Iterable["Key"]) -> None:
+    def count(self, *, reported: Iterable[Key], accepted: Iterable[Key]) -> None:
         """Every member of a set raises the set's problems, so counts do not add up."""
         for total, part in ((self.reported, reported), (self.accepted, accepted)):
             for key, count in Counter(part).items():
@@ -133,8 +121,7 @@ class Outcome:
         self.repairs += other.repairs
         self.count(reported=other.reported, accepted=other.accepted)
         self.baselines |= other.baselines
-        if other._coverage:
-            self.coverage.merge(other.coverage)
+        self.coverage.merge(other.coverage)
 
     @property
     def report(self) -> Report:

@@ -1,25 +1,24 @@
-"""One file, from its path to its findings.
-
-The steps after the rules are imported where they are used, so that a clean run is spared them.
-"""
+"""One file, from its path to its findings."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from qlint.api import Skip, Skipped
 from qlint.api.problems import Raised
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError, reason
+from qlint.findings.grading import Graded, grade
+from qlint.findings.grouping import group, ungrouped
+from qlint.findings.inline_ignores import apply_inline_ignores
+from qlint.findings.locating import locate
+from qlint.findings.suppressing import suppress
+from qlint.fixes.plan import Judged, plan_fixes
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.outcome import Outcome
 from qlint.plugins.runner import RuleRun, run_rules
+from qlint.sources.overlay import Overlay
 from qlint.sources.paths import folder_of
 from qlint.workspace import Workspace
-
-if TYPE_CHECKING:
-    from qlint.findings.grading import Graded
-    from qlint.fixes.plan import Judged
 
 
 def check_file(workspace: Workspace, job: Job) -> Outcome:
@@ -69,27 +68,22 @@ def _load(workspace: Workspace, job: Job, outcome: Outcome) -> list[Manifest]:
         return []
 
 
-def _judge(workspace: Workspace, manifest: Manifest, outcome: Outcome) -> "list[Graded]":
+def _judge(workspace: Workspace, manifest: Manifest, outcome: Outcome) -> list[Graded]:
     """Run the rules, grade their problems, and suppress those that the user has accepted."""
     config, registry = manifest.config, workspace.registry
     run = _run_rules(workspace, manifest)
     raised = [*manifest.raised, *run.raised, *manifest.neighbours.faults]
     commented = manifest.document_with_ignores
     if commented and not workspace.source.is_remote:
-        from qlint.findings.inline_ignores import apply_inline_ignores
-
         raised = apply_inline_ignores(commented, raised, config, registry)
     outcome.add_run(workspace, manifest, run, workspace.censor(manifest))
     workspace.accepted_by(config)  # a broken baseline must fail here, where it is not quoted
-    return _unaccepted(workspace, manifest, raised, outcome) if raised else []
+    return _unaccepted(workspace, manifest, raised, outcome)
 
 
 def _unaccepted(
     workspace: Workspace, manifest: Manifest, raised: list[Raised], outcome: Outcome
-) -> "list[Graded]":
-    from qlint.findings.grading import grade
-    from qlint.findings.suppressing import suppress
-
+) -> list[Graded]:
     config, registry = manifest.config, workspace.registry
     baseline = workspace.accepted_by(config)
     problems, accepted = suppress(
@@ -109,12 +103,8 @@ def _run_rules(workspace: Workspace, manifest: Manifest) -> RuleRun:
     return run_rules(rules, model, manifest.context, manifest.raised, is_enabled, label)
 
 
-def _report(workspace: Workspace, job: Job, judged: "Judged", outcome: Outcome) -> None:
+def _report(workspace: Workspace, job: Job, judged: Judged, outcome: Outcome) -> None:
     """Plan the fixes, group the problems, and locate them."""
-    from qlint.findings.grouping import group, ungrouped
-    from qlint.findings.locating import locate
-    from qlint.fixes.plan import plan_fixes
-
     plan = plan_fixes(job, judged, workspace.source, partial(_judge_trial, workspace, job))
     if plan.repair:
         outcome.repairs.append(plan.repair)
@@ -124,10 +114,8 @@ def _report(workspace: Workspace, job: Job, judged: "Judged", outcome: Outcome) 
         outcome.add_findings(findings, manifest.config.fail_on)
 
 
-def _judge_trial(workspace: Workspace, job: Job, content: bytes) -> "Judged":
+def _judge_trial(workspace: Workspace, job: Job, content: bytes) -> Judged:
     """What would be reported if the file had this content."""
-    from qlint.sources.overlay import Overlay
-
     trial = workspace.on(Overlay(workspace.source, {job.path: content}))
     judged = []
     for manifest in trial.load(job):

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
+from qlint.baseline.keys import Key
+from qlint.compare.earlier import open_earlier
 from qlint.discovery.arguments import discover
 from qlint.discovery.found import Found
 from qlint.loading.detector import TEXT_SUFFIXES
@@ -14,10 +15,8 @@ from qlint.pipeline import check_file, report_unchecked
 from qlint.results import UncheckedPath
 from qlint.sources.places import open_places
 from qlint.sources.source import Source
+from qlint.sources.tally import StreamTally
 from qlint.workspace import Workspace
-
-if TYPE_CHECKING:
-    from qlint.baseline.keys import Key
 
 # Below this, starting workers costs about what they would save.
 _WORTH_WORKERS_BYTES = 6 << 20
@@ -40,8 +39,6 @@ def check_paths(workspace: Workspace, paths: Iterable[str], given: Iterable[Job]
 def _announce_streams(workspace: Workspace, source: Source, paths: list[str]) -> None:
     """Only the rules know what they will read, so they are run once with empty streams."""
     if workspace.options.deep and workspace.announce:
-        from qlint.sources.tally import StreamTally
-
         tally = StreamTally(source)
         rehearsal = workspace.on(tally)
         rehearsal.progress = None
@@ -52,8 +49,6 @@ def _announce_streams(workspace: Workspace, source: Source, paths: list[str]) ->
 def _check_place(workspace: Workspace, paths: list[str], given: list[Job]) -> Outcome:
     if workspace.options.against is None:
         return _check_source(workspace, paths, given)
-    from qlint.compare.earlier import open_earlier
-
     with open_earlier(workspace, [*paths, *(job.path for job in given)]) as earlier:
         comparing = workspace.on(workspace.source)
         comparing.attach_earlier = earlier.attach
@@ -94,7 +89,7 @@ def _add_unchecked(workspace: Workspace, found: Found, outcome: Outcome) -> None
             report_unchecked(workspace, job, skip, outcome)
 
 
-def is_settled(workspace: Workspace, outcome: Outcome, key: "Key") -> bool:
+def is_settled(workspace: Workspace, outcome: Outcome, key: Key) -> bool:
     """Whether a baseline entry that the run did not match is known to be of no more use."""
     if not outcome.coverage.would_have_found(key):
         return workspace.baselines.is_gone(key.file)
@@ -123,7 +118,7 @@ def _check_all(workspace: Workspace, jobs: list[Job]) -> Iterator[Outcome]:
         workers = usable_cores() if is_worthwhile else 1
     workers = min(workers, len(jobs))
     if workers > 1:
-        from qlint.parallel import check_in_workers
+        from qlint.parallel import check_in_workers  # multiprocessing is heavy
 
         return check_in_workers(workspace, jobs, weights, workers)
     return (check_file(workspace, job) for job in jobs)

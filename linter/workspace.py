@@ -3,17 +3,19 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from qlint.api import Context, Dialect, Document, Model, Orphan, Rule, Skip, Skipped
 from qlint.api.doubts import Remembered
 from qlint.api.wording import unknown
+from qlint.baseline.keys import Key
 from qlint.baseline.reading import Baselines
 from qlint.config.finder import ConfigFinder
 from qlint.config.settings import Config
 from qlint.errors import UsageError
 from qlint.loading.claims import Candidate, Claim, first_claim
 from qlint.loading.detector import Detector, by_content
+from qlint.loading.displaced import displaced_checks
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest, build, validate
 from qlint.loading.neighbours import FolderNeighbours
@@ -41,9 +43,6 @@ from qlint.syntax.binary import HeaderDocument
 from qlint.syntax.decoding import Decoded
 from qlint.syntax.text import TextDocument
 from qlint.validation.dialect_schemas import DialectSchemas
-
-if TYPE_CHECKING:
-    from qlint.baseline.keys import Key
 
 _Loaded = tuple[Claim | None, list[Manifest]]
 _LARGE_TEXT = 1 << 18
@@ -139,7 +138,7 @@ class Workspace:
         own = manifest.config.own_rules(manifest.dialect, os.path.abspath(manifest.job.path))
         return sorted(rules + own, key=lambda rule: rule.stage) if own else rules
 
-    def accepted_by(self, config: Config) -> Counter["Key"]:
+    def accepted_by(self, config: Config) -> Counter[Key]:
         """The entries of a configuration's baseline."""
         path = config.baseline
         if path is None or path in self.baselines.by_path:
@@ -214,8 +213,6 @@ class Workspace:
         document, dialect, is_recognised = reading
         neighbours = self._neighbours(job, config)
         if config.dialects:
-            from qlint.loading.displaced import displaced_checks
-
             neighbours.skips += displaced_checks(job.path, document, dialect, config, self.detector)
         violations = validate(document, dialect, self.schemas)
         manifest = build(document, dialect, violations, neighbours, config)

@@ -2,14 +2,11 @@
 
 from bisect import bisect_right
 from collections import Counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from qlint.analysis.breaks import Break, Range, find_breaks
 from qlint.analysis.sizes import has_right_size, needed_bytes, one_of_each_form
 from qlint.api import Context, Model, Path, Shard, Tensor
-
-if TYPE_CHECKING:
-    from qlint.analysis.breaks import Break
 
 
 class ShardLayout(NamedTuple):

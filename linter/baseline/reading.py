@@ -3,16 +3,16 @@
 import os
 import re
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from qlint.baseline.keys import Key, anchored
+from qlint.config.tables import require_shape
 from qlint.errors import UsageError, reason
 from qlint.sources.disk import Disk, read_local
+from qlint.sources.git import GitError, Repository
 from qlint.sources.paths import REMOTE_FOLDER
 from qlint.syntax.decoding import Decoded, decode
 from qlint.syntax.parsing import parse
-
-if TYPE_CHECKING:
-    from qlint.baseline.keys import Key
 
 VERSION = 1
 
@@ -27,7 +27,7 @@ class Baselines:
         self.by_path: dict[str, Counter[Key]] = {}
         self._gone: dict[str, bool] = {}
 
-    def accepted_by(self, path: str | None) -> Counter["Key"]:
+    def accepted_by(self, path: str | None) -> Counter[Key]:
         if path is None:
             return Counter()
         if path not in self.by_path:
@@ -35,7 +35,6 @@ class Baselines:
         return self.by_path[path]
 
     def is_gone(self, file: str) -> bool:
-
         if file not in self._gone:
             self._gone[file] = is_gone(file)
         return self._gone[file]
@@ -48,11 +47,8 @@ def read_baseline_text(path: str) -> Decoded:
         raise UsageError(f"cannot read the baseline {path}: {reason(error)}") from None
 
 
-def parse_baseline(decoded: Decoded, path: str) -> list["Key"]:
+def parse_baseline(decoded: Decoded, path: str) -> list[Key]:
     """The entries, in the order they are written."""
-    from qlint.baseline.keys import Key, anchored
-    from qlint.config.tables import require_shape
-
     document, *others = parse(decoded, "baseline.yaml")
     try:
         if others:
@@ -96,8 +92,6 @@ def _exists(path: str) -> bool:
 
 
 def _may_be_in_other_clones(path: str) -> bool:
-    from qlint.sources.git import GitError, Repository
-
     root = Disk().repository_root(os.path.dirname(path))
     try:
         return root is not None and Repository(root).is_left_out(path)

@@ -5,7 +5,7 @@ from functools import partial
 from qlint.api.wording import plural
 from qlint.baseline.writing import write_baseline
 from qlint.cli.overwriting import refuse_overwriting
-from qlint.cli.terminal import tell
+from qlint.cli.terminal import write_status
 from qlint.errors import UsageError
 from qlint.outcome import Outcome
 from qlint.privacy import outside_if_linked
@@ -24,4 +24,4 @@ def save_baseline(path: str, workspace: Workspace, outcome: Outcome, *, quiet: b
     change = write_baseline(path, outcome.reported, partial(is_settled, workspace, outcome))
     if not quiet:
         counts = f"{change.added} added, {change.dropped} dropped"
-        tell(f"{terminal_path(path)} has {plural(change.total, 'entry')}: {counts}.")
+        write_status(f"{terminal_path(path)} has {plural(change.total, 'entry')}: {counts}.")

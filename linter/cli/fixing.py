@@ -1,7 +1,7 @@
 """`--fix` and `--diff`."""
 
 from qlint.api.wording import plural
-from qlint.cli.terminal import tell, write_report
+from qlint.cli.terminal import write_report, write_status
 from qlint.errors import UsageError, reason
 from qlint.fixes.repair import Repair, text_before, unified_diff, write_repair
 from qlint.reports.paths import terminal_path
@@ -17,11 +17,11 @@ def make_repairs(repairs: list[Repair], source: Source, *, write: bool, quiet: b
         shown = terminal_path(source.label(repair.path))
         try:
             if repair.obstacle:
-                tell(f"Not fixing {shown}: {repair.obstacle}.")
+                write_status(f"Not fixing {shown}: {repair.obstacle}.")
             elif write:
                 write_repair(repair, source)
                 if not quiet:
-                    tell(f"Fixed {plural(len(repair.replacements), 'value')} in {shown}.")
+                    write_status(f"Fixed {plural(len(repair.replacements), 'value')} in {shown}.")
             else:
                 write_report(unified_diff(shown, repair, text_before(repair, source)))
         except OSError as error:

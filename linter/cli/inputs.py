@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from qlint.errors import UsageError
 from qlint.loading.job import Job
+from qlint.sources.commit import commit_source
 from qlint.sources.disk import Disk
+from qlint.sources.overlay import Overlay
 from qlint.sources.places import REMOTE_PREFIX
 from qlint.sources.source import Source
 
@@ -24,13 +26,9 @@ def gather_inputs(arguments: argparse.Namespace) -> Inputs:
     paths = [path for path in arguments.paths if path != "-"]
     source: Source = Disk()
     if arguments.for_commit:
-        from qlint.sources.commit import commit_source
-
         source = commit_source(paths)
     if "-" not in arguments.paths:
         return Inputs(source, paths, [])
-    from qlint.sources.overlay import Overlay
-
     content = sys.stdin.buffer.read() if sys.stdin else b""
     name = arguments.stdin_filename
     source = Overlay(source, {name or _NAMELESS: content})

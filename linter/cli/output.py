@@ -4,7 +4,8 @@ import argparse
 import sys
 
 from qlint.api.wording import printable
-from qlint.cli.terminal import tell, wants_color, write_report
+from qlint.cli.overwriting import refuse_overwriting
+from qlint.cli.terminal import wants_color, write_report, write_status
 from qlint.errors import UsageError, reason
 from qlint.outcome import Outcome
 from qlint.reports import View, render
@@ -12,6 +13,7 @@ from qlint.reports.paths import terminal_path
 from qlint.reports.summary import summary
 from qlint.results import Report
 from qlint.workspace import Workspace
+from qlint.writing import write_named_file
 
 
 def present(
@@ -25,13 +27,13 @@ def present(
     shows_findings = not arguments.diff and not (
         arguments.write_baseline and shown_format == "text"
     )
-    if shows_findings and (report.findings or shown_format != "text"):
+    if shows_findings:
         write_report(render(shown_format, report, view))
     if (report.files or report.unchecked) and not arguments.quiet:
         if shows_findings and shown_format in ("text", "github"):
             write_report(summary(report, arguments.verbose) + "\n")
         else:
-            tell(summary(report, arguments.verbose))
+            write_status(summary(report, arguments.verbose))
     if arguments.output:
         read = [*outcome.model_files, *outcome.baselines]
         text = _report_text(arguments.format, report, workspace)
@@ -48,7 +50,9 @@ def _list_files(report: Report, outcome: Outcome) -> None:
         verified = [f"verified {', '.join(file.verified)}"] if file.verified else []
         lines.append((file.path, "; ".join([file.dialect, *verified, *skips])))
     if lines:
-        tell("\n".join(f"{terminal_path(path)}: {printable(what)}" for path, what in sorted(lines)))
+        write_status(
+            "\n".join(f"{terminal_path(path)}: {printable(what)}" for path, what in sorted(lines))
+        )
 
 
 def _report_text(format_name: str, report: Report, workspace: Workspace) -> str:
@@ -60,9 +64,6 @@ def save_output(
     path: str, text: str, read: list[str], arguments: argparse.Namespace, workspace: Workspace
 ) -> None:
     """Write the file that `--output` names, unless it is an input or belongs to a model."""
-    from qlint.cli.overwriting import refuse_overwriting
-    from qlint.writing import write_named_file
-
     inputs = [*read, *workspace.baselines.by_path]
     inputs += filter(None, [arguments.config, arguments.write_baseline, arguments.against])
     refuse_overwriting("--output", path, inputs, workspace)

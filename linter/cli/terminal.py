@@ -32,20 +32,22 @@ def write_report(text: str) -> None:
         raise UsageError(f"cannot write to standard output: {reason(error)}") from None
 
 
-def tell(text: str, end: str = "\n") -> None:
+def write_status(text: str, end: str = "\n") -> None:
     with contextlib.suppress(OSError):
         if sys.stderr:
             _write(sys.stderr, text + end)
 
 
 def complain(message: str) -> None:
-    tell(f"qlint: error: {printable(message)}")
+    write_status(f"qlint: error: {printable(message)}")
 
 
 def announce_download(place: str, size: int) -> None:
     from qlint.showing.page import bytes_text
 
-    tell(f"--deep will read {bytes_text(size)} from {printable(place)}, and store none of it.")
+    write_status(
+        f"--deep will read {bytes_text(size)} from {printable(place)}, and store none of it."
+    )
 
 
 def is_terminal(stream: TextIO | None) -> bool:
@@ -70,9 +72,9 @@ class ProgressBar:
     def __call__(self, label: str, done: int, total: int) -> None:
         if self._drawn_at and done >= total:
             self._drawn_at = 0.0
-            tell("\r\x1b[K", end="")
+            write_status("\r\x1b[K", end="")
         elif done < total and time.monotonic() - self._drawn_at >= self._SECONDS_BETWEEN_DRAWS:
             self._drawn_at = time.monotonic()
             bar = ("#" * (self._WIDTH * done // total)).ljust(self._WIDTH, "-")
             amount = f"{100 * done // total:3}% of {total >> 20} MiB"
-            tell(f"\r[{bar}] {amount} {shorten(printable(label), 36)}\x1b[K", end="")
+            write_status(f"\r[{bar}] {amount} {shorten(printable(label), 36)}\x1b[K", end="")

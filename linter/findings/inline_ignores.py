@@ -9,14 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import yaml
-
 from qlint.api.problems import Problem, Raised
 from qlint.api.wording import did_you_mean, quote
 from qlint.config.settings import Config
 from qlint.plugins.registry import Registry
 from qlint.syntax.text import TextDocument
-from qlint.syntax.yaml.events import event_span, events
 
 _COMMENT = re.compile(r"#[ \t]*qlint:[ \t]*ignore(?:\[([^\]\r\n]*)\])?")
 _CONTENT_LINE = re.compile(r"(?m)^([ \t]*)([^#\s].*)")
@@ -75,10 +72,11 @@ def _unused(ignore: _Ignore, config: Config, registry: Registry) -> Problem | No
 
 
 def _ignores(document: TextDocument) -> Iterator[_Ignore]:
+    from qlint.syntax.yaml.events import scalar_spans  # PyYAML is heavy
+
     text = document.text
     first, last, _ = document.extent or (0, len(text), None)
-    own_events = events(text[first:last])
-    scalars = [event_span(event) for event in own_events if isinstance(event, yaml.ScalarEvent)]
+    scalars = scalar_spans(text[first:last])
     for comment in _COMMENT.finditer(text, first, last):
         offset = comment.start() - first
         before = bisect_right(scalars, (offset, offset)) - 1

@@ -1,5 +1,7 @@
 """Findings with code frames, for people."""
 
+import unicodedata
+
 from qlint.api.wording import defused, plural, printable
 from qlint.reports import View, most_severe
 from qlint.reports.paths import terminal_path
@@ -86,10 +88,6 @@ def _displayable(text: str, encoding: str) -> str:
 
 def _width(text: str) -> int:
     """Terminal cells: two for CJK and emoji, and none for a combining mark."""
-    if text.isascii():
-        return len(text)
-    import unicodedata
-
     return sum(
         0 if unicodedata.category(char) in ("Mn", "Me") else 1 + (wide in "WF")
         for char, wide in zip(text, map(unicodedata.east_asian_width, text), strict=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from qlint.errors import UsageError
+from qlint.sources.hub.address import address_of_page, parse_address
 from qlint.sources.source import Progress, Source
 
 REMOTE_PREFIX = "hf://"
@@ -20,8 +21,6 @@ def open_places(
         yield local, [each for each in arguments if not each.startswith(REMOTE_PREFIX)]
     if not remote:
         return
-    from qlint.sources.hub.address import parse_address
-
     addresses = [parse_address(each) for each in remote]
     from qlint.sources.hub.source import Hub
 
@@ -34,8 +33,6 @@ def open_places(
 def refuse_url(argument: str) -> None:
     if not argument.startswith(("https://", "http://")):
         return
-    from qlint.sources.hub.address import address_of_page
-
     address = address_of_page(argument)
     advice = f"write {address}" if address else "name a path, or a model as hf://OWNER/NAME"
     raise UsageError(f"a URL cannot be checked: {advice}")

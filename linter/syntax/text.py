@@ -1,14 +1,13 @@
 """A JSON or YAML document, and the text that it came from."""
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from qlint.api import Document, Path, Problem, Region, Related, quote
 from qlint.api.problems import Raised
 from qlint.syntax.decoding import Decoded
-
-if TYPE_CHECKING:
-    from qlint.syntax.lines import Extent
+from qlint.syntax.json.regions import find_regions
+from qlint.syntax.lines import Extent
 
 
 class TextDocument(Document):
@@ -37,8 +36,6 @@ class TextDocument(Document):
         if not paths or not self.parsed:
             return super().locate(paths)
         if self.syntax == "json":
-            from qlint.syntax.json.regions import find_regions
-
             return find_regions(self.text, paths)
         from qlint.syntax.yaml.regions import find_yaml_regions
 

@@ -5,6 +5,7 @@ from itertools import compress
 import jiter
 
 from qlint.syntax.decoding import Decoded
+from qlint.syntax.json.diagnosis import parse_with_diagnosis
 from qlint.syntax.limits import MAX_INTEGER_DIGITS
 from qlint.syntax.text import TextDocument
 
@@ -21,8 +22,6 @@ def parse_json(decoded: Decoded) -> TextDocument:
             pass
         else:
             return TextDocument(decoded, "json", data)
-    from qlint.syntax.json.diagnosis import parse_with_diagnosis
-
     return parse_with_diagnosis(decoded, may_have_huge_integer=may_have_huge_integer)
 
 

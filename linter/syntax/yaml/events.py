@@ -24,6 +24,10 @@ def event_span(event: Any) -> tuple[int, int]:
     return event.start_mark.index, event.end_mark.index
 
 
+def scalar_spans(text: str) -> list[tuple[int, int]]:
+    return [event_span(event) for event in events(text) if isinstance(event, yaml.ScalarEvent)]
+
+
 def is_merge_key(event: Any) -> bool:
     return bool(event.value == "<<" and not event.style)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from math import prod
-from typing import TYPE_CHECKING
 
+from qlint.analysis.breaks import Break
 from qlint.analysis.byte_layout import ShardLayout, analyse_layout
 from qlint.analysis.sizes import find_forms, needed_bytes, stated_shape
 from qlint.api import (
@@ -21,9 +21,7 @@ from qlint.api import (
     show,
 )
 from qlint.rules.checks.bytes.fixes import file_size, offer_fix
-
-if TYPE_CHECKING:
-    from qlint.analysis.breaks import Break
+from qlint.rules.checks.bytes.size_blame import blame_shape_or_dtype
 
 
 @rule("nbytes-mismatch", "error", topic="bytes")
@@ -108,8 +106,6 @@ def _wrong_size(
     problem = problem._replace(covers=(tensor.shape_at, tensor.dtype_at, Cause.SIZES))
     if confirmed is None:
         return problem._replace(help="check the shape, the dtype and the byte count")
-    from qlint.rules.checks.bytes.size_blame import blame_shape_or_dtype
-
     advice = f"the shard leaves it exactly {confirmed} bytes"
     blame = blame_shape_or_dtype(tensor, model, context)
     if blame is None:

@@ -161,7 +161,8 @@ def _changed_port(pair: Pair) -> Problem | None:
     retyping = f"is {type_of(after)}, but was {type_of(before)}"
     if pair.is_reshaped:
         message = f"{_named(after)} {_reshaping(before, after)}"
-        message += f", and {retyping}" * pair.is_retyped
+        if pair.is_retyped:
+            message += f", and {retyping}"
         return _about(after, "shape", Problem(written.shape_at, message, _UPDATE_CALLERS))
     if pair.is_retyped:
         message = f"{_named(after)} {retyping}"

@@ -1,18 +1,9 @@
 """What `--against` finds."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from qlint.api import Context, Model, Problem, Stage, rule
-
-if TYPE_CHECKING:
-    from qlint.rules.checks.changes.problems import Compared
-
-
-def _compared(model: Model, context: Context) -> "Compared":
-    from qlint.rules.checks.changes.problems import Compared
-
-    return context.derive(Compared, model)
+from qlint.rules.checks.changes.problems import Compared
 
 
 @rule("io-changed", "error", topic="changes", stage=Stage.LAST)
@@ -42,7 +33,7 @@ def io_changed(model: Model, context: Context) -> Iterable[Problem]:
             outputs:
               scores: {shape: [1, 10], dtype: float32}
     """
-    return _compared(model, context).of_ports() if context.earlier else ()
+    return context.derive(Compared, model).of_ports() if context.earlier else ()
 
 
 @rule("tensors-changed", "warning", topic="changes", stage=Stage.LAST)
@@ -60,7 +51,7 @@ def tensors_changed(model: Model, context: Context) -> Iterable[Problem]:
       - {"a": {"dtype": "F16", "shape": [4, 2], "data_offsets": [0, 16]}}
       + {"a": {"dtype": "BF16", "shape": [2, 4], "data_offsets": [0, 16]}}
     """
-    return _compared(model, context).of_tensors() if context.earlier else ()
+    return context.derive(Compared, model).of_tensors() if context.earlier else ()
 
 
 @rule("range-jump", "warning", topic="changes", stage=Stage.LAST)
@@ -83,4 +74,4 @@ def range_jump(model: Model, context: Context) -> Iterable[Problem]:
     """
     if context.earlier is None:
         return ()
-    return _compared(model, context).of_ranges(context.settings["range-jump-factor"])
+    return context.derive(Compared, model).of_ranges(context.settings["range-jump-factor"])

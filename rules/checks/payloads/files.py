@@ -17,6 +17,7 @@ from qlint.api import (
     rule,
     show,
 )
+from qlint.rules.readers.npy import HEAD_BYTES, npy_damage
 
 
 def _present(model: Model, context: Context) -> Iterator[tuple[Payload, Found]]:
@@ -183,8 +184,6 @@ def payload_unreadable(model: Model, context: Context) -> Iterator[Problem]:
         if found.state.kind == "unreadable":
             why = f"cannot be read: {found.state.reason}"
         elif found.state.kind == "file" and payload.path.endswith(".npy"):
-            from qlint.rules.readers.npy import HEAD_BYTES, npy_damage
-
             why = npy_damage(context.neighbours.read(found.name, 0, HEAD_BYTES), found.state.size)
         if why:
             message = f"{quote(payload.path)} {why}"

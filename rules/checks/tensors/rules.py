@@ -64,7 +64,9 @@ def empty_dimension(model: Model, context: Context) -> Iterator[Problem]:
       - {"layer_shapes": {"x": {"n": 1, "k": 0, "h": 8, "w": 8}}}
       + {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8}}}
     """
-    for tensor in () if model.allows_empty else model.tensors:
+    if model.allows_empty:
+        return
+    for tensor in model.tensors:
         if tensor.shape and (least := min(tensor.shape)) < 1:
             yield Problem(
                 tensor.dimension_at(tensor.shape.index(least)),

@@ -102,7 +102,9 @@ def blob_unused(model: Espresso, context: Context) -> Iterator[Problem]:
       -   "old": {"n": 1, "k": 8, "h": 1, "w": 1},
           "x": {"n": 1, "k": 8, "h": 1, "w": 1}}}
     """
-    for name in () if context.reported(Cause.NAMES) else _unused(model):
+    if context.reported(Cause.NAMES):
+        return
+    for name in _unused(model):
         message = f"no layer of the graph uses blob {quote(name)}"
         advice = "the file may be from another build of the model"
         yield Problem((*SHAPES, name), message, help=advice, on_key=True, group="unused")

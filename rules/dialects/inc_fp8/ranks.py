@@ -28,7 +28,7 @@ def rank_missing(model: Calibration, context: Context) -> Iterator[Problem]:
     """
     world = (model.file_name.world if model.file_name else None) or 1
     present = {name.rank for name in model.ranks}
-    if len(present) == 1 < world:
+    if world > 1 and len(present) == 1:
         context.skip("ranks", "Only one rank present", "checks across ranks")
     elif 1 < len(present) < world:
         yield Problem(

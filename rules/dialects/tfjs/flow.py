@@ -171,7 +171,7 @@ def _spatial_output(layer: Layer, shape: Shape) -> Shape | None:
         return (*unknown, channels)
     if kind in classes.POOLS:
         window = layer.get("pool_size", 2)
-        return (*_slid(layer, shape, window, layer.get("strides", window)), channels)
+        return (*_windowed_sizes(layer, shape, window, layer.get("strides", window)), channels)
     if kind == "DepthwiseConv2D":
         channels = _product((channels, size_of(layer.get("depth_multiplier", 1))))
     elif kind in classes.WEIGHTS and kind != "ConvLSTM2D":
@@ -181,10 +181,13 @@ def _spatial_output(layer: Layer, shape: Shape) -> Shape | None:
     is_dilated = set(sizes_of(layer.get("dilation_rate", 1), len(unknown))) != {1}
     if is_dilated or kind.endswith("Transpose"):
         return (*unknown, channels)
-    return (*_slid(layer, shape, layer.get("kernel_size"), layer.get("strides", 1)), channels)
+    return (
+        *_windowed_sizes(layer, shape, layer.get("kernel_size"), layer.get("strides", 1)),
+        channels,
+    )
 
 
-def _slid(layer: Layer, shape: Shape, window: Any, strides: Any) -> Shape:
+def _windowed_sizes(layer: Layer, shape: Shape, window: Any, strides: Any) -> Shape:
     """The sizes after a window has slid over all the axes but the last."""
     rank, padding = len(shape) - 1, layer.get("padding", "valid")
     sizes: list[int | None] = []
