@@ -60,9 +60,37 @@ class Sibling(NamedTuple):
     payloads: dict[str, int | None]
 
 
+class Setup(NamedTuple):
+    """The rules and the configuration, which all the workspaces of a run share."""
+
+    registry: Registry
+    configs: ConfigFinder
+    schemas: DialectSchemas
+    baselines: Baselines
+    detector: Detector
+
+
+def _set_up(options: Options, source: Source) -> Setup:
+    registry = Registry()
+    for module, origin in load_plugins(options.plugins):
+        registry.add_plugin(module, origin)
+    registry.require_known_dialects()
+    wanted = [each for each in registry.dialects.values() if options.dialect in (None, each.name)]
+    return Setup(
+        registry,
+        ConfigFinder(options, registry, source),
+        DialectSchemas(registry.is_built_in),
+        Baselines(),
+        Detector(wanted, strict=options.strict or source.is_commit),
+    )
+
+
 class Workspace:
-    def __init__(self, options: Options, source: Source | None = None) -> None:
-        """The configuration is read from `source` too, also after `on` has changed it."""
+    def __init__(
+        self, options: Options, source: Source | None = None, setup: Setup | None = None
+    ) -> None:
+        """Without a `setup`, the configuration is read from `source` too."""
+        source = source or Disk()
         self.options = options
         self.progress: Progress | None = None
         #: Is told how many bytes `--deep` is about to stream from a remote place.
@@ -71,19 +99,11 @@ class Workspace:
         self.threads = options.jobs or usable_cores()
         #: With `--against`, readies a file's manifests, and returns the jobs that it also needs.
         self.attach_earlier: Callable[[list[Manifest]], list[Job]] | None = None
-        self.registry = Registry()
-        for module, origin in load_plugins(options.plugins):
-            self.registry.add_plugin(module, origin)
-        self.registry.require_known_dialects()
-        self.configs = ConfigFinder(options, self.registry, source or Disk())
-        self.schemas = DialectSchemas(self.registry.is_built_in)
-        self.baselines = Baselines()
+        self._setup = setup or _set_up(options, source)
+        self.registry, self.configs, self.schemas, self.baselines, self.detector = self._setup
         self.accepted_by(self.configs.default)  # fail before any work is done
-        dialects = self.registry.dialects.values()
-        wanted = [each for each in dialects if options.dialect in (None, each.name)]
-        self.detector = Detector(wanted, strict=options.strict or self.configs.source.is_commit)
         self._folder = ""
-        self._attach(self.configs.source)
+        self._attach(source)
 
     def _attach(self, source: Source) -> None:
         self.source = source
@@ -96,9 +116,11 @@ class Workspace:
 
     def on(self, source: Source) -> "Workspace":
         """The same rules and configuration over other files."""
-        other = object.__new__(Workspace)
-        vars(other).update(vars(self))
-        other._attach(source)
+        other = Workspace(self.options, source, self._setup)
+        other.progress = self.progress
+        other.announce = self.announce
+        other.threads = self.threads
+        other.attach_earlier = self.attach_earlier
         return other
 
     def __reduce__(self) -> tuple[Any, ...]:
