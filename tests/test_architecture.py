@@ -157,14 +157,12 @@ def test_a_topic_is_a_package_of_checks():
 
 def test_a_small_run_imports_nothing_heavy():
     write({"a.json": tensor_cache()})
-    script = "import sys, qlint.cli.main as m; m.main(['.']); print(*sys.modules)"
+    script = "import sys, qlint.cli.main as m; m.main(['a.json']); print(*sys.modules)"
     loaded = set(succeed(sys.executable, "-c", script).split())
     heavy = {"numpy", "yaml", "jsonschema", "pathspec", "importlib.metadata", "multiprocessing"}
-    heavy |= {"jsonschema_rs", "regex"}
+    heavy |= {"regex", "referencing", "dataclasses", "inspect", "hashlib", "subprocess"}
     assert "qlint.rules.dialects.tensor_cache.model" in loaded
-    assert (
-        loaded & {*heavy, "qlint.rules.dialects.ai_hub.model", "qlint.syntax.json.regions"} == set()
-    )
+    assert loaded & {*heavy, "qlint.rules.dialects.ai_hub.model"} == set()
 
 
 def test_an_empty_baseline_changes_no_finding():

@@ -1,6 +1,5 @@
 """The process's entry point. It imports the engine only once Ctrl-C is taken care of."""
 
-import atexit
 import gc
 import io
 import os
@@ -19,12 +18,11 @@ def run() -> None:
     _buffer_streams()
     # Parsed JSON has no cycles, so collecting while it is built only costs time.
     gc.disable()
-    statuses: list[int] = []
-    atexit.register(_skip_teardown, statuses)  # first, so that it runs after all other handlers
     from qlint.cli.main import main
 
-    statuses.append(main(sys.argv[1:]))
-    sys.exit(statuses[0])
+    status = main(sys.argv[1:])
+    gc.freeze()  # or Python would collect once more as it exits
+    sys.exit(status)
 
 
 def _buffer_streams() -> None:
@@ -36,17 +34,6 @@ def _buffer_streams() -> None:
             buffered = io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=True)
             setattr(sys, name, buffered)
             setattr(sys, f"__{name}__", buffered)  # which keeps it open if it is redirected
-
-
-def _skip_teardown(statuses: list[int]) -> None:
-    """Taking the modules and the parsed data apart would only cost time."""
-    if not statuses:  # argparse has exited, after `--help`
-        return
-    try:
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            stream.flush()
-    finally:
-        os._exit(statuses[0])
 
 
 def _exit_on_ctrl_c() -> None:

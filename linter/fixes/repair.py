@@ -2,7 +2,6 @@
 
 import difflib
 import errno
-import hashlib
 import re
 from typing import NamedTuple
 
@@ -35,6 +34,8 @@ class Repair(NamedTuple):
 
 
 def digest_of(text: str) -> bytes:
+    import hashlib  # it loads OpenSSL
+
     return hashlib.sha256(text.encode()).digest()
 
 

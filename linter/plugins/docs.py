@@ -4,7 +4,6 @@ After the prose, each `Example NAME:` line opens a file, written as an indented 
 are only in the bad version and `+` lines only in the good one. `Options:` lists needed flags.
 """
 
-import inspect
 import re
 from typing import NamedTuple
 
@@ -42,6 +41,8 @@ class RuleDoc(NamedTuple):
 
 
 def describe(rule: Rule) -> RuleDoc:
+    import inspect  # heavy, and a check never comes here
+
     text = inspect.cleandoc(rule.doc) or rule.id
     options = re.search(r"(?m)^Options: (.*)$", text)
     prose, *files = re.split(r"(?m)^Example (.+):$", re.sub(r"(?m)^Options: .*$", "", text))

@@ -5,7 +5,6 @@ that would run filters.
 """
 
 import os
-import subprocess
 from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
@@ -47,6 +46,8 @@ class Repository:
         self.root = root
 
     def run(self, *arguments: str, given: bytes = b"", statuses: Iterable[int] = (0,)) -> bytes:
+        import subprocess  # heavy, and many runs never ask git
+
         command = ["git", "-C", self.root, *_SAFE_OPTIONS, *arguments]
         try:
             done = subprocess.run(
@@ -61,6 +62,8 @@ class Repository:
 
     def read_blob(self, blob: str, block_bytes: int) -> Generator[bytes, None, None]:
         """A blob's blocks, for as long as they are wanted. Git ends once nobody holds its pipe."""
+        import subprocess
+
         streaming = ("-c", "core.bigFileThreshold=1m")  # or git would unpack it whole in memory
         command = ["git", "-C", self.root, *_SAFE_OPTIONS, *streaming, "cat-file", "blob", blob]
         with subprocess.Popen(
