@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from qlint.analysis.breaks import Break, Range, find_breaks
-from qlint.analysis.sizes import has_right_size, needed_bytes, one_of_each_form
+from qlint.analysis.sizes import needed_bytes
 from qlint.api import Context, Model, Path, Shard, Tensor
 
 
@@ -86,26 +86,6 @@ def analyse_layout(model: Model, context: Context) -> Layout:
 def analyse_shard(shard: Shard, model: Model, layout: Layout) -> ShardLayout:
     if not shard.tensors:
         return ShardLayout(shard, [], None, shard.first_offset)
-    if (end := _end_if_plain(shard, model)) is not None:
-        return ShardLayout(shard, [], shard.tensors[-1], end)
-
-    return settle_shard(shard, model, layout)
-
-
-def _end_if_plain(shard: Shard, model: Model) -> int | None:
-    """Where the tensors end, if they have the right sizes and lie back to back as listed."""
-    if shard.alignment > 1:
-        return None
-    end = shard.first_offset
-    for tensor in shard.tensors:
-        if tensor.offset != end or not tensor.nbytes or tensor.nbytes < 0:
-            return None
-        end += tensor.nbytes
-    is_plain = all(has_right_size(each, model) for each in one_of_each_form(shard.tensors))
-    return end if is_plain else None
-
-
-def settle_shard(shard: Shard, model: Model, layout: Layout) -> ShardLayout:
     ranges = []
     for tensor in shard.tensors:
         needed = needed_bytes(tensor, model)

@@ -1,13 +1,9 @@
 """How many bytes a tensor needs."""
 
-from collections.abc import Collection, Sequence
 from functools import lru_cache
 from math import inf, prod
-from operator import attrgetter
 
-from qlint.api import DTYPES, Context, DType, Model, Tensor
-
-_FORM = attrgetter("dtype", "stored_as", "shape", "elements", "nbytes")
+from qlint.api import DTYPES, DType, Model, Tensor
 
 
 def blocked_elements(shape: tuple[int, ...], dtype: DType) -> int:
@@ -46,14 +42,6 @@ def _bytes_of(dtype: DType | None, shape: tuple[int, ...] | None) -> int | None:
 
 def has_right_size(tensor: Tensor, model: Model) -> bool:
     return tensor.nbytes is not None and tensor.nbytes == needed_bytes(tensor, model)
-
-
-def one_of_each_form(tensors: Sequence[Tensor]) -> Collection[Tensor]:
-    return dict(zip(map(_FORM, tensors), tensors, strict=True)).values()
-
-
-def find_forms(model: Model, context: Context) -> Collection[Tensor]:
-    return one_of_each_form(model.tensors)
 
 
 def as_float(number: float) -> float:

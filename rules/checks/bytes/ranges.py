@@ -5,7 +5,7 @@ from math import prod
 
 from qlint.analysis.breaks import Break
 from qlint.analysis.byte_layout import ShardLayout, analyse_layout
-from qlint.analysis.sizes import find_forms, needed_bytes, stated_shape
+from qlint.analysis.sizes import needed_bytes, stated_shape
 from qlint.api import (
     Cause,
     Context,
@@ -39,8 +39,6 @@ def nbytes_mismatch(model: Model, context: Context) -> Iterator[Problem]:
       -    "nbytes": 10, "byteOffset": 0}]}]}
       +    "nbytes": 12, "byteOffset": 0}]}]}
     """
-    if not any(_may_be_wrong(each, model) for each in context.derive(find_forms, model)):
-        return
     layout = context.derive(analyse_layout, model)
     aligned = {
         tensor.at: shard
@@ -57,10 +55,6 @@ def nbytes_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             continue
         if tensor.at not in aligned or aligned[tensor.at].padded(needed) != tensor.nbytes:
             yield _wrong_size(tensor, needed, layout.confirmed.get(tensor.at), model, context)
-
-
-def _may_be_wrong(tensor: Tensor, model: Model) -> bool:
-    return _has_wrong_count(tensor) or tensor.nbytes not in (None, needed_bytes(tensor, model))
 
 
 def _has_wrong_count(tensor: Tensor) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cache
-from operator import attrgetter
 
 from qlint.api import (
     Cause,
@@ -33,10 +32,7 @@ def unknown_dtype(model: Model, context: Context) -> Iterator[Problem]:
            "byteOffset": 0}]}]}
     """
     names = model.dtypes
-    knows, doubt = cache(names.knows), cache(names.doubt)
-    spellings = set(map(attrgetter("dtype"), model.tensors))
-    if all(each is None or (knows(each) and not doubt(each)) for each in spellings):
-        return
+    knows, caveat = cache(names.knows), cache(names.doubt)
     suggestions: dict[str, str | None] = {}
     for tensor in model.tensors:
         if (dtype := tensor.dtype) is None:
@@ -48,7 +44,7 @@ def unknown_dtype(model: Model, context: Context) -> Iterator[Problem]:
             is_inherited = tensor.dtype_at[: len(tensor.at)] != tensor.at
             group = tensor.dtype_at if is_inherited else None
             yield Problem(tensor.dtype_at, message, help=suggestions.get(dtype), group=group)
-        elif why := doubt(dtype):
+        elif why := caveat(dtype):
             message = f"{quote(tensor.name)} has the dtype {quote(dtype)}, {why}"
             yield Problem(tensor.dtype_at, message, severity="warning", group=dtype)
 

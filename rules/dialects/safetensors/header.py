@@ -1,12 +1,11 @@
 """What a `.safetensors` file demands beyond the shared rules on byte ranges."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from math import prod
 
 from qlint.analysis.byte_layout import analyse_layout
 from qlint.analysis.payloads import size_advice
-from qlint.analysis.sizes import find_forms
-from qlint.api import Context, Problem, Tensor, dims, plural, quote
+from qlint.api import Context, Problem, dims, plural, quote
 from qlint.rules.checks.bytes.ranges import nbytes_mismatch
 from qlint.rules.checks.payloads.files import payload_size_mismatch
 from qlint.rules.dialects.safetensors.model import Header
@@ -14,12 +13,7 @@ from qlint.rules.dialects.safetensors.model import Header
 
 @nbytes_mismatch.also(on=Header)
 def partial_bytes(header: Header, context: Context) -> Iterator[Problem]:
-    if any(_faults(context.derive(find_forms, header), header)):
-        yield from _faults(header.tensors, header)
-
-
-def _faults(tensors: Iterable[Tensor], header: Header) -> Iterator[Problem]:
-    for tensor in tensors:
+    for tensor in header.tensors:
         dtype, shape = header.dtypes.get(tensor.dtype or ""), tensor.shape or ()
         if dtype is None or (dtype.bits >= 8 and 0 not in shape):
             continue

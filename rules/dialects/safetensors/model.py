@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import repeat
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from qlint.analysis.numbering import parse_numbered
 from qlint.analysis.payloads import Unfetched, is_local, locate_payloads, pointers_cause
-from qlint.analysis.sizes import has_right_size, one_of_each_form
+from qlint.analysis.sizes import has_right_size
 from qlint.api import (
     Context,
     DTypeNames,
@@ -33,7 +33,6 @@ from qlint.rules.dialects.safetensors.weight_names import is_described_by_config
 if TYPE_CHECKING:
     from qlint.rules.dialects.safetensors.schemes.survey import Survey
 
-T = TypeVar("T")
 WEIGHT_MAP = ("weight_map",)
 _HEADER_FIELDS = Fields(nbytes=("data_offsets", 1), offset=("data_offsets", 0), nbytes_is_end=True)
 _INDEX_FIELDS = Fields(shape=(), dtype=())
@@ -116,8 +115,6 @@ class Header(Checkpoint):
     @cached_property
     def sound_tensors(self) -> list[Tensor]:
         """Those whose sizes add up. The others are reported in this file."""
-        if all(has_right_size(each, self) for each in one_of_each_form(self.tensors)):
-            return self.tensors
         return [tensor for tensor in self.tensors if has_right_size(tensor, self)]
 
     def inventory(self, context: Context) -> Inventory:
@@ -236,17 +233,11 @@ def _header_tensors(entries: dict[str, Any]) -> list[Tensor]:
         name=entries,
         at=zip(entries),
         fields=repeat(_HEADER_FIELDS),
-        shape=_shared(shapes),
+        shape=shapes,
         dtype=[entry["dtype"] for entry in entries.values()],
-        nbytes=_shared(sizes),
+        nbytes=sizes,
         offset=[start for start, _ in ranges],
     )
-
-
-def _shared(values: list[T]) -> Iterable[T]:
-    """One object for equal values, which later passes then find in the processor's cache."""
-    first: dict[T, T] = {}
-    return map(first.setdefault, values, values)
 
 
 def read_headers(index: Index, context: Context) -> dict[str, Header]:
