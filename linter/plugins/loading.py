@@ -48,14 +48,16 @@ def imported(target: object) -> Any:
 
 
 def _any_entry_point() -> bool:
-    """A quick look first: importing importlib.metadata takes longer than a small run."""
+    """Whether there may be one. Asking importlib.metadata takes over a tenth of a small run."""
     for folder in sys.path:
         try:
             names = os.listdir(folder or ".")
+        except NotADirectoryError:  # a zip archive
+            return True
         except OSError:
             continue
         for name in names:
-            if name.endswith((".dist-info", ".egg-info")):
+            if name.lower().endswith((".dist-info", "egg-info")):
                 try:
                     declared = read_local(os.path.join(folder, name, "entry_points.txt"))
                 except OSError:
