@@ -26,9 +26,12 @@ def decode(raw: bytes, codec: str | None = None) -> Decoded:
     except UnicodeDecodeError as error:
         text = raw.decode(codec, "replace")
         offset = len(error.object[: error.start].decode(codec))
-        if "\0" in text[:4096]:
+        # Without a mark, only a NUL among the first bytes spoke for such a codec.
+        is_guessed = codec.endswith(("-le", "-be"))
+        is_cut = error.reason in ("unexpected end of data", "truncated data")
+        if "\0" in text[:4096] or (is_guessed and not is_cut):
             message, advice = "the file holds binary data, not text", None
-        elif error.reason in ("unexpected end of data", "truncated data"):
+        elif is_cut:
             message, advice = "the file is truncated in the middle of a character", None
         else:
             byte = error.object[error.start]
