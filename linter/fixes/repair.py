@@ -13,6 +13,7 @@ from qlint.writing import write_atomically
 
 # Patches end a line only at a line feed, unlike `str.splitlines`.
 _LINE = r".*\n|.+"
+_LINE_NUMBER = r"(?<=\A[-+ ])\d+:"
 
 
 class Replacement(NamedTuple):
@@ -60,15 +61,21 @@ def write_repair(repair: Repair, source: Source) -> None:
     write_atomically(repair.path, text.encode(repair.codec))
 
 
+def _numbered_lines(text: str) -> list[str]:
+    """difflib takes quadratic time over lines that repeat, and a fix adds or removes none."""
+    return [f"{number}:{line}" for number, line in enumerate(re.findall(_LINE, text))]
+
+
 def unified_diff(path: str, repair: Repair, text: str) -> str:
     mark = "\ufeff" if repair.codec == "utf-8-sig" else ""
-    old = re.findall(_LINE, mark + text)
-    new = re.findall(_LINE, mark + replaced(text, repair.replacements))
+    old = _numbered_lines(mark + text)
+    new = _numbered_lines(mark + replaced(text, repair.replacements))
     name = f"{path}\t" if " " in path else path  # patch ends a name at a space otherwise
-    patch = "".join(
-        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
-        for line in difflib.unified_diff(old, new, name, name)
-    )
+    patch = ""
+    for line in difflib.unified_diff(old, new, name, name):
+        patch += re.sub(_LINE_NUMBER, "", line, count=1)
+        if not line.endswith("\n"):
+            patch += "\n\\ No newline at end of file\n"
     # Valid JSON may hold C1 controls, which some terminals obey. An escaped patch would not apply.
     if obeyed := re.search(r"##\[|(?<=[\r\n])[^\S\r\n]*::|[\x7f-\x9f]", patch):
         raise UsageError(
