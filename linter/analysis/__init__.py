@@ -6,8 +6,16 @@ that it runs once for a model.
 
 from qlint.analysis.names import name_pattern
 from qlint.analysis.payloads import locate_payloads
+from qlint.analysis.settings import settings_at
 from qlint.analysis.shapes import place_of_difference
 from qlint.analysis.sizes import needed_bytes
 from qlint.analysis.voting import majority
 
-__all__ = ["locate_payloads", "majority", "name_pattern", "needed_bytes", "place_of_difference"]
+__all__ = [
+    "locate_payloads",
+    "majority",
+    "name_pattern",
+    "needed_bytes",
+    "place_of_difference",
+    "settings_at",
+]

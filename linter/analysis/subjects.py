@@ -104,9 +104,10 @@ def described_model(model: Model, context: Context) -> Subject:
         "quantization": inventory.quantization,
         "bits_per_weight": bits_per_weight(whole.values["nbytes"], whole.values["parameters"]),
     }
-    stated = (context.model_settings(model) or ModelSettings())._asdict()
+    stated = (context.model_settings(model) or ModelSettings()).by_field()
+    stated["opset"] = inventory.opset
     settings: dict[str, Sequence[Setting]] = {}
-    for field, written in {**stated, "opset": inventory.opset}.items():
+    for field, written in stated.items():
         if not written:
             values[field] = None
         elif isinstance(written, Setting):

@@ -22,7 +22,7 @@ from qlint.api.problems import (
     Unreadable,
 )
 from qlint.api.rules import Rule, Stage, declare_rule, rule
-from qlint.api.settings import ModelSettings, Setting
+from qlint.api.settings import ModelSettings, Setting, Shown, ShownSizes
 from qlint.api.tokenizer import SpecialId, Token, Tokenizer, Vocabulary
 from qlint.api.values import Values, values_of
 from qlint.api.views import (
@@ -81,6 +81,8 @@ __all__ = [
     "SettingError",
     "Severity",
     "Shard",
+    "Shown",
+    "ShownSizes",
     "Skip",
     "Skipped",
     "SpecialId",

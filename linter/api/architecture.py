@@ -43,8 +43,8 @@ class Description(NamedTuple):
     #: True if a quantizer may have added tensors, or renamed weights, unknown to the inventory.
     is_quantized: bool = False
     doubt: Doubt | None = None
-    #: Settings that `config-mismatch` reports, each with the value that the tensors have.
-    corrections: Mapping[Key, int] = {}
+    #: True if the config may hold more than `settings`, so that the table's defaults prove nothing.
+    is_partial: bool = False
     #: Settings whose values are reported as invalid, so that nothing follows from them.
     invalid: Collection[Key] = ()
     #: Settings that other loaders take from elsewhere. A fault that one explains is a warning.

@@ -14,6 +14,8 @@ class Cause:
     SHAPES = "shapes"
     #: The tensors are reported as not fitting their architecture.
     ARCHITECTURE = "architecture"
+    #: The config is reported as that of another model.
+    CONFIG = "config"
 
     @staticmethod
     def absent(tensor: str) -> str:

@@ -15,7 +15,7 @@ from qlint.api.inventory import Dimensions, Inventory, Item, Role, count_element
 from qlint.api.packing import PackedWeight
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import Problem, Severity, Skip
-from qlint.api.settings import ModelSettings
+from qlint.api.settings import ModelSettings, ShownSizes
 from qlint.api.tokenizer import Tokenizer
 from qlint.api.values import Values, values_of
 from qlint.api.views import (
@@ -105,6 +105,10 @@ class Model:
 
     def read_settings(self, context: "Context") -> ModelSettings | None:
         """None if no config describes these tensors. Rules ask `context.model_settings(model)`."""
+        return None
+
+    def shown_sizes(self, context: "Context") -> ShownSizes | None:
+        """What the model itself shows of its settings. None goes by its tensors' usual names."""
         return None
 
     def loaded_as(self, context: "Context") -> Whole | None:

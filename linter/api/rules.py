@@ -21,6 +21,7 @@ class Stage:
     CONSEQUENCES = 30  # what a fault of the earlier kinds would also upset
     LATE_CONSEQUENCES = 31  # what those would upset in turn
     ARCHITECTURE = 35  # a whole model against what its config implies
+    SETTINGS = 36  # a setting against the model, once its table has spoken
     HINTS = 40  # heuristics
     LAST = 41  # what any other finding would explain better
 

@@ -1,9 +1,10 @@
 """A model's settings in one vocabulary, whichever config they are written in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from qlint.api.paths import Path
+from qlint.api.problems import Severity
 
 
 class Setting(NamedTuple):
@@ -35,11 +36,15 @@ class ModelSettings(NamedTuple):
     heads: Setting | None = None
     kv_heads: Setting | None = None
     head_size: Setting | None = None
+    #: Set for latent attention, which has no key-value heads.
+    latent_rank: Setting | None = None
     experts: Setting | None = None
     experts_used: Setting | None = None
     vocabulary: Setting | None = None
     context_length: Setting | None = None
     rope_base: Setting | None = None
+    #: The width of the rope tables, for a runtime that is handed them.
+    rope_size: Setting | None = None
     epsilon: Setting | None = None
     #: Whether the output head is the token embedding.
     tied: Setting | None = None
@@ -47,3 +52,32 @@ class ModelSettings(NamedTuple):
     start_ids: Sequence[Setting] = ()
     end_ids: Sequence[Setting] = ()
     padding_ids: Sequence[Setting] = ()
+    #: The other parts that the config describes, such as a vision encoder.
+    towers: Sequence["ModelSettings"] = ()
+    #: Whose tensor names the model uses, such as "transformers". With `model_type` it chooses the
+    #: architecture's table, for a model that has no `describe_architecture`.
+    scheme: str | None = None
+    #: Replaces the rules' severity, where the loader may read the settings in its own way.
+    severity: Severity | None = None
+
+    def by_field(self) -> dict[str, Any]:
+        """The settings themselves, without the fields that say how to read them."""
+        others = ("towers", "scheme", "severity")
+        return {field: value for field, value in self._asdict().items() if field not in others}
+
+
+class Shown(NamedTuple):
+    """The value of a setting that a tensor, or an input or output of a graph, shows."""
+
+    size: int
+    #: What shows it, for messages: 'the output "logits"'.
+    by: str
+    #: Its place in the manifest. Without one, a mismatch is reported at the setting.
+    at: Path | None = None
+    #: For the finding, if the setting differs.
+    severity: Severity | None = None
+    subject: str | None = None
+
+
+#: By field of `ModelSettings`. A setting is right if it equals any size that is shown for it.
+ShownSizes = Mapping[str, Sequence[Shown]]

@@ -19,7 +19,7 @@ _BOOLEAN = ("boolean",)
 _SETTING_TYPES = {"model_type": _TEXT, "tied": _BOOLEAN}
 _SETTINGS = {
     field: _SETTING_TYPES.get(field, _COUNT if absent is None else _NUMBERS)
-    for field, absent in ModelSettings()._asdict().items()
+    for field, absent in ModelSettings().by_field().items()
 }
 FIELDS: dict[str, dict[str, Types]] = {
     "tensor": {

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from qlint.analysis.names import indexes_in
+from qlint.analysis.voting import majority
 from qlint.rules.checks.architecture.comparison import Comparison
 from qlint.rules.checks.architecture.expectation import Expectation
 from qlint.rules.checks.architecture.settings import Setting
@@ -51,6 +52,43 @@ def find_blame(expectation: Expectation, stored: Stored, found: Comparison) -> l
                 blames.append(Blame(setting, value))
                 break
     return blames
+
+
+def fitting_width(
+    setting: Setting, expectation: Expectation, stored: Stored, found: Comparison
+) -> int | None:
+    """The size that most axes have in place of this one, if more tensors fit with it."""
+    sizes = [
+        has
+        for name, expected in found.misshapen.items()
+        for should, has in zip(expected, stored.shapes[name] or (), strict=False)
+        if should == setting.value and has and has != should
+    ]
+    return _best([majority(sizes)] if sizes else [], setting, expectation, stored, found)
+
+
+def fitting_count(
+    setting: Setting, expectation: Expectation, stored: Stored, found: Comparison
+) -> int | None:
+    """The number of layers that are there, if more tensors fit with it."""
+    counts = [
+        count
+        for run in found.runs.values()
+        if run.present and run.present[-1] + 1 != run.expected
+        for count in (run.present[-1] + 1, run.present[-1] + 1 - run.spare)
+    ]
+    return _best(list(dict.fromkeys(counts)), setting, expectation, stored, found)
+
+
+def _best(
+    values: list[int], setting: Setting, expectation: Expectation, stored: Stored, found: Comparison
+) -> int | None:
+    best, fewest = None, len(found.faults())
+    for value in values[:_MOST_TRIALS]:
+        faults = len(expectation.changed({setting.key: value}).compare(stored).faults())
+        if value > 0 and faults < fewest:
+            best, fewest = value, faults
+    return best
 
 
 def _cures(trial: Comparison, fault: str, clue: _Clue | None) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from qlint.analysis.numbering import list_absent
 from qlint.api import Cause, Context, Model, Problem, Stage, quote, rule
+from qlint.rules.checks.architecture.gaps import find_gaps
 from qlint.rules.checks.architecture.whole_models import and_others, at_name, loaded_as
 
 _WEIGHT_ENDINGS = (".weight", ".lora_embedding_A", ".lora_embedding_B")
@@ -88,8 +89,6 @@ def numbering_gap(model: Model, context: Context) -> Iterator[Problem]:
     inventory = context.inventory(model)
     if not inventory.complete or context.reported(Cause.NAMES, Cause.ARCHITECTURE):
         return
-    from qlint.rules.checks.architecture.gaps import find_gaps
-
     for gap in find_gaps(inventory.items):
         lost = f"{gap.prefix}{gap.first_absent}"
         names = (f"{lost}.{suffix}" for suffix in gap.suffixes(gap.following))

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from qlint.api import Context, Description, Model
+from qlint.api import Context, Description, Key, Model, ModelSettings, Path, Setting
+from qlint.rules.checks.settings.reading import table_names
 
 Kind = Literal["missing", "unexpected", "misshapen"]
 #: The name of the skipped check.
@@ -14,4 +15,40 @@ def skip_architecture(context: Context, cause: str) -> None:
 
 
 def description_of(model: Model, context: Context) -> Description | None:
-    return context.derive(type(model).describe_architecture, model)
+    return context.derive(_describe, model)
+
+
+def _describe(model: Model, context: Context) -> Description | None:
+    if description := model.describe_architecture(context):
+        return description
+    settings = context.model_settings(model)
+    if settings is None or settings.scheme is None or settings.model_type is None:
+        return None
+    written = _by_table_name(settings, settings.scheme)
+
+    def place(key: Key) -> Path:
+        return written[key[-1]].at if key and key[-1] in written else ()
+
+    def label(key: Key) -> str:
+        return written[key[-1]].key if key[-1] in written else key[-1]
+
+    return Description(
+        settings.scheme,
+        settings.model_type.value,
+        {name: setting.value for name, setting in written.items()},
+        file=settings.model_type.file,
+        place=place,
+        label=label,
+        is_quantized=context.inventory(model).quantization is not None,
+        is_partial=True,
+    )
+
+
+def _by_table_name(settings: ModelSettings, scheme: str) -> dict[str, Setting]:
+    names = table_names(scheme)
+    return {
+        name: setting
+        for field, setting in settings.by_field().items()
+        if isinstance(setting, Setting)
+        for name in names.get(field, ())
+    }

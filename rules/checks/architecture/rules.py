@@ -1,7 +1,11 @@
 """A model's tensors against those that its configuration implies."""
 
-from qlint.api import Context, Model, Problem, Stage, rule
+from collections.abc import Iterator
+
+from qlint.api import Cause, Context, Model, Problem, Stage, rule
 from qlint.rules.checks.architecture.description import CHECK, Kind, description_of
+from qlint.rules.checks.architecture.problems import problems_of
+from qlint.rules.checks.architecture.verdict import examine
 
 
 @rule("tensor-missing", "error", topic="architecture", stage=Stage.ARCHITECTURE, needs=CHECK)
@@ -77,12 +81,33 @@ def tensor_shape_mismatch(model: Model, context: Context) -> list[Problem]:
     return _problems("misshapen", model, context)
 
 
-def _problems(kind: Kind, model: Model, context: Context) -> list[Problem]:
-    if description_of(model, context) is None:
-        return []
-    # A run that meets no configuration need not import the rest.
-    from qlint.rules.checks.architecture.problems import problems_of
-    from qlint.rules.checks.architecture.verdict import examine
+@rule("size-impossible", "error", topic="architecture", stage=Stage.ARCHITECTURE, needs=CHECK)
+def size_impossible(model: Model, context: Context) -> Iterator[Problem]:
+    """A size that the architecture builds its tensors from is negative, or it has no heads.
 
+    The loader cannot make the model. A setting that the architecture's table does not compute
+    with passes, as the head count of 0 does in a Mamba model.
+
+    Example model.gguf:
+        <a tiny llama>
+      - llama.attention.head_count = 0
+      + llama.attention.head_count = 4
+    """
+    description = description_of(model, context)
+    if description is None:
+        return
+    for setting in context.derive(examine, model).impossible:
+        name = description.label(setting.key)
+        if not context.reported(Cause.setting(setting.key[-1])):
+            yield Problem(
+                description.place(setting.key),
+                f"{name} is {setting.value}, but {description.architecture} needs it above 0",
+                file=description.file,
+                subject=name,
+                covers=(Cause.ARCHITECTURE, Cause.setting(setting.key[-1])),
+            )
+
+
+def _problems(kind: Kind, model: Model, context: Context) -> list[Problem]:
     faults = context.derive(examine, model).faults
     return problems_of(kind, faults, model, context) if faults else []

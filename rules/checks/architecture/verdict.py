@@ -2,19 +2,35 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from qlint.analysis.names import module_pattern
-from qlint.api import Cause, Context, Description, Doubt, Item, Model, Severity, plural, quote
-from qlint.rules.checks.architecture.blame import Blame, find_blame
+from qlint.api import (
+    Cause,
+    Context,
+    Description,
+    Doubt,
+    Item,
+    Key,
+    Model,
+    Path,
+    Severity,
+    plural,
+    quote,
+)
+from qlint.rules.checks.architecture.blame import Blame, find_blame, fitting_count, fitting_width
 from qlint.rules.checks.architecture.comparison import Comparison
 from qlint.rules.checks.architecture.description import CHECK, description_of, skip_architecture
 from qlint.rules.checks.architecture.expectation import Expectation
 from qlint.rules.checks.architecture.expressions import TableError, Unknown
 from qlint.rules.checks.architecture.library import Library
+from qlint.rules.checks.architecture.settings import Setting
 from qlint.rules.checks.architecture.stored import Stored, gather_weights
 from qlint.rules.checks.architecture.table import Table
+from qlint.rules.checks.settings.configs import misfit
+from qlint.rules.checks.settings.reading import table_names
+from qlint.rules.checks.settings.shown import shown_sizes
 
 _RELAID = Doubt("The quantizer has renamed layers")
 
@@ -32,10 +48,13 @@ class Faults(NamedTuple):
 
 class Verdict(NamedTuple):
     faults: Faults | None = None
-    #: True if the table shows that the settings in `Description.corrections` break the model.
-    confirms_corrections: bool = False
-    #: True if the table accounts for every tensor, with the settings as they are written.
-    is_sound: bool = False
+    #: Where the settings that the table has decided on are written, or would be.
+    judged: Collection[Path] = ()
+    #: For `config-mismatch`: the right "width" and "layers" if they are wrong, and its severity.
+    fitting: Mapping[str, int] = {}
+    severity: Severity = "error"
+    #: Sizes that are so small that the table cannot compute with them.
+    impossible: Sequence[Setting] = ()
 
 
 def examine(model: Model, context: Context) -> Verdict:
@@ -70,34 +89,90 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
     invalid = {key: Unknown(f"{description.label(key)} is invalid") for key in description.invalid}
     expectation = Expectation(library, table, description.settings, head, invalid)
     found = expectation.compare(stored)
-    for reason in list(found.unknowns)[:1]:
+    if description.is_partial:
+        expectation = _without_defaults(expectation, stored, found)
+        found = expectation.compare(stored)
+    judged = {description.place(key) for key in found.settings}
+    verdict = Verdict(judged=judged, severity=doubt.severity if doubt else "error")
+    if doubt is None and (impossible := _impossible(description, expectation, stored, found)):
+        return verdict._replace(impossible=impossible)
+    if reason := next(iter(found.unknowns), None):
         context.skip(CHECK, f"The configuration is unclear ({reason})", "checks of some tensors")
     if not found.faults():
         context.verified(_what_was_verified(stored, found, table))
-        return Verdict(is_sound=not found.unknowns)
+        return verdict
 
-    is_confirmed = False
-    if description.corrections:
-        expectation = expectation.changed(description.corrections)
-        before, found = found, expectation.compare(stored)
-        is_trusted = doubt is None or doubt.severity == "error"
-        is_confirmed = is_trusted and found.faults() != before.faults()
-        # Where a size is wrong too, the configuration is another model's, and all else follows.
-        if not found.faults() or found.misshapen.keys() != before.misshapen.keys():
-            return Verdict(None, is_confirmed)
+    for field, setting in _main_sizes(description, found, model, context).items():
+        fit = fitting_width if field == "width" else fitting_count
+        if size := fit(setting, expectation, stored, found):
+            verdict = verdict._replace(fitting={field: size, **verdict.fitting})
+            expectation = expectation.changed({setting.key: size})
+            found = expectation.compare(stored)
+    # With a wrong width, the configuration is another model's, and all else follows.
+    if "width" in verdict.fitting or not found.faults():
+        return verdict
 
     blames = find_blame(expectation, stored, found)
     if doubt is None and stored.is_quantized and not blames and found.is_renamed():
         doubt = _RELAID
     if doubt and not _is_an_accident(found, blames, doubt):
         skip_architecture(context, doubt.reason)
-        found, blames = _sure_losses(found, doubt), []
+        found, blames, verdict = _sure_losses(found, doubt), [], verdict._replace(judged=())
         if not found.faults():
-            return Verdict(None, is_confirmed)
+            return verdict
     severity = doubt.severity if doubt else None
     if any(blame.setting.key in description.disputed for blame in blames):
         severity = "warning"
-    return Verdict(Faults(description, stored, items, found, blames, severity), is_confirmed)
+    return verdict._replace(faults=Faults(description, stored, items, found, blames, severity))
+
+
+def _without_defaults(expectation: Expectation, stored: Stored, found: Comparison) -> Expectation:
+    """A size that is not given is unknown, and a switch is whichever way fits better."""
+    unknown: dict[Key, Unknown] = {
+        (name,): Unknown(f"{name} is not given")
+        for name, default in expectation.table.defaults.items()
+        if type(default) is int and default > 1 and name not in expectation.config
+    }
+    expectation = expectation.changed(unknown)
+    for switch in found.settings.values():
+        if isinstance(switch.value, bool) and not switch.is_written:
+            flipped = expectation.changed({switch.key: not switch.value})
+            if len(flipped.compare(stored).faults()) < len(expectation.compare(stored).faults()):
+                expectation = flipped
+    return expectation
+
+
+def _impossible(
+    description: Description, expectation: Expectation, stored: Stored, found: Comparison
+) -> list[Setting]:
+    """A size of 0 mostly turns a part off, but the width is divided by the number of heads."""
+    if not found.unknowns:
+        return []
+    heads = table_names(description.scheme)["heads"]
+    impossible = []
+    for setting in found.settings.values():
+        least = 1 if setting.key[-1] in heads else 0
+        if setting.is_written and type(setting.value) is int and setting.value < least:
+            trial = expectation.changed({setting.key: 1}).compare(stored)
+            if found.unknowns.keys() - trial.unknowns.keys():
+                impossible.append(setting)
+    return impossible
+
+
+def _main_sizes(
+    description: Description, found: Comparison, model: Model, context: Context
+) -> dict[str, Setting]:
+    """The width and the layer count, if `config-mismatch` has a tensor to point at for them."""
+    settings, shown = context.model_settings(model), context.derive(shown_sizes, model)
+    if settings is None or description.file is None:
+        return {}
+    read = {description.place(key): setting for key, setting in found.settings.items()}
+    sizes = {"width": settings.width, "layers": settings.layers}
+    return {
+        field: read[size.at]
+        for field, size in sizes.items()
+        if size and size.at in read and misfit(size, shown.get(field, ()))
+    }
 
 
 def _what_was_verified(stored: Stored, found: Comparison, table: Table) -> str:

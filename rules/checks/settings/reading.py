@@ -1,30 +1,12 @@
-"""Reading a config of any format into `ModelSettings`, by the spellings in `settings.toml`."""
+"""Finding a setting in a config, by the spellings and nestings in `settings.toml`."""
 
-from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from qlint.analysis.shapes import without_point
-from qlint.api import ModelSettings, Path, Setting, value_at
+from qlint.analysis.settings import settings_at
+from qlint.api import ModelSettings, Path, Setting, to_pointer, value_at
 from qlint.api.paths import split_pointer
 from qlint.rules.tables import read_data_file
-
-
-def _is_size(value: Any) -> bool:
-    return type(value) is int and 0 < value < 2**63
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float)
-
-
-#: Any other setting is a size.
-_HAS_ITS_TYPE: dict[str, Callable[[Any], bool]] = {
-    "model_type": lambda value: isinstance(value, str),
-    "tied": lambda value: isinstance(value, bool),
-    "rope_base": _is_number,
-    "epsilon": _is_number,
-}
 
 
 @cache
@@ -48,37 +30,46 @@ def text_section(format: str, config: Any) -> Path:
 
 
 def read_config(
-    format: str, config: Any, file: str | None, *, within: Path = (), prefix: str = ""
+    format: str,
+    config: Any,
+    file: str | None,
+    *,
+    within: Path = (),
+    prefix: str = "",
+    section: Path | None = None,
 ) -> ModelSettings:
-    """`config` lies at `within` in `file`."""
+    """`config` lies at `within` in `file`. `section` chooses another tower than the text model."""
+    if section is None:
+        section = text_section(format, config)
+    pointers = {
+        field: [to_pointer(_place(each, section, prefix)) for each in spellings]
+        for field, spellings in _spellings(format).items()
+    }
+    return settings_at(config, pointers, file=file, within=within)
+
+
+def first_written(format: str, config: Any, file: str, *spellings: str) -> Setting | None:
+    """A setting that `ModelSettings` has no field for, of whatever type."""
     section = text_section(format, config)
-    fields: dict[str, Any] = {}
-    for field, spellings in _spellings(format).items():
-        places = dict.fromkeys(_place(each, section, prefix) for each in spellings)
-        written = [
-            Setting(without_point(value_at(config, at)), (*within, *at), file) for at in places
-        ]
-        if field.endswith("_ids"):
-            fields[field] = tuple(_single_ids(written))
-        else:
-            has_its_type = _HAS_ITS_TYPE.get(field, _is_size)
-            fields[field] = next((each for each in written if has_its_type(each.value)), None)
-    return ModelSettings(**fields)
+    for at in (_place(each, section) for each in spellings):
+        if (value := value_at(config, at)) is not None:
+            return Setting(value, at, file)
+    return None
 
 
-def _place(spelling: str, section: Path, prefix: str) -> Path:
+def _place(spelling: str, section: Path, prefix: str = "") -> Path:
     start = () if spelling.startswith("/") else section
     steps = spelling.removeprefix("/").split("/")
     return (*start, *(step.replace("{prefix}", prefix) for step in steps))
 
 
-def _single_ids(written: Sequence[Setting]) -> Iterator[Setting]:
-    """A key holds one id or a list of them. A negative one stands for none."""
-    for setting in written:
-        members = [setting]
-        if isinstance(setting.value, list):
-            members = [
-                Setting(without_point(value), (*setting.at, index), setting.file)
-                for index, value in enumerate(setting.value)
-            ]
-        yield from (each for each in members if type(each.value) is int and each.value >= 0)
+def table_names(scheme: str) -> dict[str, list[str]]:
+    """By field, what the architecture tables of a naming scheme may call it."""
+    if scheme not in _formats():
+        return table_names("transformers")
+    names = {
+        field: [each.removeprefix("{prefix}.").lstrip("/").replace(".", "_") for each in spellings]
+        for field, spellings in _spellings(scheme).items()
+    }
+    renamed: dict[str, list[str]] = _formats()[scheme].get("in_tables", {})
+    return names | renamed

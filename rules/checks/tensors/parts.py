@@ -1,13 +1,21 @@
 """Which part of a model a tensor is, by the usual names in `parts.toml`."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, Literal
 
-from qlint.api import Context, Item, Model
+from qlint.analysis.names import runs_of
+from qlint.api import Context, Item, Model, Tensor
 from qlint.rules.tables import read_data_file
 
 Part = Literal["embedding", "head"]
+
+# Vision towers and encoders number layers of their own, so only known text models count.
+_DECODER_LAYER = re.compile(
+    r"(?:language_model\.)?(?:model\.|transformer\.|gpt_neox\.)?(?:language_model\.)?"
+    r"(?:layers|h)\.(\d{1,6})(?=\.)"
+)
 
 
 @cache
@@ -36,7 +44,11 @@ def weight_name(item: Item) -> str:
 
 def is_of_text_model(item: Item) -> bool:
     """False for the embedding or the head of another tower, such as one for sound."""
-    *parents, _module, _weight = weight_name(item).split(".")
+    return _is_in_text_model(weight_name(item))
+
+
+def _is_in_text_model(name: str) -> bool:
+    *parents, _module, _weight = name.split(".")
     if parents[-1:] == ["embeddings"]:  # as in "bert.embeddings.word_embeddings"
         return len(parents) <= 2
     return set(parents) <= set(_table()["text_model"])
@@ -73,3 +85,29 @@ def row_count(item: Item) -> int | None:
 def with_most_rows(items: Iterable[Item]) -> Item | None:
     """Of several embeddings, such as for text and for sound, it can raise no false alarm."""
     return max(items, key=lambda item: row_count(item) or 0, default=None)
+
+
+def find_embedding(tensors: Sequence[Tensor]) -> Tensor | None:
+    """The text model's token embedding, for what runs before there is an inventory."""
+    endings = _endings("embedding", ".weight") + _endings("embedding", ".q_weight")
+    named = (each for each in tensors if f".{each.name}".endswith(endings))
+    return next((each for each in named if _is_in_text_model(each.name)), None)
+
+
+def decoder_layers(tensors: Sequence[Tensor]) -> dict[int, Tensor]:
+    """The first tensor of each decoder layer, by its number from 0."""
+    names = [tensor.name for tensor in tensors]
+    layers: dict[int, list[tuple[re.Match[str], slice]]] = {}
+    for found, run in runs_of(names, _DECODER_LAYER.match):
+        if found:
+            layers.setdefault(int(found[1]), []).append((found, run))
+
+    def parts(number: int) -> set[str]:
+        return {name[found.end() + 1 :] for found, run in layers[number] for name in names[run]}
+
+    # A sequential model, such as the first Phi, numbers its embedding and its head as layers too.
+    if 0 in layers and all(is_part(name.partition(".")[0], "embedding") for name in parts(0)):
+        layers = {number - 1: runs for number, runs in layers.items() if number}
+        if 0 in layers and parts(max(layers)) != parts(0):
+            del layers[max(layers)]
+    return {number: tensors[runs[0][1].start] for number, runs in layers.items()}

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from qlint.api import Cause, Context, Path, Problem, plural, value_at
-from qlint.rules.checks.settings.configs import Difference, disagreement, setting
+from qlint.api import Cause, Context, Problem, Setting, Shown, plural, quote, value_at
+from qlint.rules.checks.settings.configs import Difference, disagreement, size_difference
 from qlint.rules.checks.settings.rules import config_mismatch
 from qlint.rules.dialects.ai_hub import GENIE_CONFIG
 from qlint.rules.dialects.ai_hub.llm import Decoder, read_decoders
@@ -20,22 +20,21 @@ _BINARIES = (*_ENGINE, "model", "binary", "ctx-bins")
 @config_mismatch.also(on=AiHub)
 def genie_config_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
     decoders = context.derive(read_decoders, model)
-    config = model.genie_config
+    config, settings = model.genie_config, context.model_settings(model)
     if config is None or not decoders:
         return
-    if not isinstance(value_at(config, ("dialog",)), dict):
+    if settings is None or not isinstance(value_at(config, ("dialog",)), dict):
         context.skip("config", f"{GENIE_CONFIG} has no dialog", "config checks")
         return
     context.verified(f"{plural(len(decoders), 'graph')} against {GENIE_CONFIG}")
     heads = [(cache.port, cache.head_axis) for each in decoders for cache in each.caches]
     logits = [(port, -1) for port in model.uses.get("logits", ())]
     ropes = [(port, -1) for port in model.uses.get("position_ids_cos", ())]
-    rope_places = (*BACKEND, "pos-id-dim"), (*POSITIONS, "rope-dim")
     differences = [
-        _context_difference(config, decoders),
-        _size_difference(config, "vocabulary", logits, (*CONTEXT, "n-vocab")),
-        _size_difference(config, "head size", heads, (*BACKEND, "kv-dim")),
-        _size_difference(config, "rope size", ropes, *rope_places),
+        _context_difference(config, settings.context_length, decoders),
+        size_difference("vocabulary", settings.vocabulary, _shown(logits)),
+        size_difference("head_size", settings.head_size, _shown(heads)),
+        size_difference("rope_size", settings.rope_size, _shown(ropes)),
         _parts_difference(config, decoders),
     ]
     blamed = tuple(Cause.setting(str(each.config_at[-1])) for each in differences if each)
@@ -43,20 +42,17 @@ def genie_config_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
         yield problem._replace(covers=blamed)
 
 
-def _size_difference(
-    config: Any, what: str, axes: list[tuple[Port, int]], *places: Path
+def _shown(axes: list[tuple[Port, int]]) -> list[Shown]:
+    return [
+        Shown(port.shape[axis], quote(port.tensor.name), port.tensor.dimension_at(axis))
+        for port, axis in axes
+        if len(port.shape) > max(axis, 0)
+    ]
+
+
+def _context_difference(
+    config: Any, declared: Setting | None, decoders: list[Decoder]
 ) -> Difference | None:
-    declared = setting(config, *places)
-    sized = [(port, axis) for port, axis in axes if len(port.shape) > max(axis, 0)]
-    if not declared or not sized or any(port.shape[a] == declared.value for port, a in sized):
-        return None
-    port, axis = sized[0]
-    says, has = f"{what} {declared.value}", f"{what} {port.shape[axis]}"
-    return Difference(says, has, port.tensor.dimension_at(axis), declared.at)
-
-
-def _context_difference(config: Any, decoders: list[Decoder]) -> Difference | None:
-    declared = setting(config, (*CONTEXT, "size"))
     longest = max(decoders, key=lambda each: each.context or 0)
     # A merged binary shows only one of the context lengths that it holds.
     if longest.part.merged or value_at(config, (*_ENGINE, "longcontext")) is not None:

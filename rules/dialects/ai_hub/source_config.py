@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from math import isclose
 from typing import Any, NamedTuple
 
-from qlint.api import Cause, Context, Path, Problem, Related, Stage, rule, show, value_at
+from qlint.analysis.settings import is_number
+from qlint.api import Cause, Context, Path, Problem, Related, Setting, Stage, rule, show, value_at
+from qlint.rules.checks.settings.reading import first_written, read_config
 from qlint.rules.checks.tokenizer.files import read_tokenizer
 from qlint.rules.dialects.ai_hub import GENIE_CONFIG
 from qlint.rules.dialects.ai_hub.genie_config import BACKEND, CONTEXT, POSITIONS
@@ -27,18 +29,6 @@ class _Conflict(NamedTuple):
     genie_says: str
     config_at: Path
     config_says: str
-
-
-class _Source(NamedTuple):
-    config: dict[str, Any]
-
-    def find(self, *keys: Path) -> tuple[Path, Any]:
-        """The first of these settings that is written. The text model's own come first."""
-        for root in (("text_config",), ()):
-            for key in keys:
-                if (value := value_at(self.config, (*root, *key))) is not None:
-                    return (*root, *key), value
-        return (), None
 
 
 @rule(
@@ -71,14 +61,14 @@ def genie_setting_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
     config = context.neighbours.data(_CONFIG, "config")
     if not isinstance(config, dict):
         return
-    source = _Source(config)
+    source = read_config("transformers", config, _CONFIG)
     context.verified(f"{GENIE_CONFIG} against {_CONFIG}")
     conflicts = [
-        *_number(genie, (*CONTEXT, "n-vocab"), source, ("vocab_size",)),
-        *_number(genie, (*BACKEND, "kv-dim"), source, ("head_dim",)),
-        *_rope(genie, source),
-        *_start_token(genie, source),
-        *_end_tokens(genie, source, _end_of_turn_ids(model, context)),
+        *_number(genie, (*CONTEXT, "n-vocab"), source.vocabulary),
+        *_number(genie, (*BACKEND, "kv-dim"), source.head_size),
+        *_rope(genie, config, source.rope_base),
+        *_start_token(genie, config),
+        *_end_tokens(genie, config, _end_of_turn_ids(model, context)),
     ]
     for conflict in conflicts:
         if conflict.at in model.genie_faults:
@@ -94,13 +84,17 @@ def genie_setting_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
         )
 
 
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 2**63
+def _is_moderate(value: Any) -> bool:
+    return is_number(value) and abs(value) < 2**63
 
 
-def _conflict(at: Path, value: Any, config_at: Path, expected: Any) -> _Conflict:
+def _find(config: Any, *spellings: str) -> Setting | None:
+    return first_written("transformers", config, _CONFIG, *spellings)
+
+
+def _conflict(at: Path, value: Any, expected: Setting) -> _Conflict:
     says = f"{at[-1]} is {_spelled(value)}"
-    return _Conflict(at, says, config_at, f"{config_at[-1]} {_spelled(expected)}")
+    return _Conflict(at, says, expected.at, f"{expected.key} {_spelled(expected.value)}")
 
 
 def _spelled(value: Any) -> str:
@@ -108,81 +102,77 @@ def _spelled(value: Any) -> str:
 
 
 def _number(
-    genie: Any, at: Path, source: _Source, *keys: Path, may_be_truncated: bool = False
+    genie: Any, at: Path, expected: Setting | None, *, may_be_truncated: bool = False
 ) -> Iterator[_Conflict]:
     value = value_at(genie, at)
-    config_at, expected = source.find(*keys)
-    if type(value) not in (int, float) or not _is_number(expected):
+    if not is_number(value) or expected is None or not _is_moderate(expected.value):
         return
-    if may_be_truncated and value == int(expected):
+    if may_be_truncated and value == int(expected.value):
         return
-    if not isclose(value, expected, rel_tol=1e-7):
-        yield _conflict(at, value, config_at, expected)
+    if not isclose(value, expected.value, rel_tol=1e-7):
+        yield _conflict(at, value, expected)
 
 
-def _rope(genie: Any, source: _Source) -> Iterator[_Conflict]:
-    theta_keys = ("rope_theta",), ("rope_parameters", "rope_theta")
+def _rope(genie: Any, config: Any, theta: Setting | None) -> Iterator[_Conflict]:
     for section in (BACKEND, POSITIONS):
         # The exporter writes theta as an integer.
-        yield from _number(
-            genie, (*section, "rope-theta"), source, *theta_keys, may_be_truncated=True
-        )
-    if conflict := _scaling_type(genie, source):
+        yield from _number(genie, (*section, "rope-theta"), theta, may_be_truncated=True)
+    if conflict := _scaling_type(genie, config):
         yield conflict
         return
     for key in _SCALING_KEYS:
         name = key.replace("-", "_")
-        keys = ("rope_scaling", name), ("rope_parameters", name)
-        yield from _number(genie, (*_SCALING, key), source, *keys)
+        expected = _find(config, f"rope_scaling/{name}", f"rope_parameters/{name}")
+        yield from _number(genie, (*_SCALING, key), expected)
 
 
-def _scaling_type(genie: Any, source: _Source) -> _Conflict | None:
+def _scaling_type(genie: Any, config: Any) -> _Conflict | None:
     """Only Llama 3's scaling is compared: the exporter leaves out or renames the other kinds."""
     type_at = (*_SCALING, "rope-type")
     kind = value_at(genie, type_at)
-    config_at, expected = source.find(
-        ("rope_scaling", "rope_type"), ("rope_scaling", "type"), ("rope_parameters", "rope_type")
+    expected = _find(
+        config, "rope_scaling/rope_type", "rope_scaling/type", "rope_parameters/rope_type"
     )
-    if (kind == "llama3") == (expected == "llama3"):
-        return None
     if expected is None:
-        theta_at, theta = source.find(("rope_theta",))
-        has_rope = theta is not None
-        says = 'rope-type is "llama3"'
-        return _Conflict(type_at, says, theta_at, "no rope scaling") if has_rope else None
+        theta = _find(config, "rope_theta")
+        if theta is None or kind != "llama3":
+            return None
+        return _Conflict(type_at, 'rope-type is "llama3"', theta.at, "no rope scaling")
+    if (kind == "llama3") == (expected.value == "llama3"):
+        return None
     if isinstance(kind, str):
-        return _conflict(type_at, kind, config_at, expected)
+        return _conflict(type_at, kind, expected)
     if kind is not None or not isinstance(value_at(genie, _SCALING, {}), dict):
         return None  # the schema reports it
     for section in (POSITIONS, BACKEND):
         theta_at = (*section, "rope-theta")
         if value_at(genie, theta_at) is not None:
-            return _Conflict(theta_at, "the rope is not scaled", config_at, 'rope_type "llama3"')
+            return _Conflict(theta_at, "the rope is not scaled", expected.at, 'rope_type "llama3"')
     return None
 
 
-def _start_token(genie: Any, source: _Source) -> Iterator[_Conflict]:
+def _start_token(genie: Any, config: Any) -> Iterator[_Conflict]:
     at = (*CONTEXT, "bos-token")
     # -1 leaves it to the prompt.
     if value_at(genie, at) != -1:
-        yield from _number(genie, at, source, ("bos_token_id",))
+        yield from _number(genie, at, _find(config, "bos_token_id", "/bos_token_id"))
 
 
-def _end_tokens(genie: Any, source: _Source, turn_ends: set[int]) -> Iterator[_Conflict]:
+def _end_tokens(genie: Any, config: Any, turn_ends: set[int]) -> Iterator[_Conflict]:
     at = (*CONTEXT, "eos-token")
     value = value_at(genie, at)
-    config_at, expected = source.find(("eos_token_id",))
+    expected = _find(config, "eos_token_id", "/eos_token_id")
     stops = _ids(value)
-    if not stops or not _ids(expected):
+    if not stops or expected is None or not _ids(expected.value):
         return
     stops |= _ids(value_at(genie, (*CONTEXT, "eot-token")))
-    if stops.isdisjoint(_ids(expected)) and stops.isdisjoint(turn_ends):
-        yield _conflict(at, value, config_at, expected)
+    if stops.isdisjoint(_ids(expected.value)) and stops.isdisjoint(turn_ends):
+        yield _conflict(at, value, expected)
 
 
 def _ids(value: Any) -> set[int]:
     values = value if isinstance(value, list) else [value]
-    return set(values) if all(_is_number(each) for each in values) else set()
+    return set(values) if all(_is_moderate(each) for each in values) else set()
 
 
 def _end_of_turn_ids(model: AiHub, context: Context) -> set[int]:

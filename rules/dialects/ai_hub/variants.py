@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from qlint.analysis.voting import majority
 from qlint.api import Context, Problem, Related, Stage, quote, rule
-from qlint.rules.checks.settings.configs import setting
-from qlint.rules.dialects.ai_hub.genie_config import CONTEXT
 from qlint.rules.dialects.ai_hub.llm import read_decoders
 from qlint.rules.dialects.ai_hub.model import AiHub, Port
 
@@ -42,8 +40,8 @@ def variant_shape_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
         if axis.position == _BATCH
         for port in ports
     )
-    vocabulary = setting(model.genie_config, (*CONTEXT, "n-vocab"))
-    widths = {vocabulary.value: 1} if vocabulary else {}
+    settings = context.model_settings(model)
+    widths = {settings.vocabulary.value: 1} if settings and settings.vocabulary else {}
     for axis, ports in axes.items():
         sizes = [port.shape[axis.position] for port in ports]
         if len(set(sizes)) == 1 or context.reported(*(port.tensor.shape_at for port in ports)):

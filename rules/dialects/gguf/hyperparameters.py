@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Problem, Related, Stage, plural, rule
-from qlint.rules.checks.settings.rules import too_few_experts
+from qlint.rules.checks.settings.rules import surplus_experts, too_few_experts, uneven_heads
 from qlint.rules.dialects.gguf.keys import LAYERED_SETTINGS
 from qlint.rules.dialects.gguf.metadata import key_at
 from qlint.rules.dialects.gguf.model import Gguf
@@ -96,13 +96,13 @@ def _heads(settings: Settings) -> Iterator[Problem]:
     heads, kv_heads = settings.by_layer(_HEADS), settings.by_layer(_KV_HEADS)
     if not heads or not kv_heads:
         return
-    layers = max(len(heads), len(kv_heads))
-    for layer in range(layers):
-        count, kv_count = heads[layer % len(heads)], kv_heads[layer % len(kv_heads)]
-        if kv_count and count % kv_count:
-            where = f" in layer {layer}" if layers > 1 else ""
-            complaint = f"is {kv_count}{where}, which does not divide the {plural(count, 'head')}"
-            yield _problem(settings, _KV_HEADS, complaint, _HEADS)
+    for layer in range(max(len(heads), len(kv_heads))):
+        count = settings.located(_HEADS, heads[layer % len(heads)])
+        kv_count = settings.located(_KV_HEADS, kv_heads[layer % len(kv_heads)])
+        if problem := next(uneven_heads(kv_count, count), None):
+            where = f" in layer {layer}" if len(heads) > 1 or len(kv_heads) > 1 else ""
+            covers = UNSOUND, Cause.setting(kv_count.key)
+            yield problem._replace(message=problem.message + where, covers=covers)
             return
 
 
@@ -121,10 +121,13 @@ def more_experts_used(gguf: Gguf, context: Context) -> Iterator[Problem]:
     settings = _sound_settings(gguf, context)
     if settings is None:
         return
-    experts = settings.integer("expert_count") or 0
-    if (most := max(settings.by_layer("expert_used_count"), default=0)) > experts:
-        complaint = f"is {most}, but the model has {plural(experts, 'expert')}"
-        yield _problem(settings, "expert_used_count", complaint, "expert_count")
+    # To llama.cpp an absent count is 0, and one expert is not a dense model.
+    experts = settings.located("expert_count", settings.integer("expert_count") or 0)
+    most = max(settings.by_layer("expert_used_count"), default=0)
+    used = settings.located("expert_used_count", most)
+    for problem in surplus_experts(used, experts):
+        related = problem.related if experts.key in settings.metadata else ()
+        yield problem._replace(related=related, covers=(UNSOUND, Cause.setting(used.key)))
 
 
 @hyperparameter_invalid.also(on=Gguf, stage=Stage.HINTS)

@@ -1,17 +1,16 @@
 """A model's hyperparameters, and the table that says what llama.cpp makes of them."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from qlint.api import Context, quote
+from qlint.api import Context, Setting, quote
 from qlint.rules.checks.architecture.description import skip_architecture
+from qlint.rules.checks.architecture.library import Library
+from qlint.rules.checks.architecture.table import Table
 from qlint.rules.checks.tokenizer.ids import TOKEN_COUNT
 from qlint.rules.dialects.gguf import keys
-from qlint.rules.dialects.gguf.metadata import Metadata
+from qlint.rules.dialects.gguf.metadata import Metadata, key_at
 from qlint.rules.dialects.gguf.model import Gguf
-
-if TYPE_CHECKING:
-    from qlint.rules.checks.architecture.table import Table
 
 SCHEME = "gguf"
 #: The cause of a fault that leaves the tensors nothing sound to be held against.
@@ -22,7 +21,7 @@ _WITHOUT_LIST = ("none", "no_vocab")
 class Settings(NamedTuple):
     architecture: str
     metadata: Metadata
-    table: "Table"
+    table: Table
 
     def key(self, setting: str) -> str:
         """From "block_count" to "llama.block_count"."""
@@ -35,6 +34,9 @@ class Settings(NamedTuple):
 
     def integer(self, setting: str) -> int | None:
         return self.metadata.integer(self.key(setting))
+
+    def located(self, setting: str, value: int) -> Setting:
+        return Setting(value, key_at(self.key(setting)))
 
     def by_layer(self, setting: str) -> list[int]:
         """A single entry if one value serves all layers, and none if the key is absent."""
@@ -107,7 +109,5 @@ def _find_settings(gguf: Gguf, context: Context) -> Settings | None:
     return None
 
 
-def _find_table(architecture: str, context: Context) -> "Table | None":
-    from qlint.rules.checks.architecture.library import Library
-
+def _find_table(architecture: str, context: Context) -> Table | None:
     return Library(SCHEME, context.settings.get("architectures", ())).find(architecture)

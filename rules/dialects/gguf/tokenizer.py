@@ -17,7 +17,6 @@ from qlint.api import (
     quote,
     rule,
 )
-from qlint.rules.checks.settings.rules import vocab_size_mismatch
 from qlint.rules.checks.tokenizer.files import read_tokenizer, tokenizer_incomplete
 from qlint.rules.checks.tokenizer.ids import TOKEN_COUNT
 from qlint.rules.dialects.gguf import keys
@@ -146,20 +145,4 @@ def pre_tokenizer_unnamed(gguf: Gguf, context: Context) -> Iterator[Problem]:
             help="the output may be worse: convert the model again with a current converter",
             severity="warning",
             subject=keys.PRE_TOKENIZER,
-        )
-
-
-@vocab_size_mismatch.also(on=Gguf, stage=Stage.HINTS)
-def stated_size(gguf: Gguf, context: Context) -> Iterator[Problem]:
-    size, settings = _trusted_size(gguf, context), settings_of(gguf, context)
-    if size is None or settings is None:
-        return
-    key, stated = settings.key("vocab_size"), settings.integer("vocab_size")
-    if stated not in (None, size):
-        yield Problem(
-            key_at(key),
-            f"{key} is {stated}, but there are {plural(size, 'token')}",
-            help="llama.cpp goes by the token list, but other tools read this key",
-            severity="warning",
-            related=(_THE_LIST,),
         )

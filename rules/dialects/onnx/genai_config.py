@@ -29,10 +29,6 @@ class GenaiConfig:
     def is_faulty(self, *at: str | int) -> bool:
         return any(at[: len(path)] == path for path in self._faulty)
 
-    def number(self, *at: str | int) -> int | None:
-        value = self.get(*at)
-        return int(value) if type(value) in (int, float) else None
-
     def nearest(self, *at: str | int) -> Path:
         """A path, or the object that should hold it if it is left at its default."""
         while at and value_at(self.data, at) is None:

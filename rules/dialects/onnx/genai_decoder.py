@@ -3,8 +3,28 @@
 import re
 from collections.abc import Iterator
 
-from qlint.api import Cause, Context, Model, Path, Problem, Stage, did_you_mean, quote, rule
-from qlint.rules.checks.settings.rules import config_mismatch, vocab_size_mismatch
+from qlint.api import (
+    Cause,
+    Context,
+    Model,
+    ModelSettings,
+    Path,
+    Problem,
+    Shown,
+    ShownSizes,
+    Stage,
+    did_you_mean,
+    quote,
+    rule,
+)
+from qlint.api.model import Orphan
+from qlint.rules.checks.settings.reading import read_config
+from qlint.rules.checks.settings.rules import (
+    config_mismatch,
+    size_problems,
+    vocab_size_mismatch,
+    vocabulary_problems,
+)
 from qlint.rules.dialects.onnx import GENAI_CONFIG
 from qlint.rules.dialects.onnx.caches import Cache, find_caches, layer_in, namings
 from qlint.rules.dialects.onnx.dtypes import is_float
@@ -99,45 +119,43 @@ def _looks_like_a_cache(declared: Declaration) -> bool:
     return has_layer and not is_other_state and (declared.shape is None or len(declared.shape) >= 4)
 
 
-@vocab_size_mismatch.also(on=Model, stage=Stage.RELATIONS)
-def logits_have_another_size(model: Model, context: Context) -> Iterator[Problem]:
-    if (found := _read(model, context)) is None:
-        return
-    config, decoder = found
-    name, logits = _logits(config, decoder)
-    stated = config.number("model", "vocab_size")
-    actual = logits.shape[-1] if logits and logits.shape else None
-    if stated is not None and isinstance(actual, int) and stated != actual:
-        yield Problem(
-            ("model", "vocab_size"),
-            f"vocab_size is {stated}, but the output {quote(name)} has {actual} for each token",
-            file=config.file,
-            covers=(Cause.setting("vocab_size"),),
-        )
+class GenaiModel(Model):
+    """A model that answers for the `genai_config.json` of its folder."""
+
+    def read_settings(self, context: Context) -> ModelSettings | None:
+        config = context.derive(read_genai_config, self)
+        return read_config("genai", config.data, config.file) if config else None
+
+    def shown_sizes(self, context: Context) -> ShownSizes:
+        found, settings = _read(self, context), context.model_settings(self)
+        if found is None or settings is None:
+            return {}
+        config, decoder = found
+        shown = {
+            field: [Shown(size, "the decoder's caches") for size in sorted(sizes)]
+            for field, sizes in _cache_sizes(settings, decoder, list(find_caches(decoder, config)))
+        }
+        name, logits = _logits(config, decoder)
+        if logits and logits.shape and isinstance(size := logits.shape[-1], int):
+            shown["vocabulary"] = [Shown(size, f"the output {quote(name)}")]
+        return shown
 
 
-@config_mismatch.also(on=Model)
-def caches_have_other_sizes(model: Model, context: Context) -> Iterator[Problem]:
-    if (found := _read(model, context)) is None:
-        return
-    config, decoder = found
-    caches = list(find_caches(decoder, config))
-    for key, actual in _sizes(config, decoder, caches):
-        stated = config.number(*DECODER, key)
-        if stated and actual and stated not in actual:
-            yield Problem(
-                (*DECODER, key),
-                f"{key} is {stated}, but the decoder's caches show {min(actual)}",
-                help="the config may come from another model",
-                file=config.file,
-                subject=key,
-            )
+# A config whose decoder lies in a folder below it has no model to answer for it.
+@config_mismatch.also(on=Orphan)
+def lone_config_sizes(orphan: Orphan, context: Context) -> Iterator[Problem]:
+    return size_problems(GenaiModel(), context)
 
 
-def _sizes(
-    config: GenaiConfig, decoder: Onnx, caches: list[Cache]
+@vocab_size_mismatch.also(on=Orphan)
+def lone_config_vocabulary(orphan: Orphan, context: Context) -> Iterator[Problem]:
+    return vocabulary_problems(GenaiModel(), context)
+
+
+def _cache_sizes(
+    settings: ModelSettings, decoder: Onnx, caches: list[Cache]
 ) -> Iterator[tuple[str, set[int]]]:
-    """The values that the graph allows for each key, wherever it settles them."""
+    """The values that the graph allows for each setting, wherever it settles them."""
     layers = {cache.layer for cache in caches}
     if not layers:
         return
@@ -146,17 +164,17 @@ def _sizes(
         re.search(r"[0-9]", each.name) and "cross" not in each.name
         for each in set(decoder.main.inputs) - {cache.past for cache in caches}
     )
-    stated_layers = config.number(*DECODER, "num_hidden_layers") or 0
+    stated_layers = settings.layers.value if settings.layers else 0
     is_uniform = len(layers) == max(layers) + 1 and not has_other_state
     if is_uniform or stated_layers < len(layers):
-        yield "num_hidden_layers", {len(layers)}
+        yield "layers", {len(layers)}
     shapes = [cache.past.shape or () for cache in caches]
     if any(len(shape) < 4 for shape in shapes):
         return
     # A paged cache has its heads where the sequence would be.
-    stated_heads = config.number(*DECODER, "num_key_value_heads")
+    stated_heads = settings.kv_heads.value if settings.kv_heads else None
     if not all(shape[SEQUENCE] == stated_heads for shape in shapes):
-        yield "num_key_value_heads", _fixed([shape[HEADS] for shape in shapes])
+        yield "kv_heads", _fixed([shape[HEADS] for shape in shapes])
     if all(is_float(cache.past.dtype) for cache in caches):  # integers may be packed
         yield "head_size", _fixed([shape[HEAD_SIZE] for shape in shapes])
 

@@ -65,7 +65,7 @@ def context_length_invalid(model: Model, context: Context) -> Iterator[Problem]:
     config = context.derive(read_genai_config, model)
     if config is None or config.is_transducer or config.is_faulty(*_CONTEXT):
         return
-    length, most = config.number(*_CONTEXT), config.number(*_MOST)
+    length, most = config.get(*_CONTEXT), config.get(*_MOST)
     if not length:
         yield Problem(
             config.nearest(*_CONTEXT),

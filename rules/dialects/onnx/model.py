@@ -26,7 +26,11 @@ class Onnx(Model):
 
     def __init__(self, context: Context) -> None:
         self.graphs: list[Graph] = []
-        self.severities = {"unknown-dtype": "warning", "payload-path-unsafe": "error"}
+        self.severities = {
+            "unknown-dtype": "warning",
+            "payload-path-unsafe": "error",
+            "heads-indivisible": "warning",
+        }
         self._valid = context.valid
         self.ir_version: int = context.data.get("ir_version", 0)
         self.stored: list[Stored] = []

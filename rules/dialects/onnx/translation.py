@@ -4,19 +4,14 @@ import re
 from collections.abc import Iterator
 
 from qlint.analysis.payloads import Unfetched
-from qlint.api import Context, Inventory, ModelSettings, Payload, Tokenizer, Values
-from qlint.rules.checks.settings.reading import read_config
-from qlint.rules.dialects.onnx.genai_config import read_genai_config
+from qlint.api import Context, Inventory, Payload, Tokenizer, Values
+from qlint.rules.dialects.onnx.genai_decoder import GenaiModel
 from qlint.rules.dialects.onnx.inventory import locate_values, take_inventory
 from qlint.rules.dialects.onnx.model import Onnx
 from qlint.rules.dialects.onnx.tokenizer import describe_tokenizer
 
 
-class TranslatedOnnx(Onnx):
-    def read_settings(self, context: Context) -> ModelSettings | None:
-        config = context.derive(read_genai_config, self)
-        return read_config("genai", config.data, config.file) if config else None
-
+class TranslatedOnnx(GenaiModel, Onnx):
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         return describe_tokenizer(self, context)
 

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from qlint.analysis.settings import is_size
+from qlint.analysis.shapes import without_point
 from qlint.api import Context, Description, Doubt, Key, quote, value_at
 from qlint.rules.checks.architecture.description import skip_architecture
-from qlint.rules.checks.settings.configs import corrections_of, setting
 from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.safetensors import CONFIG_NAME
-from qlint.rules.dialects.safetensors.config import AWQ_CONFIG_NAME, size_differences
+from qlint.rules.dialects.safetensors.config import AWQ_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.quantization import read_quantization
 from qlint.rules.dialects.safetensors.roles import TEXT_MODEL, is_mlx, lacks_config
@@ -64,7 +65,6 @@ def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Description
         needs_head="modules.json" not in context.neighbours.names(),  # sentence-transformers
         is_quantized=_is_quantized(checkpoint, context),
         doubt=_doubt(checkpoint, config, context),
-        corrections=corrections_of(context.derive(size_differences, checkpoint)),
         invalid=_invalid_settings(config, context),
         disputed=_TIE_KEYS if True in _tie_flags(config) else (),
     )
@@ -73,7 +73,8 @@ def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Description
 def _invalid_settings(config: dict[str, Any], context: Context) -> list[Key]:
     """A size that is only written with a point, as `4096.0`, still says what it means."""
     places = context.neighbours.validate(MODEL_CONFIG)
-    return [tuple(map(str, at)) for at in places if setting(config, at) is None]
+    values = {at: without_point(value_at(config, at)) for at in places}
+    return [tuple(map(str, at)) for at, value in values.items() if not is_size(value)]
 
 
 def _tie_flags(config: dict[str, Any]) -> list[Any]:

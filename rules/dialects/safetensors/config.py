@@ -1,20 +1,26 @@
-"""A checkpoint against `config.json`."""
+"""A checkpoint against the quantization that `config.json` declares."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from qlint.api import Cause, Context, Problem, Related, Severity, Tensor, quote, show, value_at
+from qlint.api import (
+    Cause,
+    Context,
+    Problem,
+    Related,
+    Severity,
+    Tensor,
+    quote,
+    show,
+    value_at,
+)
 from qlint.rules.checks.settings.configs import (
     Difference,
     disagreement,
-    hidden_size,
-    layer_count_difference,
-    weigh_differences,
 )
 from qlint.rules.checks.settings.rules import config_mismatch
-from qlint.rules.checks.tensors.text_models import find_embedding
 from qlint.rules.dialects.safetensors import CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint, describe
+from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.quantization import (
     GPTQ_CONFIG_NAME,
     SURELY_PACKED,
@@ -41,47 +47,16 @@ def model_config_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[
         return
     config = context.neighbours.data(CONFIG_NAME, "config")
     if isinstance(config, dict):
-        sizes, is_confirmed = weigh_differences(
-            context.derive(size_differences, checkpoint), checkpoint, context
-        )
         quantization = _quantization_difference(checkpoint.tensors[0], checkpoint, context)
         # transformers loads packed tensors that nothing declares as noise, or not at all. The
         # first AWQ checkpoints declare theirs in a file for their own loader.
         is_undeclared = quantization is not None and not quantization.config_at
         is_unloadable = is_undeclared and AWQ_CONFIG_NAME not in context.neighbours.names()
-        severity: Severity | None = "error" if is_confirmed or is_unloadable else None
-        yield from disagreement(CONFIG_NAME, [*sizes, quantization], severity)
+        severity: Severity | None = "error" if is_unloadable else None
+        yield from disagreement(CONFIG_NAME, [quantization], severity)
         yield from _copies_disagree(config, context)
     elif config is not None:
         context.skip("config", f"{CONFIG_NAME} is not an object", "config checks")
-
-
-def size_differences(checkpoint: Checkpoint, context: Context) -> list[Difference | None]:
-    """What the usual names and keys show, with no table."""
-    config = context.neighbours.data(CONFIG_NAME, "config")
-    return [
-        layer_count_difference(checkpoint.tensors, config),
-        _hidden_size_difference(checkpoint, config, context),
-    ]
-
-
-def _hidden_size_difference(
-    checkpoint: Checkpoint, config: Any, context: Context
-) -> Difference | None:
-    declared, entry = hidden_size(config), find_embedding(checkpoint.tensors)
-    if not declared or not entry or context.reported(entry.at):
-        return None
-    embedding = context.derive(describe, checkpoint)[entry.name]
-    shape = embedding.shape or ()
-    if (
-        len(shape) != 2
-        or embedding.dtype not in ("F16", "BF16", "F32")
-        or shape[1] == declared.value
-    ):
-        return None
-    says, has = f"hidden size {declared.value}", f"hidden size {shape[1]}"
-    at = entry.dimension_at(1) if entry.shape else entry.at
-    return Difference(says, has, at, declared.at, shape[1])
 
 
 def _quantization_difference(

@@ -1,7 +1,6 @@
 """What a checkpoint is to its loader: a configured model, a PEFT adapter, or just tensors."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from qlint.api import Context, Path, Severity, Whole, value_at
@@ -17,17 +16,6 @@ TEXT_MODEL = r"(?:(?:model|language_model|transformer|decoder|gpt_neox|backbone)
 MODULES_NAME = "modules.json"
 # These modules of sentence-transformers save weights, and have no config.json.
 _WITHOUT_CONFIG = ("StaticEmbedding", "WordEmbeddings", "CNN", "LSTM")
-
-
-class Section(NamedTuple):
-    """The settings of a model, or of one of its towers."""
-
-    at: Path
-    values: dict[str, Any]
-
-    def size(self, key: str) -> int | None:
-        value = self.values.get(key)
-        return value if type(value) is int and value > 0 else None
 
 
 class ModelConfig(NamedTuple):
@@ -51,18 +39,13 @@ class ModelConfig(NamedTuple):
         keys = (key for key, value in self.values.items() if value)
         return any("lora" in key and not key.endswith("_lora_rank") for key in keys)
 
-    @property
-    def text(self) -> Section:
-        nested = self.values.get("text_config")
-        if isinstance(nested, dict):
-            return Section(("text_config",), nested)
-        return Section((), self.values)
-
-    def sections(self) -> Iterator[Section]:
-        yield Section((), self.values)
+    def sections(self) -> dict[Path, dict[str, Any]]:
+        """The root, and the settings of each tower."""
+        sections: dict[Path, dict[str, Any]] = {(): self.values}
         for key, value in self.values.items():
             if key.endswith("_config") and isinstance(value, dict):
-                yield Section((key,), value)
+                sections[key,] = value
+        return sections
 
 
 def folder_config(context: Context) -> ModelConfig | None:

@@ -19,7 +19,7 @@ from qlint.api import (
     values_of,
 )
 from qlint.rules.checks.architecture.library import Library
-from qlint.rules.checks.tensors.text_models import find_embedding
+from qlint.rules.checks.tensors.parts import find_embedding
 from qlint.rules.checks.values.scan import scan_ahead
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header

@@ -2,22 +2,32 @@
 
 from collections.abc import Iterator
 
-from qlint.api import Context, Description, Model, ModelSettings, Tokenizer, Values, Whole
-from qlint.rules.checks.settings.reading import read_config
-from qlint.rules.dialects.safetensors import CONFIG_NAME
+from qlint.api import (
+    Context,
+    Description,
+    Model,
+    ModelSettings,
+    ShownSizes,
+    Tokenizer,
+    Values,
+    Whole,
+)
 from qlint.rules.dialects.safetensors.architecture import describe_checkpoint
 from qlint.rules.dialects.safetensors.container import is_binary
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
-from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as, transformers_config
+from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as
 from qlint.rules.dialects.safetensors.set_apart import checkpoint_sets_apart
+from qlint.rules.dialects.safetensors.settings import checkpoint_settings, checkpoint_sizes
 from qlint.rules.dialects.safetensors.stored_values import locate_values
 from qlint.rules.dialects.safetensors.tokenizer import describe_tokenizer
 
 
 class TranslatedCheckpoint(Checkpoint):
     def read_settings(self, context: Context) -> ModelSettings | None:
-        config = transformers_config(self, context)
-        return read_config("transformers", config.values, CONFIG_NAME) if config else None
+        return checkpoint_settings(self, context)
+
+    def shown_sizes(self, context: Context) -> ShownSizes:
+        return checkpoint_sizes(self, context)
 
     def loaded_as(self, context: Context) -> Whole | None:
         return checkpoint_loaded_as(self, context)

@@ -70,6 +70,6 @@ def _has_scales(quantized: Sequence[Item], items: Sequence[Item]) -> bool:
 
 def _mentions_quantization(config: ModelConfig, context: Context) -> bool:
     """Besides the usual keys, there are `quantization_bit`, `hf_quant_config.json` and the like."""
-    keys = (key for section in config.sections() for key, value in section.values.items() if value)
+    keys = (key for values in config.sections().values() for key, value in values.items() if value)
     files = (name for name in context.neighbours.names() if name.endswith(".json"))
     return any("quant" in name for name in (*keys, *files)) or bool(read_quantization(context))

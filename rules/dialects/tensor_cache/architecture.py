@@ -3,12 +3,12 @@
 from qlint.api import Context, Description, value_at
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
-from qlint.rules.dialects.tensor_cache.chat_config import preset_difference, size_differences
+from qlint.rules.dialects.tensor_cache.chat_config import preset_difference
 from qlint.rules.dialects.tensor_cache.layouts.misfits import find_misfit
 from qlint.rules.dialects.tensor_cache.layouts.parts import piece_of
 from qlint.rules.dialects.tensor_cache.model import TensorCache
 from qlint.rules.dialects.tensor_cache.presets import preset_of
-from qlint.rules.dialects.tensor_cache.settings import MODEL_CONFIG, model_settings, setting_places
+from qlint.rules.dialects.tensor_cache.settings import MODEL_CONFIG, setting_places, table_settings
 
 
 def describe_cache(cache: TensorCache, context: Context) -> Description | None:
@@ -21,15 +21,13 @@ def describe_cache(cache: TensorCache, context: Context) -> Description | None:
     if context.derive(preset_difference, cache) or (preset and find_misfit(cache.tensors, preset)):
         return None  # the config is another export's, and that is reported
     places = setting_places(cache.config)
-    sizes = context.derive(size_differences, cache)
     return Description(
         "mlc",
         cache.architecture,
-        model_settings(cache.config),
+        table_settings(cache.config),
         file=CONFIG_NAME,
         place=lambda key: places.get(key[0], MODEL_CONFIG) if key else MODEL_CONFIG,
         is_quantized=preset is None,
-        corrections={(str(each.config_at[-1]),): each.fits for each in sizes if each and each.fits},
     )
 
 

@@ -1,39 +1,34 @@
-"""A cache against the hidden size, the layer count and the preset of `mlc-chat-config.json`."""
+"""A cache against the preset and the sizes of `mlc-chat-config.json`."""
 
 from collections.abc import Iterator
 
-from qlint.analysis.shapes import ceil_div
 from qlint.analysis.voting import majority
-from qlint.api import Context, Problem, Tensor
+from qlint.api import Cause, Context, Problem, Severity, ShownSizes, Stage, Tensor
 from qlint.rules.checks.settings.configs import (
     Difference,
     disagreement,
-    hidden_size,
-    layer_count_difference,
-    weigh_differences,
 )
 from qlint.rules.checks.settings.rules import config_mismatch
-from qlint.rules.checks.tensors.text_models import find_embedding
+from qlint.rules.checks.settings.shown import shown_by, sizes_by_name, text_embeddings
+from qlint.rules.checks.tensors.parts import find_embedding
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.layouts.grouped import (
     Pair,
+    evident_bits,
     find_pairs,
     grouped_axis,
-    norm_width,
 )
 from qlint.rules.dialects.tensor_cache.layouts.misfits import first_grouped_weight
 from qlint.rules.dialects.tensor_cache.model import TensorCache
 from qlint.rules.dialects.tensor_cache.presets import (
-    GROUP_SIZES,
-    WORDS_PER_GROUP,
     Preset,
     preset_name,
     preset_of,
 )
-from qlint.rules.dialects.tensor_cache.settings import MODEL_CONFIG
+from qlint.rules.dialects.tensor_cache.settings import table_settings
 
 
-@config_mismatch.also(on=TensorCache)
+@config_mismatch.also(on=TensorCache, stage=Stage.LAST)
 def chat_config_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
     # Under positional names, the same presets stood for other layouts.
     if cache.config is None or cache.positional or not cache.tensors or not cache.complete:
@@ -41,43 +36,24 @@ def chat_config_mismatch(cache: TensorCache, context: Context) -> Iterator[Probl
     if not isinstance(cache.config, dict):
         context.skip("config", f"{CONFIG_NAME} is not an object", "config checks")
         return
-    sizes = context.derive(size_differences, cache)
-    # A table that finds nothing clears no difference: a padded group hides a width from it.
-    _, is_confirmed = weigh_differences(sizes, cache, context)
-    differences = [*sizes, context.derive(preset_difference, cache)]
-    yield from disagreement(CONFIG_NAME, differences, "error" if is_confirmed else None)
+    if not context.reported(Cause.CONFIG):
+        yield from disagreement(CONFIG_NAME, [context.derive(preset_difference, cache)])
 
 
-def size_differences(cache: TensorCache, context: Context) -> list[Difference | None]:
-    """What the usual names and keys show, with no table."""
-    return [
-        _hidden_size_difference(cache, context),
-        layer_count_difference(cache.tensors, cache.config, MODEL_CONFIG),
-    ]
-
-
-def _hidden_size_difference(cache: TensorCache, context: Context) -> Difference | None:
-    declared = hidden_size(cache.config, MODEL_CONFIG)
-    embedding = find_embedding(cache.tensors)
-    if not declared or not embedding or not embedding.shape or context.reported(embedding.shape_at):
-        return None
-    width = fits = embedding.shape[-1]
-    if embedding.name.endswith(".q_weight"):
-        preset = preset_of(cache.config)
-        if preset is None or preset.layout != "grouped" or embedding.dtype != "uint32":
-            return None
-        group = GROUP_SIZES[preset.bits]
-        is_same = width == WORDS_PER_GROUP * ceil_div(declared.value, group)
-        width = width // WORDS_PER_GROUP * group
-        # The last group may be padded, and then the norms have the exact size.
-        exact = norm_width(cache.tensors)
-        fits = exact if width - group < exact <= width else width
-    else:
-        is_same = width == declared.value
-    if is_same:
-        return None
-    says, has = f"hidden size {declared.value}", f"hidden size {width}"
-    return Difference(says, has, embedding.dimension_at(-1), declared.at, fits=fits)
+def cache_sizes(cache: TensorCache, context: Context) -> ShownSizes:
+    settings, shown = context.model_settings(cache), sizes_by_name(cache, context)
+    for item in text_embeddings(cache, context):
+        unpacked = item.packing.shape if item.packing else None
+        if cache.complete and unpacked and isinstance(width := unpacked[-1], int):
+            shown["width"].append(shown_by(item, -1, width, cache))
+    if settings and settings.vocabulary and shown["vocabulary"]:
+        rows = shown["vocabulary"][0]
+        # The engine checks the logits, and an unknown model may pad its embedding beyond those.
+        inner = table_settings(cache.config).get("vocab_size")
+        is_certain = settings.vocabulary.value > rows.size or inner == rows.size
+        severity: Severity | None = None if is_certain else "warning"
+        shown["vocabulary"][0] = rows._replace(severity=severity, subject="vocab_size")
+    return shown
 
 
 def preset_difference(cache: TensorCache, context: Context) -> Difference | None:
@@ -111,8 +87,16 @@ def _grouped_preset_difference(
     elif _is_transposed(pairs, preset):
         has = f"the layout of the {'_1' if preset.variant == '0' else '_0'} modes"
     else:
-        return None
+        return _bits_difference(cache, preset)
     return _preset_differs(preset.name, has, example)
+
+
+def _bits_difference(cache: TensorCache, preset: Preset) -> Difference | None:
+    bits, embedding = evident_bits(cache.tensors), find_embedding(cache.tensors)
+    if embedding is None or bits is None or bits == preset.bits:
+        return None
+    difference = _preset_differs(preset.name, f"{bits}-bit weights", embedding)
+    return difference._replace(at=embedding.dimension_at(-1))
 
 
 def _is_transposed(pairs: list[Pair], preset: Preset) -> bool:

@@ -1,4 +1,4 @@
-"""The model's own settings in `mlc-chat-config.json`."""
+"""All of `model_config` in `mlc-chat-config.json`, flat, as MLC's tables name it."""
 
 from typing import Any
 
@@ -28,13 +28,13 @@ def setting_places(config: Any) -> dict[str, Path]:
     return places
 
 
-def model_settings(config: Any) -> dict[str, Any]:
+def table_settings(config: Any) -> dict[str, Any]:
     return {key: value_at(config, at) for key, at in setting_places(config).items()}
 
 
 def input_widths(config: Any) -> set[int]:
     """How many inputs the model's linear layers may have."""
-    sizes = {key: value for key, value in model_settings(config).items() if type(value) is int}
+    sizes = {key: value for key, value in table_settings(config).items() if type(value) is int}
     widths = {sizes.get(key, 0) for key in _WIDTH_KEYS}
     widths.add(sizes.get("num_attention_heads", 0) * sizes.get("head_dim", 0))
     return {width for width in widths if width > 0}

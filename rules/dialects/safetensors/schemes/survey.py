@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from qlint.api import Context, PackedWeight, Packing, Tensor, plural, value_at
 from qlint.rules.checks.quantizers.packed_weights import packings_of
-from qlint.rules.checks.settings.configs import hidden_size, setting
+from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.quantization import read_quantization
 from qlint.rules.dialects.safetensors.schemes import (
@@ -69,7 +69,7 @@ def survey(tensors: Mapping[str, Tensor], context: Context) -> Survey:
     if scheme is None:
         return Survey()
     config = context.neighbours.data(CONFIG_NAME, "config")
-    hidden = hidden_size(config)
+    hidden = read_config("transformers", config, CONFIG_NAME).width
     laid_out = [LaidOut(members[0], weight) for members, weight in kinds if weight]
     corrections = list(
         find_corrections(laid_out, settings, scheme, hidden.value if hidden else None)
@@ -90,7 +90,7 @@ def survey(tensors: Mapping[str, Tensor], context: Context) -> Survey:
 
 
 def layer_count(config: Any) -> int | None:
-    count = setting(config, ("text_config", "num_hidden_layers"), ("num_hidden_layers",))
+    count = read_config("transformers", config, CONFIG_NAME).layers
     return count.value if count else None
 
 

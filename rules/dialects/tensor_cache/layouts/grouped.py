@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from qlint.analysis.shapes import ceil_div
 from qlint.analysis.voting import majority
 from qlint.api import Dimensions, Expected, PackedWeight, Tensor
-from qlint.rules.checks.tensors.text_models import find_embedding
+from qlint.rules.checks.tensors.parts import find_embedding
 from qlint.rules.dialects.tensor_cache.layouts.parts import Parts, find_parts
 from qlint.rules.dialects.tensor_cache.presets import GROUP_SIZES, WORDS_PER_GROUP, Preset
 from qlint.rules.dialects.tensor_cache.settings import input_widths
@@ -50,7 +50,7 @@ def grouped_weights(
     if not layers:
         return
     scheme = preset.name if preset else "group quantization"
-    bits = preset.bits if preset and preset.bits else _evident_bits(tensors)
+    bits = preset.bits if preset and preset.bits else evident_bits(tensors)
     widths = input_widths(config) | ({norm_width(tensors)} - {0})
     axes = [grouped_axis(*pair) for parts in layers if (pair := _pair_of(parts))]
     usual_axis = -2 if axes.count(-2) > axes.count(-1) else -1
@@ -102,7 +102,7 @@ def norm_width(tensors: Sequence[Tensor]) -> int:
     return majority(widths) if widths else 0
 
 
-def _evident_bits(tensors: Sequence[Tensor]) -> int | None:
+def evident_bits(tensors: Sequence[Tensor]) -> int | None:
     """Only the number of groups that the hidden size makes tells three bits from four."""
     embedding = find_embedding(tensors)
     if embedding is None or not embedding.shape or embedding.dtype != "uint32":

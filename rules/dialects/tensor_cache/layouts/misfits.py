@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from qlint.analysis.voting import majority
 from qlint.api import Path, Tensor
-from qlint.rules.checks.tensors.text_models import find_embedding
+from qlint.rules.checks.tensors.parts import find_embedding
 from qlint.rules.dialects.tensor_cache.layouts.fp8 import (
     INPUT_SCALES,
     fp8_dtype,

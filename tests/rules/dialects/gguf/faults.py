@@ -80,6 +80,7 @@ CHANGES = {
     "an epsilon of NaN": _key(_EPSILON, float("nan"), _INVALID),
     "a rotary base of 0": _key("llama.rope.freq_base", 0.0, _INVALID, runs=True),
     "heads for three layers": _key(_KV_HEADS, [2, 2, 2], _INVALID),
+    "no heads": _key("llama.attention.head_count", 0, "E size-impossible {}"),
     "heads that do not divide": _key(_KV_HEADS, 3, _INVALID),
     "heads that do not divide in one layer": _key(_KV_HEADS, [2, 3], _INVALID),
     "partly rotary heads": _key("llama.rope.dimension_count", 4, _MISSHAPEN),

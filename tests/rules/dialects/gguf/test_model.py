@@ -152,3 +152,10 @@ def test_without_a_table_a_gap_in_the_layers_still_shows():
 
 def test_an_adapter_needs_tensors():
     assert check(gguf_file({"general.type": "adapter"})) == ["E no-tensors"]
+
+
+@pytest.mark.parametrize(("form", "is_needed"), [("deci", True), ("gpt2", True), ("mamba", False)])
+def test_no_heads_is_one_finding_where_the_architecture_needs_some(form, is_needed):
+    model, key = sample(form), f"{form}.attention.head_count"
+    model.keys[key] = 0
+    assert check(model.file(model.required)) == [f"E size-impossible /metadata/{key}"] * is_needed
