@@ -11,14 +11,14 @@ from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.config import AWQ_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.quantization import read_quantization
-from qlint.rules.dialects.safetensors.roles import TEXT_MODEL, is_mlx, lacks_config
+from qlint.rules.dialects.safetensors.roles import is_mlx, lacks_config
 from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
 
 _OWN_CODE = Doubt("The model brings its own code")
 # MLX's loaders reorder convolutions, rename layers and drop towers, and refuse what else is wrong.
 _MLX = Doubt("MLX has laid the model out in its own way", "error", drops_tensors=True)
 # What a language model holds besides its layers: the embedding, the final norm and the head.
-_TRUNK = rf"{TEXT_MODEL}\w+\.weight"
+_TRUNK = r"(?:(?:model|language_model|transformer|decoder|gpt_neox|backbone)\.){0,4}\w+\.weight"
 _TRUNK_WITHOUT_HEAD = rf"(?!.*lm_head){_TRUNK}"
 _TIE = "tie_word_embeddings"
 _TIE_KEYS = ((_TIE,), ("text_config", _TIE))

@@ -11,8 +11,6 @@ from qlint.rules.dialects.safetensors.quantization import read_quantization
 from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
 
 PEFT_PREFIX = "base_model.model."
-#: What stands before the members of a language model, in any family.
-TEXT_MODEL = r"(?:(?:model|language_model|transformer|decoder|gpt_neox|backbone)\.){0,4}"
 MODULES_NAME = "modules.json"
 # These modules of sentence-transformers save weights, and have no config.json.
 _WITHOUT_CONFIG = ("StaticEmbedding", "WordEmbeddings", "CNN", "LSTM")

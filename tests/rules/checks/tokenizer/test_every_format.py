@@ -227,7 +227,7 @@ def test_a_gguf_file_does_not_use_the_tokenizer_beside_it():
 def test_a_plugins_embedding_is_found_in_its_inventory():
     files = FORMATS["plugin"].files | tokenizer_files()
     changes = {f"{TOKENIZER}#/model/vocab/c": SIZE, "bundle.json#/wte/shape/0": SIZE + 1}
-    assert check(files, changes) == []
+    assert check(files, changes) == ["E vocab-size-mismatch bundle.json#/size"]
 
 
 def test_an_mlc_embedding_model_has_no_use_for_an_end_id():
