@@ -9,7 +9,7 @@ from qlint.api.dtypes import DTYPES, BlockScale, DType, DTypeNames
 from qlint.api.files import FileState
 from qlint.api.inventory import Dimensions, Inventory, Item, Packing, Role
 from qlint.api.model import Context, Model, Neighbours, Orphan, Whole
-from qlint.api.packing import Expected, PackedWeight
+from qlint.api.packing import Expected, PackedWeight, StateDict
 from qlint.api.paths import Path, to_pointer, value_at
 from qlint.api.problems import (
     Former,
@@ -87,6 +87,7 @@ __all__ = [
     "Skipped",
     "SpecialId",
     "Stage",
+    "StateDict",
     "Tally",
     "Tensor",
     "Token",

@@ -12,7 +12,7 @@ from qlint.api.doubts import Doubts, Remembered
 from qlint.api.dtypes import DTYPES, DTypeNames
 from qlint.api.files import ByteRange, Chunks, FileState, PayloadMode
 from qlint.api.inventory import Dimensions, Inventory, Item, Role, count_elements
-from qlint.api.packing import PackedWeight
+from qlint.api.packing import PackedWeight, StateDict
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import Problem, Severity, Skip
 from qlint.api.settings import ModelSettings, ShownSizes
@@ -124,8 +124,12 @@ class Model:
         settings = context.model_settings(self)
         return Tokenizer.from_settings(settings) if settings else None
 
-    def packed_weights(self, context: "Context") -> Iterable[PackedWeight]:
-        """The weights that a quantizer has split up. A sound one may stand for its like."""
+    def state_dict(self, context: "Context") -> StateDict | None:
+        """For the rules that hold a checkpoint against its `quantization_config`."""
+        return None
+
+    def packed_weights(self, context: "Context") -> Sequence[PackedWeight]:
+        """The weights that are split up in the format's own way, and not by a known quantizer."""
         return ()
 
     def sets_apart(self, name: str, context: "Context") -> bool:

@@ -1,10 +1,22 @@
 """A quantized weight that is stored as several tensors."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from qlint.api.inventory import Packing
+from qlint.api.inventory import Item, Packing
 from qlint.api.problems import Severity
 from qlint.api.views import Tensor
+
+
+class StateDict(NamedTuple):
+    """The tensors that a `config.json` describes, named as PyTorch does, in any container."""
+
+    #: As in the inventory, but with no `packing` yet.
+    items: Sequence[Item]
+    #: The text that the files hold besides tensors. None unless all of them could be read.
+    metadata: Mapping[str, Any] | None = None
+    #: True for a variant, such as "int8", which shares the config of the main weights.
+    is_variant: bool = False
 
 
 class Expected(NamedTuple):

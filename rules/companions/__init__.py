@@ -28,3 +28,9 @@ TOKENIZER_FILES = (
     Companion("vocab.txt"),
     Companion("merges.txt"),
 )
+
+GPTQ_CONFIG = Companion("quantize_config.json", needs_utf8=True)
+MODELOPT_CONFIG = Companion("hf_quant_config.json", needs_utf8=True)
+AWQ_CONFIG = Companion("quant_config.json")
+QUANTO_MAP = Companion("quanto_qmap.json")
+QUANTIZER_FILES = (GPTQ_CONFIG, MODELOPT_CONFIG, AWQ_CONFIG, QUANTO_MAP)

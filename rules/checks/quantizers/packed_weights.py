@@ -1,16 +1,14 @@
 """Rules about a quantized weight that is stored as several tensors."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Hashable, Iterator, Sized
 
 from qlint.analysis.shapes import place_of_difference
 from qlint.api import (
     Cause,
     Context,
     Expected,
-    Item,
     Model,
     PackedWeight,
-    Packing,
     Problem,
     Related,
     Stage,
@@ -19,6 +17,7 @@ from qlint.api import (
     quote,
     rule,
 )
+from qlint.rules.checks.quantizers.survey import find_packed_weights
 
 _LISTED_APART = 3
 
@@ -113,23 +112,3 @@ def _describe_misfit(weight: PackedWeight, expected: Expected) -> Problem:
         f"beside {quote(main.name)} of shape {dims(main.shape or ())}",
         related=(Related(main.shape_at, "the packed weight"),),
     )
-
-
-def find_packed_weights(model: Model, context: Context) -> list[PackedWeight]:
-    return list(model.packed_weights(context))
-
-
-def packings_of(weights: Iterable[PackedWeight]) -> dict[str, Packing]:
-    """For each part of a packed weight, by its name, the weight that it belongs to."""
-    packings: dict[str, Packing] = {}
-    for weight in weights:
-        if weight.packing:
-            packings |= dict.fromkeys(weight.companions, Packing(weight.packing.weight))
-            packings[weight.main.name] = weight.packing
-    return packings
-
-
-def with_packing(items: list[Item], packings: Mapping[str, Packing]) -> list[Item]:
-    if not packings:
-        return items
-    return [item._replace(packing=packings.get(item.name)) for item in items]

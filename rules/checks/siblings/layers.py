@@ -21,6 +21,7 @@ from qlint.api import (
     quote,
     rule,
 )
+from qlint.rules.checks.quantizers.skip_lists import quantizer_sets_apart
 
 _LAYER_CONTAINER = r"(?i)(?:layer|block|blk|(?:^|\.)h)[^./]*[._/]$"
 _SMALLEST_FAMILY = 6
@@ -60,7 +61,7 @@ def layer_outlier(model: Model, context: Context) -> Iterator[Problem]:
             if found is None:
                 continue
             odd, usual, agreeing = found
-            if model.sets_apart(odd.name, context):
+            if _is_set_apart(model, odd.name, context):
                 continue
             if not context.reported(odd.shape_at, odd.dtype_at, Cause.misshapen(odd.name)):
                 files = context.derive(files_of_layers, model)
@@ -128,7 +129,7 @@ def layer_tensor_missing(model: Model, context: Context) -> Iterator[Problem]:
                 name
                 for name in absent
                 if not context.reported(Cause.absent(name))
-                if not model.sets_apart(name, context)
+                if not _is_set_apart(model, name, context)
             )
             if names:
                 before = absent[names[0]]
@@ -203,3 +204,7 @@ def _stacks(tensors: list[Tensor]) -> dict[str, dict[str, Family]]:
             if first := unnumbered.get(prefix[:-1] + suffix):
                 family.setdefault(0, first)
     return {prefix: families for prefix, families in stacks.items() if not is_counter(prefix)}
+
+
+def _is_set_apart(model: Model, name: str, context: Context) -> bool:
+    return model.sets_apart(name, context) or quantizer_sets_apart(model, name, context)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qlint.api import Companion, Dialect, value_at
-from qlint.rules.companions import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_FILES
+from qlint.rules.companions import GENERATION_CONFIG, MODEL_CONFIG, QUANTIZER_FILES, TOKENIZER_FILES
 
 INDEX_NAME = r".*\.(?:safetensors|bin)(?:\.\w+)?\.index(?:\.\w+)?\.json"
 SUFFIX = ".safetensors"
@@ -20,8 +20,6 @@ ADAPTER_CONFIG = Companion(
     required="qlint.rules.dialects.safetensors.folder:is_named_as_adapter",
     implies_manifest="if-strict",
 )
-GPTQ_CONFIG = Companion("quantize_config.json", needs_utf8=True)
-MODELOPT_CONFIG = Companion("hf_quant_config.json", needs_utf8=True)
 _COMPANIONS = (
     MODEL_CONFIG._replace(
         required="qlint.rules.dialects.safetensors.folder:needs_model_config",
@@ -31,10 +29,7 @@ _COMPANIONS = (
     *TOKENIZER_FILES,
     ADAPTER_CONFIG,
     Companion(pattern=ADAPTER_WEIGHTS),
-    GPTQ_CONFIG,
-    MODELOPT_CONFIG,
-    Companion("quant_config.json"),  # AutoAWQ's
-    Companion("quanto_qmap.json"),
+    *QUANTIZER_FILES,
     Companion("modules.json"),  # sentence-transformers'
     Companion("preprocessor_config.json"),
     Companion("processor_config.json"),

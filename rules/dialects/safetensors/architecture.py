@@ -6,11 +6,10 @@ from qlint.analysis.settings import is_size
 from qlint.analysis.shapes import without_point
 from qlint.api import Context, Description, Doubt, Key, quote, value_at
 from qlint.rules.checks.architecture.description import skip_architecture
+from qlint.rules.checks.quantizers.declared import AWQ_CONFIG_NAME, read_quantization
 from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.safetensors import CONFIG_NAME
-from qlint.rules.dialects.safetensors.config import AWQ_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.quantization import read_quantization
 from qlint.rules.dialects.safetensors.roles import is_mlx, lacks_config
 from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
 

@@ -1,10 +1,10 @@
 """A checkpoint, as one file's header or as an index of several files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qlint.analysis.numbering import parse_numbered
 from qlint.analysis.payloads import Unfetched, is_local, locate_payloads, pointers_cause
@@ -16,22 +16,18 @@ from qlint.api import (
     Inventory,
     Item,
     Model,
-    PackedWeight,
-    Packing,
     Payload,
     Shard,
+    StateDict,
     Tensor,
     value_at,
 )
-from qlint.rules.checks.quantizers.packed_weights import with_packing
+from qlint.rules.checks.quantizers.declared import quantization_name
+from qlint.rules.checks.quantizers.survey import with_packing
 from qlint.rules.dialects.safetensors import CONFIG_NAME, SUFFIX
 from qlint.rules.dialects.safetensors.container import data_start, index_of, is_shard
-from qlint.rules.dialects.safetensors.quantization import quantization_name, read_quantization
 from qlint.rules.dialects.safetensors.records import from_columns
-from qlint.rules.dialects.safetensors.weight_names import is_described_by_config
-
-if TYPE_CHECKING:
-    from qlint.rules.dialects.safetensors.schemes.survey import Survey
+from qlint.rules.dialects.safetensors.weight_names import is_described_by_config, variant_of
 
 WEIGHT_MAP = ("weight_map",)
 _HEADER_FIELDS = Fields(nbytes=("data_offsets", 1), offset=("data_offsets", 0), nbytes_is_end=True)
@@ -67,20 +63,18 @@ class Checkpoint(Model):
     def describe(self, context: Context) -> Described:
         return {tensor.name: tensor for tensor in self.tensors}
 
-    def packed_weights(self, context: Context) -> Iterable[PackedWeight]:
-        found = self._survey(context)
-        return found.weights if found else ()
+    def stored_items(self, context: Context) -> Sequence[Item]:
+        return ()
 
-    def packings(self, context: Context) -> Mapping[str, Packing]:
-        found = self._survey(context)
-        return found.packings if found else {}
+    def read_metadata(self, context: Context) -> dict[str, Any] | None:
+        """That of all the headers together. None unless every header could be read."""
+        return None
 
-    def _survey(self, context: Context) -> "Survey | None":
-        if not self.is_whole_model or read_quantization(context) is None:
+    def state_dict(self, context: Context) -> StateDict | None:
+        if not self.is_whole_model:
             return None
-        from qlint.rules.dialects.safetensors.schemes.survey import survey
-
-        return context.derive(survey, context.derive(describe, self))
+        items = context.derive(type(self).stored_items, self)
+        return StateDict(items, self.read_metadata(context), bool(variant_of(context.name)))
 
 
 def describe(checkpoint: Checkpoint, context: Context) -> Described:
@@ -94,6 +88,7 @@ class Header(Checkpoint):
         self.names = entries.keys() - {"__metadata__"}
         #: The framework that wrote the file, if it says.
         self.format = context.get(("__metadata__", "format"))
+        self.metadata = context.members(("__metadata__",))
         is_valid = context.valid(())
         self.tensors: list[Tensor] = _header_tensors(
             {
@@ -117,16 +112,21 @@ class Header(Checkpoint):
         """Those whose sizes add up. The others are reported in this file."""
         return [tensor for tensor in self.tensors if has_right_size(tensor, self)]
 
+    def stored_items(self, context: Context) -> Sequence[Item]:
+        return [self.item(tensor, self.shards[0]) for tensor in self.tensors]
+
+    def read_metadata(self, context: Context) -> dict[str, Any] | None:
+        return self.metadata
+
     def inventory(self, context: Context) -> Inventory:
-        shard = self.shards[0]
-        items = [self.item(tensor, shard) for tensor in self.tensors]
+        items = context.derive(type(self).stored_items, self)
         numbered = parse_numbered(context.name)
         if self._is_listed or (numbered and numbered.of > 1):
             return Inventory(
                 items, "part", self.complete, index_of(context.name, context.neighbours)
             )
         return Inventory(
-            with_packing(items, self.packings(context)),
+            with_packing(items, self, context),
             complete=self.complete,
             architecture=_model_type(context) if self.is_whole_model else None,
             quantization=quantization_name(context) if self.is_whole_model else None,
@@ -189,14 +189,20 @@ class Index(Checkpoint):
         total = context.get(("metadata", "total_size"))
         is_size = type(total) in (int, float) and 0 < total < 2**63
         return Inventory(
-            self._items(context),
+            with_packing(context.derive(type(self).stored_items, self), self, context),
             complete=self.complete,
             declared_bytes=int(total) if is_size else None,
             architecture=_model_type(context),
             quantization=quantization_name(context),
         )
 
-    def _items(self, context: Context) -> list[Item]:
+    def read_metadata(self, context: Context) -> dict[str, Any] | None:
+        if any(tensor.shape is None for tensor in context.derive(describe, self).values()):
+            return None
+        headers = context.derive(read_headers, self).values()
+        return {key: value for header in headers for key, value in header.metadata.items()}
+
+    def stored_items(self, context: Context) -> Sequence[Item]:
         headers = context.derive(read_headers, self)
         starts = {shard: header.shards[0].start for shard, header in headers.items()}
         tensors, shards = context.derive(describe, self).values(), self.shard_of.values()
@@ -215,7 +221,6 @@ class Index(Checkpoint):
             payload=shards,
             start=places,
             file=[None if start is None else s for start, s in zip(places, shards, strict=True)],
-            packing=map(self.packings(context).get, self.shard_of),
         )
 
 

@@ -4,10 +4,10 @@ import re
 from typing import Any, NamedTuple
 
 from qlint.api import Context, Path, Severity, Whole, value_at
+from qlint.rules.checks.quantizers.declared import read_quantization
 from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.safetensors import ADAPTER_WEIGHTS, CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, read_headers
-from qlint.rules.dialects.safetensors.quantization import read_quantization
 from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
 
 PEFT_PREFIX = "base_model.model."

@@ -19,11 +19,11 @@ from qlint.api import (
     values_of,
 )
 from qlint.rules.checks.architecture.library import Library
+from qlint.rules.checks.quantizers.declared import quantization_name
 from qlint.rules.checks.tensors.parts import find_embedding
 from qlint.rules.checks.values.scan import scan_ahead
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header
-from qlint.rules.dialects.safetensors.quantization import quantization_name
 
 _TIE = "tie_word_embeddings"
 _HEADS = ("lm_head.weight", "language_model.lm_head.weight", "embed_out.weight")

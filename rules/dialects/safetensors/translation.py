@@ -15,8 +15,8 @@ from qlint.api import (
 from qlint.rules.dialects.safetensors.architecture import describe_checkpoint
 from qlint.rules.dialects.safetensors.container import is_binary
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
+from qlint.rules.dialects.safetensors.peft.exceptions import adapter_sets_apart
 from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as
-from qlint.rules.dialects.safetensors.set_apart import checkpoint_sets_apart
 from qlint.rules.dialects.safetensors.settings import checkpoint_settings, checkpoint_sizes
 from qlint.rules.dialects.safetensors.stored_values import locate_values
 from qlint.rules.dialects.safetensors.tokenizer import describe_tokenizer
@@ -39,7 +39,7 @@ class TranslatedCheckpoint(Checkpoint):
         return describe_tokenizer(self, context)
 
     def sets_apart(self, name: str, context: Context) -> bool:
-        return checkpoint_sets_apart(self, name, context)
+        return adapter_sets_apart(self, name, context)
 
 
 class TranslatedPointer(TranslatedCheckpoint, UnfetchedCheckpoint):

@@ -1,7 +1,7 @@
 """A tensor cache: shard files, each with the tensors that lie in it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -18,11 +18,7 @@ from qlint.api import (
     Tensor,
     value_at,
 )
-from qlint.rules.checks.quantizers.packed_weights import (
-    find_packed_weights,
-    packings_of,
-    with_packing,
-)
+from qlint.rules.checks.quantizers.survey import with_packing
 from qlint.rules.dialects.tensor_cache import CHAT_CONFIG, CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.dtypes import TvmDTypes
 from qlint.rules.dialects.tensor_cache.presets import preset_name
@@ -113,12 +109,11 @@ class TensorCache(Model):
 
     def inventory(self, context: Context) -> Inventory:
         inventory = super().inventory(context)
-        packings = packings_of(context.derive(find_packed_weights, self))
         return inventory._replace(
-            items=with_packing(list(inventory.items), packings),
+            items=with_packing(inventory.items, self, context),
             architecture=self.architecture,
             quantization=preset_name(self.config),
         )
 
-    def packed_weights(self, context: Context) -> Iterable[PackedWeight]:
-        return read_weights(self.tensors, self.config, context)
+    def packed_weights(self, context: Context) -> Sequence[PackedWeight]:
+        return list(read_weights(self.tensors, self.config, context))

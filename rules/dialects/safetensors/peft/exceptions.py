@@ -2,13 +2,14 @@
 
 from collections import Counter
 
+from qlint.analysis.names import module_pattern
 from qlint.analysis.patterns import Undecidable
 from qlint.api import Context
+from qlint.rules.checks.architecture.whole_models import loaded_as
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.peft.adapter import Adapter, module_of
 from qlint.rules.dialects.safetensors.peft.matching import BadPattern, Placed, Targets, compare
 from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
-from qlint.rules.dialects.safetensors.schemes.names import role_of
 
 
 class Exceptions:
@@ -16,7 +17,8 @@ class Exceptions:
         self._targets = Targets(adapter)
         self._saved_whole = {item.name for item in adapter.others}
         self._kinds = {
-            each.module.name: (role_of(each.module.name), frozenset(each.ranks)) for each in placed
+            each.module.name: (module_pattern(each.module.name), frozenset(each.ranks))
+            for each in placed
         }
         self._counts = Counter(self._kinds.values())
 
@@ -35,7 +37,14 @@ class Exceptions:
             return False
 
 
-def find_exceptions(checkpoint: Checkpoint, context: Context) -> Exceptions | None:
+def adapter_sets_apart(checkpoint: Checkpoint, name: str, context: Context) -> bool:
+    if context.derive(loaded_as, checkpoint) != "adapter":
+        return False
+    exceptions = context.derive(_find_exceptions, checkpoint)
+    return exceptions is not None and exceptions.include(name)
+
+
+def _find_exceptions(checkpoint: Checkpoint, context: Context) -> Exceptions | None:
     comparison = context.derive(compare, checkpoint)
     if comparison is None or comparison.placed is None:
         return None

@@ -3,8 +3,8 @@
 import pytest
 
 import qlint
-from qlint.rules.dialects.safetensors.schemes import survey
-from qlint.rules.dialects.safetensors.schemes.kinds import lay_out_singly
+from qlint.rules.checks.quantizers import survey
+from qlint.rules.checks.quantizers.kinds import lay_out_singly
 from tests.rules.checks.quantizers.models import AT, MODEL, SCHEMES, tensors_of, write_model
 from tests.rules.checks.quantizers.test_inventory import packings
 from tests.support import found

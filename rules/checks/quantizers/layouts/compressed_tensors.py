@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from qlint.analysis.names import module_pattern
 from qlint.analysis.shapes import Shape, ceil_div
 from qlint.api import Expected, PackedWeight, Path, value_at
-from qlint.rules.dialects.safetensors.schemes.modules import (
+from qlint.rules.checks.quantizers.modules import (
     Module,
     Quantized,
     Settings,
+    Stored,
     UnknownLayout,
     block_shape,
     find_modules,
@@ -19,9 +21,7 @@ from qlint.rules.dialects.safetensors.schemes.modules import (
     unpadded,
     widened,
 )
-from qlint.rules.dialects.safetensors.schemes.names import role_of
-from qlint.rules.dialects.safetensors.schemes.overrides import Groups, members, only_group
-from qlint.rules.dialects.safetensors.schemes.stored import Stored
+from qlint.rules.checks.quantizers.overrides import Groups, members, only_group
 
 _FP4_GROUPS = {"nvfp4-pack-quantized": 16, "mxfp4-pack-quantized": 32}
 _UNPACKED_FORMATS = ("float-quantized", "int-quantized", "naive-quantized", "mxfp8-quantized")
@@ -34,11 +34,11 @@ def compressed_tensors(stored: Stored, settings: Settings) -> Iterator[Quantized
     inputs_of: dict[tuple[str, Shape], int | None] = {}
     layouts: dict[tuple[Path, int | None], partial[PackedWeight]] = {}
     anchors = (".weight_packed", ".weight_scale")
-    for module in find_modules(stored, *anchors, or_weight_of=["F8_E4M3", "I8"]):
+    for module in find_modules(stored, *anchors, or_weight_of=["float8_e4m3fn", "int8"]):
         at, group = groups.of(module.prefix) or fallback
         group = group or {}
         # One read serves for all the layers, since the files may be remote.
-        kind = role_of(module.prefix), module.shape(".weight_packed")
+        kind = module_pattern(module.prefix), module.shape(".weight_packed")
         if kind not in inputs_of:
             inputs_of[kind] = _recorded_inputs(module, stored)
         inputs = inputs_of[kind]
@@ -50,8 +50,8 @@ def compressed_tensors(stored: Stored, settings: Settings) -> Iterator[Quantized
 
 
 def _recorded_inputs(module: Module, stored: Stored) -> int | None:
-    record, packed = module.get(".weight_shape"), module.shape(".weight_packed")
-    sizes = stored.integers(record) if record and len(packed) == 2 else None
+    packed = module.shape(".weight_packed")
+    sizes = stored.integers(f"{module.prefix}.weight_shape") if len(packed) == 2 else None
     return sizes[1] if sizes and len(sizes) == 2 and sizes[0] == packed[0] else None
 
 
@@ -76,7 +76,7 @@ def _weight(
         room = unpadded(stored[1] * 32 // bits, None) if 32 % bits == 0 else None
         shape = stored[0], inputs or room
     else:
-        is_narrowed = module.dtype(values) == "F8_E4M3" and bits not in (None, 8)
+        is_narrowed = module.dtype(values) == "float8_e4m3fn" and bits not in (None, 8)
         expected = [
             module.expect(values, objection=f"values have {bits} bits" if is_narrowed else None),
             module.expect(".weight_scale", _scale_shape(module, stored, stored[1], weights)),
@@ -113,7 +113,7 @@ def _fp4_shapes(module: Module, group: int, bits: int | None) -> list[Expected |
     if bits not in (None, 4):
         objection = f"values have 4 bits, not {bits}"
     return [
-        module.expect(".weight_packed", dtype="U8", objection=objection),
+        module.expect(".weight_packed", dtype="uint8", objection=objection),
         module.expect(".weight_scale", (outputs, width * 2 // group)),
     ]
 
@@ -131,7 +131,7 @@ def _packed_shapes(
         objection = f"{inputs} inputs of {bits} bits take {ceil_div(inputs * bits, 32)} words"
     scale = _scale_shape(module, (outputs, most), fewest, weights)
     return [
-        module.expect(".weight_packed", dtype="I32", objection=objection),
+        module.expect(".weight_packed", dtype="int32", objection=objection),
         module.expect(".weight_scale", scale),
         module.expect(".weight_shape", (2,)),
         _zero_points(module, scale, bits, weights),
@@ -143,7 +143,7 @@ def _zero_points(
 ) -> Expected | None:
     """Older releases did not pack them, and wrote them for symmetric weights too."""
     suffix = ".weight_zero_point"
-    is_packed = module.dtype(suffix) == "I32" and weights.get("strategy") in ("group", "channel")
+    is_packed = module.dtype(suffix) == "int32" and weights.get("strategy") in ("group", "channel")
     if weights.get("symmetric") is not False:
         objection = "symmetric weights have no zero points" if is_packed else None
         return module.expect(suffix, objection=objection)

@@ -5,20 +5,20 @@ from math import prod
 
 from qlint.analysis.shapes import ceil_div
 from qlint.api import Expected, PackedWeight
-from qlint.rules.dialects.safetensors.schemes.modules import (
+from qlint.rules.checks.quantizers.modules import (
     Module,
     Quantized,
     Settings,
+    Stored,
     find_modules,
 )
-from qlint.rules.dialects.safetensors.schemes.stored import Stored
-from qlint.rules.dialects.safetensors.schemes.table import schemes
+from qlint.rules.checks.quantizers.table import schemes
 
 _BLOCK_SIZES = (64, 32, 128, 256, 512, 1024, 2048, 4096)
 
 
 def bitsandbytes(stored: Stored, settings: Settings) -> Iterator[Quantized]:
-    for module in find_modules(stored, *schemes()["bitsandbytes"].parts, or_weight_of=["I8"]):
+    for module in find_modules(stored, *schemes()["bitsandbytes"].parts, or_weight_of=["int8"]):
         yield Quantized(module, settings, _weight)
 
 
@@ -26,13 +26,13 @@ def _weight(module: Module, settings: Settings) -> PackedWeight:
     if settings.get("load_in_8bit"):
         shape = module.shape(".weight") or None
         rows = shape[:1] if shape else None
-        expected = [module.expect(".weight", dtype="I8"), module.expect(".SCB", rows, "F32")]
+        expected = [module.expect(".weight", dtype="int8"), module.expect(".SCB", rows, "float32")]
         return module.packed(
             "8-bit bitsandbytes", (".weight", ".SCB"), expected, shape=shape, bits=8
         )
     state = f".weight.quant_state.bitsandbytes__{settings.get('bnb_4bit_quant_type', 'fp4')}"
     required = [".weight", ".weight.absmax", ".weight.quant_map", state]
-    if settings.get("bnb_4bit_use_double_quant") or module.dtype(".weight.absmax") == "U8":
+    if settings.get("bnb_4bit_use_double_quant") or module.dtype(".weight.absmax") == "uint8":
         required += [".weight.nested_absmax", ".weight.nested_quant_map"]
     return module.packed("4-bit bitsandbytes", required, [_block_count(module)], bits=4)
 

@@ -1,20 +1,20 @@
 """The layouts of torchao, which a header's metadata describes weight by weight."""
 
+import json
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from qlint.api import PackedWeight, value_at
-from qlint.rules.dialects.safetensors.schemes.modules import (
+from qlint.rules.checks.quantizers.modules import (
     Module,
     Quantized,
     Settings,
+    Stored,
     block_shape,
     find_modules,
     one_per_block,
 )
-from qlint.rules.dialects.safetensors.schemes.renames import Renames
-from qlint.rules.dialects.safetensors.schemes.stored import Stored, parse_json
-from qlint.rules.dialects.safetensors.schemes.table import schemes
+from qlint.rules.checks.quantizers.table import Renames, schemes
 
 VALUES = "._weight_qdata"
 #: The classes that store one value in each element, in the weight's own shape.
@@ -22,7 +22,7 @@ _UNPACKED = ("Float8Tensor", "Int8Tensor", "IntxUnpackedToInt8Tensor")
 
 
 def torchao(stored: Stored, settings: Settings) -> Iterator[Quantized]:
-    metadata, renames = stored.metadata() or {}, Renames(stored.config())
+    metadata, renames = stored.metadata or {}, Renames(stored.config)
     for module in find_modules(stored, VALUES, *schemes()["torchao"].parts):
         entry = parse_json(metadata.get(key_of(module.prefix, metadata, renames)))
         yield Quantized(module, entry if isinstance(entry, dict) else {}, _weight, ())
@@ -57,3 +57,11 @@ def _weight(module: Module, entry: Settings) -> PackedWeight:
     target = str(value_at(entry, ("_data", "target_dtype", "_data")))
     bits = {f"int{width}": width for width in range(1, 8)}.get(target, 8)
     return module.packed("torchao", required, expected, shape=stored, bits=bits)
+
+
+def parse_json(text: object) -> Any:
+    """None for what is no JSON text."""
+    try:
+        return json.loads(text) if isinstance(text, str | bytes) else None
+    except (ValueError, RecursionError):
+        return None

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from functools import partial
 
 from qlint.api import PackedWeight, Severity
-from qlint.rules.dialects.safetensors.schemes.modules import (
+from qlint.rules.checks.quantizers.modules import (
     Module,
     Quantized,
     Settings,
+    Stored,
     UnknownLayout,
     choice,
     find_modules,
 )
-from qlint.rules.dialects.safetensors.schemes.stored import Stored
 
 #: The bits and the group size that each mode has by default.
 _MODES = {"affine": (4, 64), "mxfp4": (4, 32), "nvfp4": (4, 16), "mxfp8": (8, 32)}
@@ -23,7 +23,7 @@ def mlx(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     # bits and the group size from the shapes.
     obeyed, inferred = partial(_weight, "error"), partial(_weight, "warning")
     shared = {key: value for key, value in settings.items() if not isinstance(value, dict)}
-    for module in find_modules(stored, ".scales", ".biases", or_weight_of=["U32"]):
+    for module in find_modules(stored, ".scales", ".biases", or_weight_of=["uint32"]):
         if isinstance(own := settings.get(module.prefix), dict):
             yield Quantized(module, own, obeyed, [(module.prefix,)])
         else:
@@ -38,14 +38,14 @@ def _weight(misfit_severity: Severity, module: Module, settings: Settings) -> Pa
     group = choice(settings, "group_size", range(1, 2**31), _MODES[mode][1])
     parts = (".weight", ".scales", ".biases") if mode == "affine" else (".weight", ".scales")
     # A config may leave the mode out, and only the float modes have U8 scales and no biases.
-    is_mode_in_doubt = mode == "affine" and module.dtype(".scales") == "U8"
+    is_mode_in_doubt = mode == "affine" and module.dtype(".scales") == "uint8"
     expected, shape = [], None
     if stored := module.shape(".weight"):
         groups, rest = divmod(stored[-1] * 32, bits * group)
         objection = "a row must hold whole groups" if rest else None
         expected = [
-            module.expect(".weight", dtype="U32", objection=objection),
-            module.expect(".scales", (*stored[:-1], groups), None if mode == "affine" else "U8"),
+            module.expect(".weight", dtype="uint32", objection=objection),
+            module.expect(".scales", (*stored[:-1], groups), None if mode == "affine" else "uint8"),
             module.expect(".biases", (*stored[:-1], groups)),
         ]
         shape = (*stored[:-1], groups * group)

@@ -1,38 +1,30 @@
 """Which modules a quantizer's settings choose, held against those that are quantized."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from qlint.analysis.names import layer_of, module_pattern
 from qlint.analysis.patterns import Patterns
-from qlint.api import Path, Severity, Tensor, value_at
-from qlint.rules.dialects.safetensors.schemes.modules import Settings
-from qlint.rules.dialects.safetensors.schemes.names import (
-    GRAMMARS,
-    NameList,
-    last_name,
-    layer_of,
-    role_of,
-    stacks_of,
-)
-from qlint.rules.dialects.safetensors.schemes.overrides import Groups, read_overrides
-from qlint.rules.dialects.safetensors.schemes.renames import Renames
-from qlint.rules.dialects.safetensors.schemes.survey import layer_count
-from qlint.rules.dialects.safetensors.schemes.table import Scheme, module_names
+from qlint.api import Path, Severity, value_at
+from qlint.rules.checks.quantizers.modules import Settings, Stored
+from qlint.rules.checks.quantizers.names import GRAMMARS, NameList, last_name
+from qlint.rules.checks.quantizers.overrides import Groups, read_overrides
+from qlint.rules.checks.quantizers.table import Renames, Scheme, module_names
 
 _HEAD = "lm_head"
-_PLAIN_DTYPES = {None, "F16", "BF16", "F32"}
+_PLAIN_DTYPES = {None, "float16", "bfloat16", "float32"}
 _TOWERS = ("vision", "visual", "audio")
 
 
 class Selection:
     """Each method raises UnknownLayout for a regular expression that cannot be used."""
 
-    def __init__(self, settings: Settings, scheme: Scheme, config: Any) -> None:
-        self._config = config
+    def __init__(self, settings: Settings, scheme: Scheme, stored: Stored) -> None:
+        self._stored = stored
         self._settings = settings
         self._scheme = scheme
         skips = scheme.skips
-        self._renames = Renames(config if skips.in_memory else None)
+        self._renames = Renames(stored.config if skips.in_memory else None)
         entries = [each for key in skips.keys for each in _entries(settings, key)]
         grammar = GRAMMARS[skips.grammar]
         patterns = Patterns()
@@ -60,70 +52,64 @@ class Selection:
         places = [self._listed.find(name) for name in self._renames.names_of(module)]
         return places[-1] if all(places) else None
 
-    def doubtful(self, entries: Iterable[Path], tensors: Mapping[str, Tensor]) -> set[Path]:
+    def doubtful(self, entries: Iterable[Path]) -> set[Path]:
         """The entries that left nothing plain, where the names in memory are unknown."""
         if self._renames.are_known:
             return set()
-        return set(entries).difference(map(self._listed.find, self._plain_modules(tensors)))
+        return set(entries).difference(map(self._listed.find, self._plain_modules()))
 
-    def lacking(
-        self, tensors: Mapping[str, Tensor], quantized: Sequence[str]
-    ) -> Iterator[tuple[str, Severity]]:
+    def lacking(self, quantized: Sequence[str]) -> Iterator[tuple[str, Severity]]:
         """The plain modules that a loader will take for quantized ones."""
         skips = self._scheme.skips
         if self._settings.get(skips.unless):
             return
-        plain = list(self._plain_modules(tensors))
-        roles = _roles_of_peers(quantized, plain)
-        stacks = stacks_of(quantized)
-        layers = layer_count(self._config)
-        for module in plain:
+        roles = set(map(module_pattern, quantized))
+        stacks = {layer.stack for layer in map(layer_of, quantized) if layer}
+        for module in self._plain_modules():
             layer = layer_of(module)
             by_peers = skips.by_peers or (skips.plain_experts and ".experts." in module)
             is_linear = last_name(module) in module_names().linear and not by_peers
             severity: Severity | None = None
             if skips.overrides == "modules":
                 severity = "warning" if isinstance(self._settings.get(module), dict) else None
-            elif layer and layer[0] in stacks:
-                # Layers for multi-token prediction follow the counted ones, and are not loaded.
-                is_loaded = layers is None or layer[1] < layers
-                is_expected = is_linear or role_of(module) in roles
-                if is_loaded and is_expected and not self._may_be_last(module, tensors):
+            elif layer and layer.stack in stacks:
+                is_loaded = self._stored.is_counted(layer.number)
+                is_expected = is_linear or module_pattern(module) in roles
+                if is_loaded and is_expected and not self._may_be_last(module):
                     severity = skips.lacking
             elif skips.has_targets and last_name(module) == _HEAD:
-                severity = "error" if _is_untied(self._config) else None
+                severity = "error" if _is_untied(self._stored.config) else None
             elif skips.has_targets and is_linear and any(word in module for word in _TOWERS):
                 severity = "warning"  # a loader may leave the whole tower out
             if severity and self._is_surely_chosen(module):
                 yield module, severity
 
-    def unlike_their_peers(
-        self, tensors: Mapping[str, Tensor], quantized: Sequence[str]
-    ) -> set[str]:
+    def unlike_their_peers(self, quantized: Sequence[str]) -> set[str]:
         """The modules with settings of their own, and the plain ones among quantized ones."""
-        roles = set(map(role_of, quantized))
-        plain = {module for module in self._plain_modules(tensors) if role_of(module) in roles}
+        roles = set(map(module_pattern, quantized))
+        plain = {module for module in self._plain_modules() if module_pattern(module) in roles}
         return plain | {module for module in quantized if self._overrides.find_alias(module)}
 
-    def _plain_modules(self, tensors: Mapping[str, Tensor]) -> Iterator[str]:
+    def _plain_modules(self) -> Iterator[str]:
         suffixes = (*self._scheme.values, *self._scheme.parts)
+        tensors = self._stored.tensors
         for name, tensor in tensors.items():
-            if tensor.dtype not in _PLAIN_DTYPES or not name.endswith(".weight"):
+            if not name.endswith(".weight") or self._stored.dtype(name) not in _PLAIN_DTYPES:
                 continue
             module = name.removesuffix(".weight")
             is_matrix = tensor.shape is None or len(tensor.shape) == 2
             if is_matrix and not any(module + suffix in tensors for suffix in suffixes):
                 yield module
 
-    def _may_be_last(self, module: str, tensors: Mapping[str, Tensor]) -> bool:
+    def _may_be_last(self, module: str) -> bool:
         """Without a list, transformers leaves out a model's last module, which may end a list."""
         skips = self._scheme.skips
         if not skips.in_memory or self._listed:
             return False
         layer = layer_of(module)
-        if layer is None or module != f"{layer[0]}{layer[1]}":
+        if layer is None or module != f"{layer.stack}{layer.number}":
             return False
-        return f"{layer[0]}{layer[1] + 1}.weight" not in tensors
+        return f"{layer.stack}{layer.number + 1}.weight" not in self._stored.tensors
 
     def _is_surely_chosen(self, module: str) -> bool:
         """False if the module is left out under any loader's name for it, or way of matching."""
@@ -139,14 +125,6 @@ class Selection:
         return not self._blocks or f"{module}.".startswith(self._blocks)
 
 
-def _roles_of_peers(quantized: Sequence[str], plain: Sequence[str]) -> set[str]:
-    """The roles of the quantized modules that end as some plain one does. A role hides numbers."""
-    endings = {last_name(module) for module in plain}
-    if any(ending.isdecimal() for ending in endings):
-        return set(map(role_of, quantized))
-    return {role_of(name) for name in quantized if last_name(name) in endings}
-
-
 def _entries(settings: Settings, key: str) -> list[tuple[str, Path]]:
     listed = settings.get(key)
     numbered = enumerate(listed) if isinstance(listed, list) else ()
@@ -158,7 +136,7 @@ def _from_layers(entry: str) -> str | None:
     layer = None if entry.startswith("re:") else layer_of(entry)
     if layer is None or last_name(entry) not in module_names().linear:
         return None
-    return entry[layer[0].rstrip(".").rfind(".") + 1 :]
+    return entry[layer.stack.rstrip(".").rfind(".") + 1 :]
 
 
 def _words(value: Any) -> list[str]:

@@ -2,15 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from itertools import combinations
 from typing import Generic, TypeVar
 
-from qlint.analysis.names import runs_of
+from qlint.analysis.names import INDEX
 from qlint.analysis.patterns import Patterns, Undecidable
-from qlint.rules.dialects.safetensors.schemes.modules import UnknownLayout
-from qlint.rules.dialects.safetensors.schemes.table import module_names
+from qlint.rules.checks.quantizers.modules import UnknownLayout
+from qlint.rules.checks.quantizers.table import module_names
 
 T = TypeVar("T")
 Test = Callable[[str], object]
@@ -18,31 +18,13 @@ Test = Callable[[str], object]
 _LONGEST_NAME = 200
 _MOST_NUMBERS = 8
 _PLAIN = re.compile(r"[\w.-]*")
-_NUMBER = re.compile(r"(?<![^.])\d{1,9}(?![^.])")
 # A number between two dots, in an entry with no alternatives, is in every name that it matches.
-_FIXED_NUMBER = re.compile(r"(?<=\.)\d{1,9}(?=\\?\.[A-Za-z_])")
+_FIXED_NUMBER = re.compile(r"(?<=\.)(?:0|[1-9][0-9]{0,8})(?=\\?\.[A-Za-z_])")
 _ALTERNATIVES = re.compile(r"[|(\[?{]")
 
 
 def last_name(name: str) -> str:
     return name.rpartition(".")[2]
-
-
-def role_of(name: str) -> str:
-    """What a module has in common with its like in other layers and experts."""
-    return _NUMBER.sub("#", name)
-
-
-def layer_of(name: str) -> tuple[str, int] | None:
-    """The name of the stack of layers that a module is in, and its layer's number."""
-    number = _NUMBER.search(name)
-    return (name[: number.start()], int(number[0])) if number else None
-
-
-def stacks_of(names: Sequence[str]) -> set[str]:
-    """The names of the stacks of layers that these modules are in."""
-    numbers = (number for number, _ in runs_of(names, _NUMBER.search) if number)
-    return {number.string[: number.start()] for number in numbers}
 
 
 def aliases(name: str) -> list[str]:
@@ -121,7 +103,7 @@ class NameList(Generic[T]):
         """What the first entry that matches stands for."""
         if not self._filed or len(name) > _LONGEST_NAME:
             return None
-        numbers = _NUMBER.findall(name)[:_MOST_NUMBERS]
+        numbers = INDEX.findall(name)[:_MOST_NUMBERS]
         keys = [(), *zip(numbers), *combinations(numbers, 2)]
         matches = [
             (rank, value)

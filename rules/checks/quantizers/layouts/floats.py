@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from qlint.api import PackedWeight, Path, value_at
-from qlint.rules.dialects.safetensors.schemes.modules import (
+from qlint.rules.checks.quantizers.modules import (
     Module,
     Quantized,
     Settings,
+    Stored,
     UnknownLayout,
     block_shape,
     choice,
@@ -15,15 +16,14 @@ from qlint.rules.dialects.safetensors.schemes.modules import (
     one_per_block,
     widened,
 )
-from qlint.rules.dialects.safetensors.schemes.overrides import members, only_group
-from qlint.rules.dialects.safetensors.schemes.stored import Stored
-from qlint.rules.dialects.safetensors.schemes.table import module_names
+from qlint.rules.checks.quantizers.overrides import members, only_group
+from qlint.rules.checks.quantizers.table import module_names
 
 _BLOCK_SCALES = (".weight_scale_inv", ".qscale_weight")
 _WEIGHT_SCALES = (*_BLOCK_SCALES, ".weight_scale", ".scale")
 _INPUT_SCALES = (".activation_scale", ".input_scale", ".qscale_act")
 #: How many four-bit values a stored element holds.
-_FP4_VALUES = {"I8": 2, "U8": 2, "F4": 1}
+_FP4_VALUES = {"int8": 2, "uint8": 2, "float4_e2m1fn": 1}
 #: What ModelOpt stores beside `weight` and `weight_scale`, for each of its algorithms.
 _MODELOPT_SCALES = {
     "FP8": (".input_scale",),
@@ -35,7 +35,7 @@ _MODELOPT_SCALES = {
 
 
 def fp8(stored: Stored, settings: Settings) -> Iterator[Quantized]:
-    modules = find_modules(stored, *_BLOCK_SCALES, ".weight_scale", or_weight_of=["F8_E4M3"])
+    modules = find_modules(stored, *_BLOCK_SCALES, ".weight_scale", or_weight_of=["float8_e4m3fn"])
 
     def usual(suffixes: tuple[str, ...]) -> str | None:
         return next((name for module in modules for name in suffixes if module.get(name)), None)
@@ -88,8 +88,8 @@ def _mxfp4_weight(module: Module, settings: Settings) -> PackedWeight:
     stored = module.shape("_blocks")
     objection = "a block of 32 values takes 16 bytes" if stored[-1:] != (16,) else None
     expected = [
-        module.expect("_blocks", dtype="U8", objection=objection),
-        module.expect("_scales", stored[:-1] if stored else None, "U8"),
+        module.expect("_blocks", dtype="uint8", objection=objection),
+        module.expect("_scales", stored[:-1] if stored else None, "uint8"),
     ]
     # The experts of gpt-oss have their inputs first until they are packed.
     shape = (stored[0], stored[2] * 32, stored[1]) if len(stored) == 4 else None
@@ -105,7 +105,7 @@ def modelopt(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     if size := value_at(group, ("weights", "group_size")):
         shared, places = settings | {"group_size": size}, [(*at, "weights"), ()]
     anchors = (".weight_scale", ".weight_scale_2")
-    for module in find_modules(stored, *anchors, or_weight_of=["U8", "F8_E4M3"]):
+    for module in find_modules(stored, *anchors, or_weight_of=["uint8", "float8_e4m3fn"]):
         # A mixed model has an entry for each module, or one for all the experts of a layer.
         names = (module.prefix, module.prefix.partition(".experts.")[0] + ".experts")
         name = next((each for each in names if isinstance(layers.get(each), dict)), None)
@@ -122,12 +122,12 @@ def _modelopt_weight(module: Module, settings: Settings) -> PackedWeight:
     scheme, stored = f"ModelOpt {algorithm}", module.shape(".weight")
     required = (".weight", ".weight_scale", *_MODELOPT_SCALES[algorithm])
     if "NVFP4" not in algorithm:
-        expected = [module.expect(".weight", dtype="F8_E4M3")]
+        expected = [module.expect(".weight", dtype="float8_e4m3fn")]
         return module.packed(scheme, required, expected, shape=stored or None, bits=8)
     group = choice(settings, "group_size", range(1, 2**31), 16)
     shape = widened(stored, 2)
     expected = [
-        module.expect(".weight", dtype="U8"),
+        module.expect(".weight", dtype="uint8"),
         module.expect(".weight_scale", one_per_block(shape or (), (1, group))),
     ]
     return module.packed(scheme, required, expected, shape=shape, bits=4)

@@ -6,10 +6,10 @@ from qlint.api import (
     Cause,
     Context,
     Former,
+    Model,
     PackedWeight,
     Problem,
     Related,
-    Severity,
     Stage,
     dims,
     listing,
@@ -19,33 +19,24 @@ from qlint.api import (
     show,
     value_at,
 )
-from qlint.rules.checks.settings.configs import Difference, disagreement
-from qlint.rules.checks.settings.rules import config_mismatch
-from qlint.rules.dialects.safetensors import CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint, describe
-from qlint.rules.dialects.safetensors.quantization import (
+from qlint.rules.checks.quantizers.declared import (
+    CONFIG_NAME,
+    GPTQ_CONFIG_NAME,
     UNKNOWN_METHOD,
-    Quantization,
+    is_whole_checkpoint,
+    quantization_of,
     read_quantization,
 )
-from qlint.rules.dialects.safetensors.schemes.stored import Stored
-from qlint.rules.dialects.safetensors.schemes.table import schemes
+from qlint.rules.checks.quantizers.layouts.torchao import VALUES, described_weights, key_of
+from qlint.rules.checks.quantizers.survey import survey
+from qlint.rules.checks.quantizers.table import Renames
+from qlint.rules.checks.settings.rules import config_mismatch
+
+_SHARED_SETTINGS = ("bits", "group_size", "desc_act", "sym", "mode")
 
 
-def quantization_of(checkpoint: Checkpoint, context: Context) -> Quantization | None:
-    """What is declared for these very tensors, if all of them are known."""
-    is_known = checkpoint.is_whole_model and checkpoint.complete and checkpoint.tensors
-    return read_quantization(context) if is_known else None
-
-
-@rule(
-    "quant-setting-mismatch",
-    "error",
-    topic="quantizers",
-    on=Checkpoint,
-    stage=Stage.RELATIONS,
-)
-def quant_setting_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+@rule("quant-setting-mismatch", "error", topic="quantizers", stage=Stage.RELATIONS)
+def quant_setting_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """One setting of the quantizer, such as its bits or group size, does not fit the tensors.
 
     The packed weights are sound under another value, which the finding names. A loader that goes
@@ -60,12 +51,10 @@ def quant_setting_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator
          "fc.scales": {"dtype": "F16", "shape": [1, 1], "data_offsets": [16, 18]},
          "fc.biases": {"dtype": "F16", "shape": [1, 1], "data_offsets": [18, 20]}}
     """
-    if not checkpoint.is_whole_model or not (quantization := read_quantization(context)):
+    corrections = context.derive(survey, model).corrections
+    if not corrections or not (quantization := read_quantization(context)):
         return
-    from qlint.rules.dialects.safetensors.schemes.survey import survey
-
-    tensors = context.derive(describe, checkpoint)
-    for correction in context.derive(survey, tensors).corrections:
+    for correction in corrections:
         *parent, key = correction.at
         holder = value_at(quantization.settings, tuple(parent))
         if isinstance(holder, dict) and key in holder:
@@ -84,7 +73,7 @@ def quant_setting_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator
                 Related(
                     example.name_at,
                     f"{quote(example.name)} is one of them",
-                    checkpoint.file_of(example, context) or context.name,
+                    model.file_of(example, context) or context.name,
                 ),
             ),
             severity=correction.severity,
@@ -92,18 +81,18 @@ def quant_setting_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator
             subject=".".join(map(str, correction.at)),
             group=(key, _spelled(value_at(holder, (key,))), _spelled(correction.value)),
             covers=(Cause.setting(str(key)), *([Cause.SHAPES] if rival else [])),
-            formerly=tuple(_entries_for_each(correction.faulty, checkpoint, context)),
+            formerly=tuple(_entries_for_each(correction.faulty, model, context)),
         )
 
 
 def _entries_for_each(
-    weights: Iterable[PackedWeight], checkpoint: Checkpoint, context: Context
+    weights: Iterable[PackedWeight], model: Model, context: Context
 ) -> Iterator[Former]:
     """Version 0.1 blamed each weight, and not the setting."""
     for weight in weights:
         # Which part it blamed, and so which shard, went by its own order of checks.
         parts = [weight.main, *(each.tensor for each in weight.expected)]
-        files = tuple(checkpoint.file_of(part, context) for part in parts)
+        files = tuple(model.file_of(part, context) for part in parts)
         if weight.absent:
             yield Former("quant-companion-missing", weight.main.name, files)
         if weight.first_misfit():
@@ -115,43 +104,8 @@ def _spelled(value: object) -> str:
     return dims(value) if isinstance(value, list) and is_pair else show(value)
 
 
-@config_mismatch.also(on=Checkpoint, stage=Stage.CONSEQUENCES)
-def nothing_is_packed(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
-    """The settings that are left over when a quantized model is merged or dequantized."""
-    quantization = quantization_of(checkpoint, context)
-    if not quantization or not quantization.at or not _promises_weights(quantization):
-        return
-    scheme = schemes().get(quantization.method)
-    if scheme is None or not scheme.marks:
-        return
-    marks = tuple(scheme.marks)
-    if any(tensor.name.endswith(marks) for tensor in checkpoint.tensors):
-        return
-    model_type = value_at(context.neighbours.data(CONFIG_NAME, "config"), ("model_type",))
-    severity: Severity = "warning" if model_type in scheme.plain_types else "error"
-    says, first = f"{quantization.method} quantization", checkpoint.tensors[0]
-    difference = Difference(says, "no tensors packed that way", first.at, quantization.at)
-    for problem in disagreement(CONFIG_NAME, [difference], severity):
-        yield problem._replace(
-            help=f"if the weights were dequantized or merged, remove {quantization.at[-1]}",
-            covers=(Cause.setting("quantization_config"),),
-        )
-
-
-def _promises_weights(quantization: Quantization) -> bool:
-    """False where only activations or the KV cache are quantized, or only sparsity is applied."""
-    settings = quantization.settings
-    if quantization.method == "compressed-tensors":
-        groups = settings.get("config_groups")
-        schemes = groups.values() if isinstance(groups, dict) else ()
-        return any(value_at(each, ("weights",)) for each in schemes)
-    if quantization.method == "modelopt":
-        return bool(settings.get("quant_algo"))
-    return not settings.get("dequantize") and settings.get("packing_format") != "fake"
-
-
-@rule("quant-method-missing", "error", topic="quantizers", on=Checkpoint, stage=Stage.RELATIONS)
-def quant_method_missing(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+@rule("quant-method-missing", "error", topic="quantizers", stage=Stage.RELATIONS)
+def quant_method_missing(model: Model, context: Context) -> Iterator[Problem]:
     """`quantization_config` does not say which quantizer it is for.
 
     transformers and diffusers refuse such a model. A model that brings its own code gives a
@@ -164,7 +118,7 @@ def quant_method_missing(checkpoint: Checkpoint, context: Context) -> Iterator[P
         {"metadata": {}, "weight_map": {"fc.qweight": "a.safetensors",
           "fc.qzeros": "a.safetensors", "fc.scales": "a.safetensors"}}
     """
-    quantization = quantization_of(checkpoint, context)
+    quantization = quantization_of(model, context)
     if quantization is None or quantization.at[-1:] != ("quantization_config",):
         return
     if quantization.method == UNKNOWN_METHOD and quantization.settings.get("quant_method") is None:
@@ -179,8 +133,8 @@ def quant_method_missing(checkpoint: Checkpoint, context: Context) -> Iterator[P
         )
 
 
-@rule("quant-metadata-missing", "error", topic="quantizers", on=Checkpoint, stage=Stage.RELATIONS)
-def quant_metadata_missing(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+@rule("quant-metadata-missing", "error", topic="quantizers", stage=Stage.RELATIONS)
+def quant_metadata_missing(model: Model, context: Context) -> Iterator[Problem]:
     """A torchao checkpoint has lost the metadata that says how its weights are put together.
 
     torchao keeps it in the header's `__metadata__`, which tools that save the tensors again tend
@@ -194,18 +148,15 @@ def quant_metadata_missing(checkpoint: Checkpoint, context: Context) -> Iterator
       -  "fc._weight_scale": {"dtype": "F32", "shape": [1, 1], "data_offsets": [4, 8]}}
       + {"fc.weight": {"dtype": "F16", "shape": [1, 4], "data_offsets": [0, 8]}}
     """
-    quantization = quantization_of(checkpoint, context)
+    quantization = quantization_of(model, context)
     if quantization is None or quantization.method != "torchao":
         return
-    from qlint.rules.dialects.safetensors.schemes.renames import Renames
-    from qlint.rules.dialects.safetensors.schemes.torchao import VALUES, described_weights, key_of
 
-    packed = [tensor for tensor in checkpoint.tensors if tensor.name.endswith(VALUES)]
-    stored = Stored(context.derive(describe, checkpoint), context)
-    metadata = stored.metadata() if packed else None
-    if metadata is None:
+    packed = [tensor for tensor in model.tensors if tensor.name.endswith(VALUES)]
+    stored = context.derive(survey, model).stored
+    if not packed or stored is None or stored.metadata is None:
         return
-    described, renames = described_weights(metadata), Renames(stored.config())
+    described, renames = described_weights(stored.metadata), Renames(stored.config)
     lost = [
         tensor
         for tensor in packed
@@ -222,3 +173,30 @@ def quant_metadata_missing(checkpoint: Checkpoint, context: Context) -> Iterator
             help="save the model again with save_pretrained, or copy the original's metadata",
             on_key=True,
         )
+
+
+@config_mismatch.also(on=Model)
+def copies_disagree(model: Model, context: Context) -> Iterator[Problem]:
+    """GPTQ and MLX each write their settings twice, and loaders differ in which they read."""
+    if not is_whole_checkpoint(model, context):
+        return
+    config = context.neighbours.data(CONFIG_NAME, "config")
+    if not isinstance(config, dict):
+        if config is not None:
+            context.skip("config", f"{CONFIG_NAME} is not an object", "config checks")
+        return
+    main = ("quantization_config",)
+    copies = [
+        (GPTQ_CONFIG_NAME, (), context.neighbours.data(GPTQ_CONFIG_NAME, "config")),
+        (CONFIG_NAME, ("quantization",), config.get("quantization")),
+    ]
+    for file, at, copy in copies:
+        for key in _SHARED_SETTINGS:
+            ours, theirs = value_at(config, (*main, key)), value_at(copy, (key,))
+            if None not in (ours, theirs) and ours != theirs:
+                yield Problem(
+                    (*main, key),
+                    f"{key} is {show(ours)} here, but {show(theirs)} in {at[0] if at else file}",
+                    related=(Related((*at, key), "the other copy", file),),
+                    file=CONFIG_NAME,
+                )

@@ -2,12 +2,18 @@
 
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Path, value_at
-from qlint.rules.dialects.safetensors import CONFIG_NAME, GPTQ_CONFIG, MODELOPT_CONFIG
+from qlint.api import Context, Model, Path, StateDict, value_at
+from qlint.rules.companions import (
+    AWQ_CONFIG,
+    GPTQ_CONFIG,
+    MODEL_CONFIG,
+    MODELOPT_CONFIG,
+    QUANTO_MAP,
+)
 
+CONFIG_NAME = MODEL_CONFIG.name
+AWQ_CONFIG_NAME = AWQ_CONFIG.name
 GPTQ_CONFIG_NAME = GPTQ_CONFIG.name
-MODELOPT_CONFIG_NAME = MODELOPT_CONFIG.name
-QUANTO_MAP_NAME = "quanto_qmap.json"
 UNKNOWN_METHOD = "unknown"
 #: Endings that only the tensors of a quantizer have.
 SURELY_PACKED = (".qweight", ".SCB", ".weight.absmax", ".weight_packed", ".weight_scale_inv")
@@ -29,7 +35,7 @@ class Quantization(NamedTuple):
 
     def place(self, at: Path) -> Path:
         """Where something within the settings is in `file`."""
-        root = ("quantization",) if self.file == MODELOPT_CONFIG_NAME else self.at
+        root = ("quantization",) if self.file == MODELOPT_CONFIG.name else self.at
         return (*root, *at)
 
 
@@ -48,19 +54,19 @@ def read_quantization(context: Context) -> Quantization | None:
         context.neighbours.validate(GPTQ_CONFIG)
         method = str(settings.get("quant_method", "gptq"))
         return Quantization(method, settings, (), GPTQ_CONFIG_NAME)
-    if QUANTO_MAP_NAME in context.neighbours.names():
-        return Quantization("quanto", {}, (), QUANTO_MAP_NAME)
+    if QUANTO_MAP.name in context.neighbours.names():
+        return Quantization("quanto", {}, (), QUANTO_MAP.name)
     return _modelopt_file(context)
 
 
 def _modelopt_file(context: Context) -> Quantization | None:
-    exported = context.neighbours.data(MODELOPT_CONFIG_NAME, "config")
+    exported = context.neighbours.data(MODELOPT_CONFIG.name, "config")
     if exported is not None:
         context.neighbours.validate(MODELOPT_CONFIG)
     settings = value_at(exported, ("quantization",))
     if not isinstance(settings, dict):
         return None
-    return Quantization("modelopt", settings, (), MODELOPT_CONFIG_NAME)
+    return Quantization("modelopt", settings, (), MODELOPT_CONFIG.name)
 
 
 def _method(settings: dict[str, Any], at: Path) -> str:
@@ -77,3 +83,16 @@ def quantization_name(context: Context) -> str | None:
     """The method, for `Inventory.quantization`."""
     quantization = read_quantization(context)
     return quantization.method if quantization else None
+
+
+def state_dict_of(model: Model, context: Context) -> StateDict | None:
+    return context.derive(type(model).state_dict, model)
+
+
+def is_whole_checkpoint(model: Model, context: Context) -> bool:
+    """Whether `config.json` describes these very tensors, and all of them are known."""
+    return bool(model.complete and model.tensors and state_dict_of(model, context))
+
+
+def quantization_of(model: Model, context: Context) -> Quantization | None:
+    return read_quantization(context) if is_whole_checkpoint(model, context) else None

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from qlint.api import PackedWeight, Path, Severity, value_at
-from qlint.rules.dialects.safetensors.schemes.modules import Quantized, Settings, UnknownLayout
-from qlint.rules.dialects.safetensors.schemes.names import last_name
-from qlint.rules.dialects.safetensors.schemes.table import Scheme, module_names
+from qlint.rules.checks.quantizers.modules import Quantized, Settings, UnknownLayout
+from qlint.rules.checks.quantizers.names import last_name
+from qlint.rules.checks.quantizers.table import Scheme, module_names
 
 #: A setting is blamed if it mends this many weights for each that has some other fault.
 _MAJORITY = 4

@@ -2,22 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 
-from qlint.api import Cause, Context, Path, Problem, Severity, Stage, listing, quote, rule
-from qlint.rules.dialects.safetensors import CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint, describe
-from qlint.rules.dialects.safetensors.quantization import Quantization
-from qlint.rules.dialects.safetensors.quantizer_settings import quantization_of
-from qlint.rules.dialects.safetensors.schemes.table import Skips, schemes
+from qlint.api import Cause, Context, Model, Path, Problem, Severity, Stage, listing, quote, rule
+from qlint.rules.checks.quantizers.declared import Quantization, quantization_of
+from qlint.rules.checks.quantizers.modules import UnknownLayout
+from qlint.rules.checks.quantizers.selection import Selection
+from qlint.rules.checks.quantizers.survey import survey
+from qlint.rules.checks.quantizers.table import Skips, schemes
 
 
-@rule(
-    "quant-skip-list-mismatch",
-    "error",
-    topic="quantizers",
-    on=Checkpoint,
-    stage=Stage.CONSEQUENCES,
-)
-def quant_skip_list_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+@rule("quant-skip-list-mismatch", "error", topic="quantizers", stage=Stage.CONSEQUENCES)
+def quant_skip_list_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """The quantizer's settings leave out a module that is quantized, or omit one that is not.
 
     A loader builds each layer from the settings and not from the tensors, so it fills such a layer
@@ -34,24 +28,18 @@ def quant_skip_list_mismatch(checkpoint: Checkpoint, context: Context) -> Iterat
         {"metadata": {}, "weight_map": {"fc.qweight": "a.safetensors",
           "fc.qzeros": "a.safetensors", "fc.scales": "a.safetensors"}}
     """
-    quantization = quantization_of(checkpoint, context)
+    quantization = quantization_of(model, context)
     if quantization is None or context.reported(Cause.NAMES):
         return
-    from qlint.rules.dialects.safetensors.schemes.modules import UnknownLayout
-    from qlint.rules.dialects.safetensors.schemes.selection import Selection
-    from qlint.rules.dialects.safetensors.schemes.survey import survey
-
-    tensors = context.derive(describe, checkpoint)
-    quantized = context.derive(survey, tensors).modules
-    if not quantized:
+    found = context.derive(survey, model)
+    if not found.modules or found.stored is None:
         return
     scheme = schemes()[quantization.method]
-    config = context.neighbours.data(CONFIG_NAME, "config")
     try:
-        selection = Selection(quantization.settings, scheme, config)
-        excluded = selection.excluded(quantized)
-        doubtful = selection.doubtful(excluded.values(), tensors)
-        lacking = dict(selection.lacking(tensors, quantized))
+        selection = Selection(quantization.settings, scheme, found.stored)
+        excluded = selection.excluded(found.modules)
+        doubtful = selection.doubtful(excluded.values())
+        lacking = dict(selection.lacking(found.modules))
     except UnknownLayout:
         cause = "A pattern in the quantization config is invalid or too costly to run"
         context.skip("skip-list", cause, "checks of the modules left out")
@@ -99,3 +87,21 @@ def _not_listed(lacking: dict[str, Severity], quantization: Quantization, skips:
 
 def _some(modules: Iterable[str]) -> str:
     return listing([quote(module) for module in modules], limit=2)
+
+
+def quantizer_sets_apart(model: Model, name: str, context: Context) -> bool:
+    """Whether the quantizer's settings make a tensor unlike that of other layers."""
+    modules = context.derive(_modules_apart, model)
+    return name.rpartition(".")[0] in modules or name.partition(".weight.")[0] in modules
+
+
+def _modules_apart(model: Model, context: Context) -> set[str]:
+    quantization = quantization_of(model, context)
+    found = context.derive(survey, model)
+    if quantization is None or not found.modules or found.stored is None:
+        return set()
+    try:
+        selection = Selection(quantization.settings, schemes()[quantization.method], found.stored)
+        return selection.unlike_their_peers(found.modules)
+    except UnknownLayout:
+        return set()

@@ -6,13 +6,10 @@ the layout has looked.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
-from itertools import chain, repeat
 from typing import NamedTuple
 
 from qlint.api import PackedWeight, Packing, Tensor
-from qlint.rules.dialects.safetensors.records import from_columns
-from qlint.rules.dialects.safetensors.schemes.modules import Module, Quantized, UnknownLayout
+from qlint.rules.checks.quantizers.modules import Module, Quantized, UnknownLayout
 
 
 class Kind(NamedTuple):
@@ -25,7 +22,7 @@ class _Probe(Module):
     """A module that notes which of its tensors a layout asks for."""
 
     def __init__(self, module: Module) -> None:
-        super().__init__(module.prefix, module.anchor, module.tensors)
+        super().__init__(module.prefix, module.anchor, module.stored)
         self.asked: set[str] = set()
 
     def get(self, suffix: str) -> Tensor | None:
@@ -63,7 +60,7 @@ def _lay_out(quantized: Quantized, module: Module) -> PackedWeight | None:
 
 def _split(members: list[Quantized], suffixes: set[str]) -> list[list[Quantized]]:
     """The members, sorted by what they have under these suffixes."""
-    tensors, prefixes = members[0].module.tensors, _prefixes(members)
+    tensors, prefixes = members[0].module.stored.tensors, [each.module.prefix for each in members]
     columns = []
     for suffix in suffixes:
         found = map(tensors.get, [prefix + suffix for prefix in prefixes])
@@ -78,26 +75,15 @@ def _split(members: list[Quantized], suffixes: set[str]) -> list[list[Quantized]
     return list(parts.values())
 
 
-def _prefixes(members: Sequence[Quantized]) -> list[str]:
-    return [each.module.prefix for each in members]
-
-
-def packings_of_others(
-    members: Sequence[Quantized], weight: PackedWeight
-) -> Iterator[tuple[str, Packing]]:
+def packings_of_others(kind: Kind, weight: PackedWeight) -> Iterator[tuple[str, Packing]]:
     """What the first member's sound `weight` says of its tensors, said of the other members'."""
-    if len(members) == 1 or weight.packing is None:
-        return iter(())
-    first, *others = _prefixes(members)
-
-    @cache
-    def counterparts(name: str) -> list[str]:
-        suffix = name.removeprefix(first)
-        return [prefix + suffix for prefix in others]
-
-    weights = counterparts(weight.packing.weight)
-    shared = {field: repeat(value) for field, value in weight.packing._asdict().items()}
-    values = from_columns(Packing, **{**shared, "weight": weights})
-    parts = from_columns(Packing, weight=weights)
-    pairs = [zip(counterparts(name), parts, strict=True) for name in weight.companions]
-    return chain(*pairs, zip(counterparts(weight.main.name), values, strict=True))
+    if weight.packing is None:
+        return
+    first, *others = (each.module.prefix for each in kind.members)
+    name, is_values, shape, bits = weight.packing
+    for prefix in others:
+        own_name = prefix + name.removeprefix(first)
+        for companion in weight.companions:
+            yield prefix + companion.removeprefix(first), Packing(own_name)
+        main = prefix + weight.main.name.removeprefix(first)
+        yield main, Packing(own_name, is_values, shape, bits)

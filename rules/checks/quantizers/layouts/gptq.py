@@ -5,10 +5,11 @@ from functools import partial
 
 from qlint.analysis.shapes import ceil_div
 from qlint.api import PackedWeight
-from qlint.rules.dialects.safetensors.schemes.modules import (
+from qlint.rules.checks.quantizers.modules import (
     Module,
     Quantized,
     Settings,
+    Stored,
     UnknownLayout,
     choice,
     find_modules,
@@ -16,9 +17,8 @@ from qlint.rules.dialects.safetensors.schemes.modules import (
     last_size_within,
     unpadded,
 )
-from qlint.rules.dialects.safetensors.schemes.overrides import read_overrides
-from qlint.rules.dialects.safetensors.schemes.stored import Stored
-from qlint.rules.dialects.safetensors.schemes.table import schemes
+from qlint.rules.checks.quantizers.overrides import read_overrides
+from qlint.rules.checks.quantizers.table import schemes
 
 _TRIPLE = (".qweight", ".qzeros", ".scales")
 
@@ -87,9 +87,9 @@ def _gptq_weight(required: tuple[str, ...], module: Module, settings: Settings) 
         rows = module.shape(".scales")[:1]
         groups = last_size_within(rows, ceil_div(fewest, group), ceil_div(inputs, group))
     expected = [
-        module.expect(".qweight", dtype="I32"),
+        module.expect(".qweight", dtype="int32"),
         module.expect(".scales", (groups, outputs)),
-        module.expect(".qzeros", (groups, ceil_div(outputs * bits, 32)), "I32"),
+        module.expect(".qzeros", (groups, ceil_div(outputs * bits, 32)), "int32"),
         module.expect(".g_idx", (inputs,)),
     ]
     shape = outputs, inputs if order else unpadded(most, group)
@@ -116,8 +116,8 @@ def _awq_weight(module: Module, settings: Settings) -> PackedWeight:
         scales, zeros = (outputs, words * per_word), (outputs, words)
     objection = f"groups of {group} must divide {inputs} inputs" if rest else None
     expected = [
-        module.expect(".qweight", dtype="I32", objection=objection),
+        module.expect(".qweight", dtype="int32", objection=objection),
         module.expect(".scales", scales),
-        module.expect(".qzeros", zeros, "I32"),
+        module.expect(".qzeros", zeros, "int32"),
     ]
     return module.packed(scheme, _TRIPLE, expected, shape=(outputs, inputs), bits=bits)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from qlint.analysis.patterns import Patterns
 from qlint.api import Path, value_at
-from qlint.rules.dialects.safetensors.schemes.modules import Settings
-from qlint.rules.dialects.safetensors.schemes.names import GRAMMARS, NameList, Test, regex
+from qlint.rules.checks.quantizers.modules import Settings
+from qlint.rules.checks.quantizers.names import GRAMMARS, NameList, Test, regex
 
 
 class Override(NamedTuple):

@@ -1,13 +1,28 @@
 """Gathering the tensors that make up one quantized module."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from qlint.analysis.shapes import Shape, ceil_div
-from qlint.api import Dimensions, Expected, PackedWeight, Packing, Path, Severity, Tensor
-from qlint.rules.dialects.safetensors.schemes.stored import Stored
+from qlint.api import (
+    Context,
+    Dimensions,
+    Expected,
+    Model,
+    ModelSettings,
+    PackedWeight,
+    Packing,
+    Path,
+    Severity,
+    StateDict,
+    Tensor,
+)
+from qlint.rules.checks.quantizers.declared import CONFIG_NAME
 
 Settings = dict[str, Any]
+
+_INTEGER_BYTES = {"int32": 4, "int64": 8}
+_SHORT_VECTOR_BYTES = 64
 
 
 class UnknownLayout(Exception):
@@ -63,6 +78,50 @@ def widened(shape: Shape, factor: int) -> Shape | None:
     return (*shape[:-1], shape[-1] * factor) if shape else None
 
 
+class Stored:
+    """A checkpoint's tensors, and the little that layouts need from its files besides."""
+
+    def __init__(self, state_dict: StateDict, model: Model, context: Context) -> None:
+        self._items = {item.name: item for item in state_dict.items}
+        self._spellings = {dtype.name: name for name, dtype in model.dtypes.spellings.items()}
+        self._context = context
+        #: A tensor has a shape only if the header of its file was read.
+        self.tensors = {item.name: item.written for item in state_dict.items}
+        self.metadata = state_dict.metadata
+        self.config = context.neighbours.data(CONFIG_NAME, "config")
+        self.model_settings = context.model_settings(model) or ModelSettings()
+
+    def dtype(self, name: str) -> str | None:
+        """The name in `DTYPES`, whatever the container calls it."""
+        item = self._items.get(name)
+        if item is None:
+            return None
+        return item.dtype.name if item.dtype else item.written.dtype
+
+    def spelling(self, dtype: str) -> str:
+        return self._spellings.get(dtype, dtype)
+
+    def is_counted(self, layer: int) -> bool:
+        """Layers for multi-token prediction follow the counted ones, and are not loaded."""
+        layers = self.model_settings.layers
+        return layers is None or layer < layers.value
+
+    def integers(self, name: str) -> list[int] | None:
+        """The values of a short vector. None if they are not at hand."""
+        item, neighbours = self._items.get(name), self._context.neighbours
+        width = _INTEGER_BYTES.get(self.dtype(name) or "")
+        if not (item and width and item.nbytes and item.payload) or item.start is None:
+            return None
+        if self._context.payloads == "skip" or item.nbytes > _SHORT_VECTOR_BYTES:
+            return None
+        if item.start + item.nbytes > neighbours.state(item.payload).size:
+            return None
+        data = neighbours.read(item.payload, item.start, item.nbytes)
+        return [
+            int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width)
+        ]
+
+
 class Module:
     """The tensors whose names are one prefix followed by a known suffix.
 
@@ -70,18 +129,15 @@ class Module:
     says of one module is taken for all of that module's kind.
     """
 
-    __slots__ = ("anchor", "is_expert", "name", "prefix", "tensors")
-
-    def __init__(self, prefix: str, anchor: Tensor, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(self, prefix: str, anchor: Tensor, stored: Stored) -> None:
         self.prefix = prefix
         self.anchor = anchor
-        #: Those of the whole checkpoint.
-        self.tensors = tensors
+        self.stored = stored
         self.name = prefix.rpartition(".")[2]
         self.is_expert = ".experts." in prefix
 
     def get(self, suffix: str) -> Tensor | None:
-        return self.tensors.get(self.prefix + suffix)
+        return self.stored.tensors.get(self.prefix + suffix)
 
     def shape(self, suffix: str) -> Shape:
         """Empty if the tensor is absent, or its header could not be read."""
@@ -90,7 +146,7 @@ class Module:
 
     def dtype(self, suffix: str) -> str | None:
         tensor = self.get(suffix)
-        return tensor.dtype if tensor else None
+        return self.stored.dtype(tensor.name) if tensor else None
 
     def expect(
         self,
@@ -100,8 +156,11 @@ class Module:
         objection: str | None = None,
     ) -> Expected | None:
         tensor = self.get(suffix)
-        known = tensor is not None and tensor.shape is not None
-        return Expected(tensor, shape, dtype, objection) if tensor and known else None
+        if tensor is None or tensor.shape is None:
+            return None
+        if dtype is not None:
+            dtype = tensor.dtype if self.dtype(suffix) == dtype else self.stored.spelling(dtype)
+        return Expected(tensor, shape, dtype, objection)
 
     def packed(
         self,
@@ -153,9 +212,6 @@ def find_modules(
                 if name.endswith(suffix):
                     anchors.setdefault(name.removesuffix(suffix), tensor)
                     break
-        elif tensor.dtype in or_weight_of and name.endswith(".weight"):
+        elif name.endswith(".weight") and stored.dtype(name) in or_weight_of:
             anchors.setdefault(name.removesuffix(".weight"), tensor)
-    return [Module(prefix, anchor, stored.tensors) for prefix, anchor in anchors.items()]
-
-
-Layout = Callable[[Stored, Settings], Iterator[Quantized]]
+    return [Module(prefix, anchor, stored) for prefix, anchor in anchors.items()]
