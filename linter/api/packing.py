@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from qlint.api.inventory import Item, Packing
-from qlint.api.problems import Severity
+from qlint.api.problems import Former, Severity
 from qlint.api.views import Tensor
 
 
@@ -49,6 +49,8 @@ class PackedWeight(NamedTuple):
     companions: tuple[str, ...] = ()
     #: For a part that does not fit, where that is less grave than an absent one.
     misfit_severity: Severity | None = None
+    #: As in `Problem`, for a part that does not fit.
+    formerly: tuple[Former, ...] = ()
 
     def first_misfit(self) -> Expected | None:
         for each in self.expected:

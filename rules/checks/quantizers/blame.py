@@ -21,6 +21,8 @@ class LaidOut(NamedTuple):
 class Correction(NamedTuple):
     #: The setting's place in the quantization config, whether or not it is written there.
     at: Path
+    #: For baselines: the same under the setting's usual key, however it is spelled.
+    subject: str
     value: Any
     severity: Severity
     #: By their positions, the weights that it mends, and all that it bears on, as they then are.
@@ -46,7 +48,7 @@ def find_corrections(
     for (key, at), indices in governed.items():
         if not faulty.isdisjoint(indices):
             members = {index: laid_out[index] for index in indices}
-            trials = (_try(at, value, members, scheme) for value in scheme.choices[key])
+            trials = (_try(key, at, value, members, scheme) for value in scheme.choices[key])
             if found := next(filter(None, trials), None):
                 candidates[tuple(found.mended)].append(found)
     explained: set[int] = set()
@@ -68,7 +70,9 @@ def _place_of(key: str, quantized: Quantized, settings: Settings, scheme: Scheme
     return next(written, (*quantized.places[-1], key))
 
 
-def _try(at: Path, value: Any, members: dict[int, LaidOut], scheme: Scheme) -> Correction | None:
+def _try(
+    choice: str, at: Path, value: Any, members: dict[int, LaidOut], scheme: Scheme
+) -> Correction | None:
     key, weights, mended, unmended = str(at[-1]), {}, [], 0
     for index, (quantized, before) in members.items():
         try:
@@ -95,7 +99,10 @@ def _try(at: Path, value: Any, members: dict[int, LaidOut], scheme: Scheme) -> C
     is_grave = any(_severity(members[index].weight) == "error" for index in mended)
     severity: Severity = "error" if is_grave and key not in scheme.inferred else "warning"
     faulty = [members[index].weight for index in mended]
-    return Correction(at, value, severity, mended, weights, faulty)
+    # ModelOpt repeats its group size in a group, where compressed-tensors has it alone.
+    holder = first.places[-1] if at[0] == "config_groups" else at[:-1]
+    subject = ".".join(map(str, (*holder, choice)))
+    return Correction(at, subject, value, severity, mended, weights, faulty)
 
 
 def _severity(weight: PackedWeight) -> Severity:

@@ -87,6 +87,7 @@ def quant_shape_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             related=tuple(each._replace(file=main_file) for each in problem.related),
             subject=weight.main.name,
             group=_group(misfits, weight.scheme),
+            formerly=weight.formerly,
             covers=(*(part.shape_at for part in own), *map(Cause.misshapen, names)),
         )
 

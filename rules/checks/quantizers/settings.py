@@ -78,7 +78,7 @@ def quant_setting_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             ),
             severity=correction.severity,
             file=quantization.file,
-            subject=".".join(map(str, correction.at)),
+            subject=correction.subject,
             group=(key, _spelled(value_at(holder, (key,))), _spelled(correction.value)),
             covers=(Cause.setting(str(key)), *([Cause.SHAPES] if rival else [])),
             formerly=tuple(_entries_for_each(correction.faulty, model, context)),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 from qlint.analysis.names import layer_of, module_pattern
 from qlint.api import (
     Context,
+    Former,
     Item,
     Model,
     PackedWeight,
@@ -86,8 +87,16 @@ def survey(model: Model, context: Context) -> Survey:
         return Survey()
     laid_out = [LaidOut(members[0], weight) for members, weight in kinds if weight]
     width = stored.model_settings.width
-    corrections = list(find_corrections(laid_out, settings, scheme, width.value if width else None))
-    corrected = {index: weight for each in corrections for index, weight in each.weights.items()}
+    corrections, corrected = [], {}
+    for found in find_corrections(laid_out, settings, scheme, width.value if width else None):
+        if found.value in scheme.unsupported.get(str(found.at[-1]), ()):
+            # The tensors are the fault, and baselines may have it under the setting.
+            former = Former("quant-setting-mismatch", found.subject, (quantization.file,))
+            for index in found.mended:
+                corrected[index] = laid_out[index].weight._replace(formerly=(former,))
+        else:
+            corrections.append(found)
+            corrected |= found.weights
     weights = [
         _with_logical_shape(corrected.get(index, each.weight), stored.config)
         for index, each in enumerate(laid_out)

@@ -40,6 +40,7 @@ class Scheme(NamedTuple):
     choices: Mapping[str, Sequence[Any]] = {}
     spellings: Mapping[str, Sequence[str]] = {}
     inferred: Sequence[str] = ()
+    unsupported: Mapping[str, Sequence[Any]] = {}
 
 
 class ModuleNames(NamedTuple):

@@ -1,4 +1,4 @@
-"""Entries that version 0.1 wrote under another id. Those here are as that version wrote them."""
+"""Entries that a release wrote under another id. Those here are as that release wrote them."""
 
 from pathlib import Path
 
@@ -138,3 +138,45 @@ def test_writing_again_replaces_the_old_entries(cli):
     assert yaml.safe_load(Path(BASELINE).read_text())["findings"] == [
         {"rule": "quant-setting-mismatch", "file": "config.json", "subject": "bits"}
     ]
+
+
+def setting(subject):
+    return "quant-setting-mismatch", "config.json", subject
+
+
+def write_nvfp4(group, declared=None):
+    def layout(n, k):
+        return models.nvfp4(n, k) | {".weight_scale": ("F8_E4M3", [n, k // group])}
+
+    groups = {"config_groups": {"a": {"weights": {"group_size": declared}}}} if declared else {}
+    write_model(tensors_of(layout), SCHEMES["modelopt"][1] | groups)
+
+
+@pytest.mark.parametrize("declared", [None, 16])
+@pytest.mark.parametrize("entries", [[setting("group_size")], for_each_weight(SHAPE, ".weight")])
+def test_nvfp4_scales_for_groups_of_32(entries, declared):
+    write_nvfp4(32, declared)
+    accept(*entries)
+    assert_all_accepted(len(entries))
+
+
+def test_an_entry_for_the_group_size_hides_no_other_scales():
+    write_nvfp4(8)
+    accept(setting("group_size"))
+    first = next(iter(MODULES))
+    assert found(baseline=BASELINE) == [f"E {SHAPE} {MODEL}#/{first}.weight_scale/shape/1"]
+
+
+@pytest.mark.parametrize("entries", [[setting("group_size")], for_each_weight(SHAPE, ".weight")])
+def test_a_wrong_group_size_in_a_group_of_modelopt(entries):
+    write_nvfp4(16, declared=32)
+    accept(*entries)
+    assert_all_accepted(len(entries))
+
+
+@pytest.mark.parametrize("key", ["format", "checkpoint_format"])
+@pytest.mark.parametrize("entries", [[setting("version")], for_each_weight(SHAPE)])
+def test_a_wrong_version_of_awq_under_another_key(key, entries):
+    write_model(tensors_of(models.awq), SCHEMES["awq"][1] | {key: "gemv"})
+    accept(*entries)
+    assert_all_accepted(len(entries))
