@@ -15,8 +15,6 @@ CONFIG_NAME = MODEL_CONFIG.name
 AWQ_CONFIG_NAME = AWQ_CONFIG.name
 GPTQ_CONFIG_NAME = GPTQ_CONFIG.name
 UNKNOWN_METHOD = "unknown"
-#: Endings that only the tensors of a quantizer have.
-SURELY_PACKED = (".qweight", ".SCB", ".weight.absmax", ".weight_packed", ".weight_scale_inv")
 
 _PLACES: list[Path] = [
     ("quantization",),

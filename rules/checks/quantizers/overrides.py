@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from qlint.analysis.patterns import Patterns
-from qlint.api import Path, value_at
-from qlint.rules.checks.quantizers.modules import Settings
+from qlint.api import PackedWeight, Path, value_at
+from qlint.rules.checks.quantizers.modules import Module, Quantized, Settings
 from qlint.rules.checks.quantizers.names import GRAMMARS, NameList, Test, regex
 
 
@@ -100,6 +100,21 @@ _READERS: dict[str, Callable[[Settings], Entries]] = {
 def read_overrides(kind: str | None, settings: Settings) -> NameList[Override]:
     """Raises UnknownLayout for a regular expression that cannot be used."""
     return NameList(_READERS[kind](settings) if kind else ())
+
+
+def with_overrides(
+    modules: list[Module],
+    settings: Settings,
+    kind: str | None,
+    lay_out: Callable[[Module, Settings], PackedWeight],
+) -> Iterator[Quantized]:
+    overrides = read_overrides(kind, settings)
+    for module in modules:
+        override = overrides.find_alias(module.prefix)
+        if override and override.settings:
+            yield Quantized(module, settings | override.settings, lay_out, (override.at, ()))
+        else:
+            yield Quantized(module, settings, lay_out)
 
 
 def only_group(settings: Settings) -> Override:

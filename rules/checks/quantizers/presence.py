@@ -21,7 +21,6 @@ from qlint.rules.checks.architecture.whole_models import and_others
 from qlint.rules.checks.quantizers.declared import (
     AWQ_CONFIG_NAME,
     CONFIG_NAME,
-    SURELY_PACKED,
     Quantization,
     is_whole_checkpoint,
     quantization_of,
@@ -29,16 +28,12 @@ from qlint.rules.checks.quantizers.declared import (
     state_dict_of,
 )
 from qlint.rules.checks.quantizers.overrides import members
-from qlint.rules.checks.quantizers.table import schemes
+from qlint.rules.checks.quantizers.table import packed_endings, schemes
 from qlint.rules.checks.settings.configs import (
     Difference,
     disagreement,
 )
 from qlint.rules.checks.settings.rules import config_mismatch
-
-_SCALES = (".weight_scale", ".scale_weight", ".scale", ".scales", ".weight_scales")
-#: `config-mismatch` knows these from their names alone.
-_PACKED_NAMES = (*SURELY_PACKED, ".biases")
 
 
 @rule("weight-dtype-undeclared", "error", topic="quantizers", stage=Stage.RELATIONS)
@@ -63,7 +58,8 @@ def weight_dtype_undeclared(model: Model, context: Context) -> Iterator[Problem]
         return
     items = state_dict.items
     quantized = [item for item in items if _is_quantized_matrix(item)]
-    if not quantized or any(item.name.endswith(_PACKED_NAMES) for item in items):
+    # `config-mismatch` knows some packings from their names alone.
+    if not quantized or _surely_packed(model.tensors):
         return
     first = min(quantized, key=lambda item: item.name)
     has_scales = _has_scales(quantized, items)
@@ -92,7 +88,8 @@ def _is_quantized_matrix(item: Item) -> bool:
 
 
 def _has_scales(quantized: Sequence[Item], items: Sequence[Item]) -> bool:
-    scaled = {item.name.rpartition(".")[0] for item in items if item.name.endswith(_SCALES)}
+    endings = packed_endings().possible_scales
+    scaled = {item.name.rpartition(".")[0] for item in items if item.name.endswith(endings)}
     return any(item.name.removesuffix(".weight") in scaled for item in quantized)
 
 
@@ -111,9 +108,9 @@ def nothing_is_packed(model: Model, context: Context) -> Iterator[Problem]:
     if not quantization or not quantization.at or not _promises_weights(quantization):
         return
     scheme = schemes().get(quantization.method)
-    if scheme is None or not scheme.marks:
+    if scheme is None or scheme.if_plain is None:
         return
-    marks = tuple(scheme.marks)
+    marks = scheme.marks
     if any(tensor.name.endswith(marks) for tensor in model.tensors):
         return
     model_type = value_at(context.neighbours.data(CONFIG_NAME, "config"), ("model_type",))
@@ -157,10 +154,10 @@ def packing_undeclared(model: Model, context: Context) -> Iterator[Problem]:
 
 
 def _surely_packed(tensors: Sequence[Tensor]) -> Tensor | None:
-    names = {each.name for each in tensors}
+    names, telling = {each.name for each in tensors}, packed_endings().telling
     for each in tensors:
         module, _, last = each.name.rpartition(".")
         is_mlx = last == "biases" and f"{module}.scales" in names
-        if is_mlx or each.name.endswith(SURELY_PACKED):
+        if is_mlx or each.name.endswith(telling):
             return each
     return None

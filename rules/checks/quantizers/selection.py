@@ -91,7 +91,7 @@ class Selection:
         return plain | {module for module in quantized if self._overrides.find_alias(module)}
 
     def _plain_modules(self) -> Iterator[str]:
-        suffixes = (*self._scheme.values, *self._scheme.parts)
+        suffixes = (*self._scheme.values, *self._scheme.companions)
         tensors = self._stored.tensors
         for name, tensor in tensors.items():
             if not name.endswith(".weight") or self._stored.dtype(name) not in _PLAIN_DTYPES:

@@ -1,7 +1,8 @@
 """Laying out every packed weight of a checkpoint."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from functools import partial
+from typing import Any, NamedTuple
 
 from qlint.analysis.names import layer_of, module_pattern
 from qlint.api import (
@@ -37,23 +38,24 @@ from qlint.rules.checks.quantizers.layouts import (
     compressed_tensors,
     floats,
     gptq,
-    mlx,
+    regular,
     torchao,
 )
 from qlint.rules.checks.quantizers.modules import Quantized, Settings, Stored, UnknownLayout
 from qlint.rules.checks.quantizers.names import last_name
 from qlint.rules.checks.quantizers.table import KvCache, Scheme, module_names, schemes
 
+#: The quantizers that need more than their row of the table.
 _LAYOUTS: dict[str, Callable[[Stored, Settings], Iterable[Quantized]]] = {
     "gptq": gptq.gptq,
     "awq": gptq.awq,
     "auto-round": gptq.auto_round,
-    "mlx": mlx.mlx,
+    "mlx": regular.mlx,
     "bitsandbytes": bitsandbytes.bitsandbytes,
     "compressed-tensors": compressed_tensors.compressed_tensors,
     "fp8": floats.fp8,
     "mxfp4": floats.mxfp4,
-    "modelopt": floats.modelopt,
+    "modelopt": regular.modelopt,
     "torchao": torchao.torchao,
 }
 
@@ -80,11 +82,12 @@ def survey(model: Model, context: Context) -> Survey:
     if state_dict is None or quantization is None:
         return Survey()
     method, settings = quantization.method, quantization.settings
-    stored = Stored(state_dict, model, context)
-    modules, kinds = _known_modules(quantization, stored, context)
     scheme = schemes().get(method)
     if scheme is None:
+        skip_unknown_layout(context)
         return Survey()
+    stored = Stored(state_dict, model, context)
+    modules, kinds = _known_modules(quantization, scheme, stored, context)
     laid_out = [LaidOut(members[0], weight) for members, weight in kinds if weight]
     width = stored.model_settings.width
     corrections, corrected = [], {}
@@ -113,11 +116,12 @@ def survey(model: Model, context: Context) -> Survey:
 
 
 def _known_modules(
-    quantization: Quantization, stored: Stored, context: Context
+    quantization: Quantization, scheme: Scheme, stored: Stored, context: Context
 ) -> tuple[list[str], list[Kind]]:
     """The names and the kinds of the modules whose layout is known."""
+    find = _LAYOUTS.get(quantization.method, partial(regular.regular, scheme))
     try:
-        modules = list(_LAYOUTS.get(quantization.method, _unknown)(stored, quantization.settings))
+        modules = list(find(stored, quantization.settings))
     except UnknownLayout:
         skip_unknown_layout(context)
         return [], []
@@ -129,10 +133,6 @@ def _known_modules(
     if len(known) < len(modules):
         skip_unknown_layout(context)
     return [kind.members[0].module.prefix for kind in known], known
-
-
-def _unknown(stored: Stored, settings: Settings) -> NoReturn:
-    raise UnknownLayout
 
 
 def skip_unknown_layout(context: Context) -> None:
@@ -182,7 +182,7 @@ def unclaimed_parts(
     tensors: Mapping[str, Tensor], claimed: Mapping[str, Packing], method: str, scheme: Scheme
 ) -> Iterator[PackedWeight]:
     """The tensors that a layout does not require or does not know. Nothing is expected of them."""
-    values, suffixes = tuple(scheme.values), (*scheme.parts, *scheme.attention)
+    values, suffixes = tuple(scheme.values), (*scheme.companions, *scheme.attention)
     left = {
         name: tensor
         for name, tensor in tensors.items()
@@ -201,7 +201,7 @@ def unclaimed_parts(
     for name, tensor in left.items():
         if name.endswith(values):
             continue
-        owners = [_weight_of(name, suffix) for suffix in filter(name.endswith, scheme.parts)]
+        owners = [_weight_of(name, suffix) for suffix in filter(name.endswith, scheme.companions)]
         for suffix in filter(name.endswith, scheme.attention):
             block = name.removesuffix(suffix)
             owners += [f"{block}{suffix[:2]}_proj.weight", f"{block}.qkv_proj.weight"]

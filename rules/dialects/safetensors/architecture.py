@@ -7,6 +7,7 @@ from qlint.analysis.shapes import without_point
 from qlint.api import Context, Description, Doubt, Key, quote, value_at
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.quantizers.declared import AWQ_CONFIG_NAME, read_quantization
+from qlint.rules.checks.quantizers.table import packed_endings
 from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
@@ -24,20 +25,6 @@ _TIE_KEYS = ((_TIE,), ("text_config", _TIE))
 # EAGLE's draft models name the architecture of the model that they serve, and borrow its parts.
 _DRAFT = Doubt("The model is a draft for speculative decoding", drops_tensors=True)
 _DRAFT_NAMES = ("fc.weight", "model.fc.weight")
-# Packed tensors that nothing declares are one fault, and not many absent and surplus tensors.
-_QUANTIZERS_NAMES = (
-    ".qweight",
-    ".q_weight",
-    ".scales",
-    ".absmax",
-    ".SCB",
-    "._data",
-    "_qdata",
-    "_packed",
-    "_blocks",
-    "weight_scale",
-    "weight_scale_inv",
-)
 
 
 def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Description | None:
@@ -97,7 +84,9 @@ def _strings(value: Any) -> list[str]:
 def _is_quantized(checkpoint: Checkpoint, context: Context) -> bool:
     if read_quantization(context) or AWQ_CONFIG_NAME in context.neighbours.names():
         return True
-    return any(tensor.name.endswith(_QUANTIZERS_NAMES) for tensor in checkpoint.tensors)
+    # Packed tensors that nothing declares are one fault, and not many absent and surplus tensors.
+    endings = packed_endings().quantized
+    return any(tensor.name.endswith(endings) for tensor in checkpoint.tensors)
 
 
 def _doubt(checkpoint: Checkpoint, config: dict[str, Any], context: Context) -> Doubt | None:

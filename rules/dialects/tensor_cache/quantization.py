@@ -4,7 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from qlint.api import Context, PackedWeight, Tensor, value_at
+from qlint.rules.checks.quantizers.survey import skip_unknown_layout
+from qlint.rules.dialects.tensor_cache.layouts.awq import awq_weights
+from qlint.rules.dialects.tensor_cache.layouts.fp8 import block_scale_weights, per_tensor_weights
 from qlint.rules.dialects.tensor_cache.layouts.grouped import grouped_weights
+from qlint.rules.dialects.tensor_cache.layouts.misfits import find_misfit
 from qlint.rules.dialects.tensor_cache.layouts.parts import find_parts
 from qlint.rules.dialects.tensor_cache.presets import Preset, preset_of
 
@@ -17,8 +21,7 @@ def read_weights(
     preset = preset_of(config)
     if preset is None and value_at(config, ("quantization",)) is not None:
         if find_parts(tensors, _PACKED_NAMES):
-            cause = "The quantization layout is unknown"
-            context.skip("quantization", cause, "packed weight checks")
+            skip_unknown_layout(context)
         yield from _unchecked(tensors)
     elif preset is None or preset.layout in ("plain", "grouped"):
         yield from grouped_weights(tensors, preset, config)
@@ -29,14 +32,6 @@ def read_weights(
 def _ungrouped_weights(
     tensors: Sequence[Tensor], preset: Preset, config: Any
 ) -> Iterator[PackedWeight]:
-    """Few caches have these layouts, so the others are spared the imports."""
-    from qlint.rules.dialects.tensor_cache.layouts.awq import awq_weights
-    from qlint.rules.dialects.tensor_cache.layouts.fp8 import (
-        block_scale_weights,
-        per_tensor_weights,
-    )
-    from qlint.rules.dialects.tensor_cache.layouts.misfits import find_misfit
-
     if find_misfit(tensors, preset):
         yield from _unchecked(tensors)
     elif preset.layout == "awq":

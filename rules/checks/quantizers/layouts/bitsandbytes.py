@@ -5,6 +5,7 @@ from math import prod
 
 from qlint.analysis.shapes import ceil_div
 from qlint.api import Expected, PackedWeight
+from qlint.rules.checks.quantizers.layouts.regular import regular_weight
 from qlint.rules.checks.quantizers.modules import (
     Module,
     Quantized,
@@ -18,18 +19,15 @@ _BLOCK_SIZES = (64, 32, 128, 256, 512, 1024, 2048, 4096)
 
 
 def bitsandbytes(stored: Stored, settings: Settings) -> Iterator[Quantized]:
-    for module in find_modules(stored, *schemes()["bitsandbytes"].parts, or_weight_of=["int8"]):
+    for module in find_modules(
+        stored, *schemes()["bitsandbytes"].companions, or_weight_of=["int8"]
+    ):
         yield Quantized(module, settings, _weight)
 
 
 def _weight(module: Module, settings: Settings) -> PackedWeight:
     if settings.get("load_in_8bit"):
-        shape = module.shape(".weight") or None
-        rows = shape[:1] if shape else None
-        expected = [module.expect(".weight", dtype="int8"), module.expect(".SCB", rows, "float32")]
-        return module.packed(
-            "8-bit bitsandbytes", (".weight", ".SCB"), expected, shape=shape, bits=8
-        )
+        return regular_weight(schemes()["bitsandbytes"], module, settings)
     state = f".weight.quant_state.bitsandbytes__{settings.get('bnb_4bit_quant_type', 'fp4')}"
     required = [".weight", ".weight.absmax", ".weight.quant_map", state]
     if settings.get("bnb_4bit_use_double_quant") or module.dtype(".weight.absmax") == "uint8":

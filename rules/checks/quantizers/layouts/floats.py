@@ -1,9 +1,9 @@
-"""The layouts of fp8, MXFP4 and NVIDIA's ModelOpt."""
+"""The layouts of fp8 and MXFP4."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from qlint.api import PackedWeight, Path, value_at
+from qlint.api import PackedWeight
 from qlint.rules.checks.quantizers.modules import (
     Module,
     Quantized,
@@ -11,12 +11,10 @@ from qlint.rules.checks.quantizers.modules import (
     Stored,
     UnknownLayout,
     block_shape,
-    choice,
     find_modules,
     one_per_block,
     widened,
 )
-from qlint.rules.checks.quantizers.overrides import members, only_group
 from qlint.rules.checks.quantizers.table import module_names
 
 _BLOCK_SCALES = (".weight_scale_inv", ".qscale_weight")
@@ -24,14 +22,6 @@ _WEIGHT_SCALES = (*_BLOCK_SCALES, ".weight_scale", ".scale")
 _INPUT_SCALES = (".activation_scale", ".input_scale", ".qscale_act")
 #: How many four-bit values a stored element holds.
 _FP4_VALUES = {"int8": 2, "uint8": 2, "float4_e2m1fn": 1}
-#: What ModelOpt stores beside `weight` and `weight_scale`, for each of its algorithms.
-_MODELOPT_SCALES = {
-    "FP8": (".input_scale",),
-    "FP8_PER_CHANNEL_PER_TOKEN": (),
-    "NVFP4": (".weight_scale_2", ".input_scale"),
-    "NVFP4_AWQ": (".weight_scale_2", ".input_scale"),
-    "W4A16_NVFP4": (".weight_scale_2",),
-}
 
 
 def fp8(stored: Stored, settings: Settings) -> Iterator[Quantized]:
@@ -94,40 +84,3 @@ def _mxfp4_weight(module: Module, settings: Settings) -> PackedWeight:
     # The experts of gpt-oss have their inputs first until they are packed.
     shape = (stored[0], stored[2] * 32, stored[1]) if len(stored) == 4 else None
     return module.packed("MXFP4", ("_blocks", "_scales"), expected, shape=shape, bits=4)
-
-
-def modelopt(stored: Stored, settings: Settings) -> Iterator[Quantized]:
-    layers = members(settings, "quantized_layers")
-    # config.json has the group size among the settings of a group, as compressed-tensors does.
-    at, group = only_group(settings)
-    shared = settings
-    places: list[Path] = [()]
-    if size := value_at(group, ("weights", "group_size")):
-        shared, places = settings | {"group_size": size}, [(*at, "weights"), ()]
-    anchors = (".weight_scale", ".weight_scale_2")
-    for module in find_modules(stored, *anchors, or_weight_of=["uint8", "float8_e4m3fn"]):
-        # A mixed model has an entry for each module, or one for all the experts of a layer.
-        names = (module.prefix, module.prefix.partition(".experts.")[0] + ".experts")
-        name = next((each for each in names if isinstance(layers.get(each), dict)), None)
-        if name is None:
-            yield Quantized(module, shared, _modelopt_weight, places)
-        else:
-            yield Quantized(module, layers[name], _modelopt_weight, [("quantized_layers", name)])
-
-
-def _modelopt_weight(module: Module, settings: Settings) -> PackedWeight:
-    algorithm = str(settings.get("quant_algo")).upper()
-    if algorithm not in _MODELOPT_SCALES:
-        raise UnknownLayout
-    scheme, stored = f"ModelOpt {algorithm}", module.shape(".weight")
-    required = (".weight", ".weight_scale", *_MODELOPT_SCALES[algorithm])
-    if "NVFP4" not in algorithm:
-        expected = [module.expect(".weight", dtype="float8_e4m3fn")]
-        return module.packed(scheme, required, expected, shape=stored or None, bits=8)
-    group = choice(settings, "group_size", range(1, 2**31), 16)
-    shape = widened(stored, 2)
-    expected = [
-        module.expect(".weight", dtype="uint8"),
-        module.expect(".weight_scale", one_per_block(shape or (), (1, group))),
-    ]
-    return module.packed(scheme, required, expected, shape=shape, bits=4)

@@ -1,6 +1,6 @@
 """The layouts of GPTQ and AWQ, and of auto-round, which writes either."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from qlint.analysis.shapes import ceil_div
@@ -17,7 +17,7 @@ from qlint.rules.checks.quantizers.modules import (
     last_size_within,
     unpadded,
 )
-from qlint.rules.checks.quantizers.overrides import read_overrides
+from qlint.rules.checks.quantizers.overrides import with_overrides
 from qlint.rules.checks.quantizers.table import schemes
 
 _TRIPLE = (".qweight", ".qzeros", ".scales")
@@ -31,14 +31,14 @@ def gptq(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     modules = find_modules(stored, ".qweight", ".qzeros", ".g_idx")
     # The oldest checkpoints have no g_idx at all.
     required = (*_TRIPLE, ".g_idx") if any(each.get(".g_idx") for each in modules) else _TRIPLE
-    return _overridden(modules, settings, "dynamic", partial(_gptq_weight, required))
+    return with_overrides(modules, settings, "dynamic", partial(_gptq_weight, required))
 
 
 def awq(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     if settings.get("backend") == "llm-awq":
         raise UnknownLayout
     modules = find_modules(stored, ".qweight", ".qzeros")
-    return _overridden(modules, settings, "dynamic", _awq_weight)
+    return with_overrides(modules, settings, "dynamic", _awq_weight)
 
 
 def auto_round(stored: Stored, settings: Settings) -> Iterator[Quantized]:
@@ -53,22 +53,7 @@ def auto_round(stored: Stored, settings: Settings) -> Iterator[Quantized]:
         return _awq_weight(module, own) if "awq" in packing else _gptq_weight(_TRIPLE, module, own)
 
     modules = find_modules(stored, ".qweight", ".qzeros")
-    return _overridden(modules, settings, "extra_config", lay_out)
-
-
-def _overridden(
-    modules: list[Module],
-    settings: Settings,
-    kind: str,
-    lay_out: Callable[[Module, Settings], PackedWeight],
-) -> Iterator[Quantized]:
-    overrides = read_overrides(kind, settings)
-    for module in modules:
-        override = overrides.find_alias(module.prefix)
-        if override and override.settings:
-            yield Quantized(module, settings | override.settings, lay_out, (override.at, ()))
-        else:
-            yield Quantized(module, settings, lay_out)
+    return with_overrides(modules, settings, "extra_config", lay_out)
 
 
 def _gptq_weight(required: tuple[str, ...], module: Module, settings: Settings) -> PackedWeight:

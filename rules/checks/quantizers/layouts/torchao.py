@@ -23,7 +23,7 @@ _UNPACKED = ("Float8Tensor", "Int8Tensor", "IntxUnpackedToInt8Tensor")
 
 def torchao(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     metadata, renames = stored.metadata or {}, Renames(stored.config)
-    for module in find_modules(stored, VALUES, *schemes()["torchao"].parts):
+    for module in find_modules(stored, VALUES, *schemes()["torchao"].companions):
         entry = parse_json(metadata.get(key_of(module.prefix, metadata, renames)))
         yield Quantized(module, entry if isinstance(entry, dict) else {}, _weight, ())
 

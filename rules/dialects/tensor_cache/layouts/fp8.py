@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from qlint.analysis.shapes import Shape, ceil_div
+from qlint.analysis.shapes import Shape
 from qlint.api import Expected, PackedWeight, Tensor, value_at
+from qlint.rules.checks.quantizers.modules import UnknownLayout, block_shape, one_per_block
 from qlint.rules.dialects.tensor_cache.dtypes import RETIRED
 from qlint.rules.dialects.tensor_cache.layouts.parts import Parts, find_parts
 from qlint.rules.dialects.tensor_cache.presets import Preset
@@ -77,18 +78,16 @@ def block_scale_weights(
 
 
 def _block_size(config: Any) -> tuple[int, int] | None:
-    size = value_at(config, ("model_config", "weight_block_size"))
-    if not isinstance(size, list) or len(size) != 2:
+    try:
+        return block_shape(value_at(config, ("model_config", "weight_block_size")))
+    except UnknownLayout:
         return None
-    return (size[0], size[1]) if all(type(side) is int and side > 0 for side in size) else None
 
 
 def _expected_scales(
     parts: Parts, shape: Shape, block: tuple[int, int] | None
 ) -> Iterator[Expected]:
-    blocks = None
-    if block and len(shape) >= 2 and not parts.piece:
-        blocks = (*shape[:-2], ceil_div(shape[-2], block[0]), ceil_div(shape[-1], block[1]))
+    blocks = one_per_block(shape, block) if block and not parts.piece else None
     if scales := parts.tensors.get(_BLOCK_SCALES):
         yield Expected(scales, blocks, "float32")
     if input_scale := parts.tensors.get(INPUT_SCALES["block-scale"]):
