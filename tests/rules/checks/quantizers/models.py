@@ -58,6 +58,10 @@ def fp8(n, k):
     return {".weight": ("F8_E4M3", [n, k]), ".weight_scale": scalar, ".input_scale": scalar}
 
 
+def fbgemm(n, k):
+    return {".weight": ("F8_E4M3", [n, k]), ".weight_scale": ("F32", [n, 1])}
+
+
 def mxfp8(n, k):
     return {".weight": ("F8_E4M3", [n, k]), ".weight_scale": ("U8", [n, k // 32])}
 
@@ -110,6 +114,7 @@ SCHEMES = {
     "ct-fp8": (fp8, compressed(a=FP8)),
     "ct-mxfp8": (mxfp8, compressed(a=MXFP8)),
     "fp8": (fp8, {"quant_method": "fp8", "activation_scheme": "static"}),
+    "fbgemm-fp8": (fbgemm, {"quant_method": "fbgemm_fp8", "activation_scale_ub": 1200.0}),
     "modelopt": (nvfp4, {"quant_method": "modelopt", "quant_algo": "NVFP4"}),
 }
 
