@@ -40,8 +40,6 @@ class Selection:
 
     def excluded(self, modules: Sequence[str]) -> dict[str, Path]:
         """The modules that are surely left out, each with the entry that does it."""
-        if not self._overrides and not self._listed:
-            return {}
         return {module: at for module in modules if (at := self._excluded_by(module))}
 
     def _excluded_by(self, module: str) -> Path | None:

@@ -42,6 +42,7 @@ def compressed_tensors(stored: Stored, settings: Settings) -> Iterator[Quantized
         if kind not in inputs_of:
             inputs_of[kind] = _recorded_inputs(module, stored)
         inputs = inputs_of[kind]
+        # Modules are of one kind only if they share this very object.
         if (at, inputs) not in layouts:
             layout = group.get("format") or settings.get("format")
             activations = members(group, "input_activations")
