@@ -20,9 +20,10 @@ from qlint.api import (
 from qlint.rules.checks.quantizers.survey import find_packed_weights
 
 _LISTED_APART = 3
+_VIEWS = ("state_dict", "packed_weights")
 
 
-@rule("quant-companion-missing", "error", topic="quantizers", stage=Stage.RELATIONS)
+@rule("quant-companion-missing", "error", topic="quantizers", stage=Stage.RELATIONS, views=_VIEWS)
 def quant_companion_missing(model: Model, context: Context) -> Iterator[Problem]:
     """A packed weight lacks its scale or another tensor that its scheme needs, or the reverse.
 
@@ -55,7 +56,7 @@ def quant_companion_missing(model: Model, context: Context) -> Iterator[Problem]
         )
 
 
-@rule("quant-shape-mismatch", "error", topic="quantizers", stage=Stage.RELATIONS)
+@rule("quant-shape-mismatch", "error", topic="quantizers", stage=Stage.RELATIONS, views=_VIEWS)
 def quant_shape_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     """The shapes of a packed weight and its scales do not fit each other.
 

@@ -1,10 +1,11 @@
-"""Which tensors are weights and scales, by their use and by the names in `zeros.toml`."""
+"""Which tensors are weights and scales, by their use and by the names in the tables."""
 
 import re
 from functools import cache
 from typing import Literal
 
 from qlint.api import Item, Values
+from qlint.rules.checks.quantizers.table import packed_endings
 from qlint.rules.checks.tensors.parts import weight_name
 from qlint.rules.tables import read_data_file
 
@@ -15,7 +16,14 @@ _FEWEST_VALUES = 16
 
 @cache
 def _patterns() -> dict[str, re.Pattern[str]]:
-    return {key: re.compile(text) for key, text in read_data_file("zeros.toml").items()}
+    texts, endings = read_data_file("zeros.toml"), packed_endings()
+    texts["scale"] = _ending_in(*endings.scales, *endings.activation_scales)
+    texts["weight"] += "|" + _ending_in(*endings.values)
+    return {key: re.compile(text) for key, text in texts.items()}
+
+
+def _ending_in(*endings: str) -> str:
+    return f"(?:{'|'.join(map(re.escape, endings))})$"
 
 
 def _is_named(key: str, item: Item) -> bool:

@@ -116,6 +116,6 @@ def test_a_row_must_give_the_size_that_its_scales_go_by(per):
 def test_the_telling_and_the_common_endings_are_those_of_schemes():
     listed = read_data_file("quantizers.toml")["endings"]
     rows = table.schemes().values()
-    known = {each for row in rows for each in (*row.values, *row.scales, *row.variants)}
+    known = {each for row in rows for each in (*row.values, *row.companions, *row.variants)}
     assert {*listed["telling"], *listed["common"]} <= known
     assert set(listed["common"]).isdisjoint(table.packed_endings().quantized)
