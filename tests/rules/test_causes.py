@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
-from qlint.api import Cause
+from qlint.api import Cause, Model
 from qlint.plugins.registry import CHECKS, Registry
 
 REGISTRY = Registry()
@@ -21,6 +21,11 @@ RULES = {
     for name, dialect in REGISTRY.dialects.items()
 }
 CAUSES = [name for name in vars(Cause) if not name.startswith("_")]
+HOOKS = {
+    name
+    for name, member in vars(Model).items()
+    if inspect.isfunction(member) and "context" in inspect.signature(member).parameters
+}
 
 
 class Use(NamedTuple):
@@ -72,6 +77,27 @@ def own_uses(definition):
     }
 
 
+def subclasses(kind):
+    return [each for child in kind.__subclasses__() for each in (child, *subclasses(child))]
+
+
+def overrides(hook):
+    return [vars(kind)[hook] for kind in subclasses(Model) if hook in vars(kind)]
+
+
+def statements_of(value):
+    """Naming a model's class runs none of its hooks. Whoever calls a hook does."""
+    owner, _, method = value.__qualname__.partition(".")
+    definition = definitions(value.__module__).get(owner)
+    if definition is None:
+        return []
+    if method:
+        return [each for each in definition.body if getattr(each, "name", None) == method]
+    if inspect.isclass(value) and issubclass(value, Model):
+        return [each for each in definition.body if getattr(each, "name", None) not in HOOKS]
+    return definition.body
+
+
 @cache
 def uses(check):
     """Those of a check, and of every function and class of the rules that it leads to."""
@@ -83,12 +109,14 @@ def uses(check):
         if value in seen or not value.__module__.startswith("qlint.rules."):
             continue
         seen.add(value)
-        definition = definitions(value.__module__).get(value.__name__)
-        if definition:
-            found |= own_uses(definition)
-            names = vars(sys.modules[value.__module__]) | imported_in(definition)
-            body = (node for statement in definition.body for node in ast.walk(statement))
-            pending += [names.get(node.id) for node in body if isinstance(node, ast.Name)]
+        body = ast.Module(statements_of(value), [])
+        found |= own_uses(body)
+        names = vars(sys.modules[value.__module__]) | imported_in(body)
+        for node in ast.walk(body):
+            if isinstance(node, ast.Name):
+                pending.append(names.get(node.id))
+            elif isinstance(node, ast.Attribute) and node.attr in HOOKS:
+                pending += overrides(node.attr)
     return found
 
 
