@@ -6,9 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from qlint.api import Context, Tensor
-from qlint.rules.dialects.tfjs import classes
-from qlint.rules.dialects.tfjs.classes import Weight
-from qlint.rules.dialects.tfjs.layers import Layer, read_root
+from qlint.rules.dialects.tfjs.layers import Layer, WeightSpec, read_root
 from qlint.rules.dialects.tfjs.model import Tfjs
 
 
@@ -17,7 +15,7 @@ class Slot(NamedTuple):
 
     name: str
     layer: Layer
-    weight: Weight
+    weight: WeightSpec
 
 
 class Binding(NamedTuple):
@@ -42,7 +40,7 @@ def slot_name(name: str, slots: Container[str]) -> str | None:
 def scoped_layers(layer: Layer, scope: str | None = None) -> Iterator[tuple[Layer, str | None]]:
     """Each layer that is no model or wrapper, with the start of its weights' names."""
     own_scope = scope or layer.name
-    if layer.kind in classes.MODELS:
+    if layer.family == "model":
         for child in layer.children():
             yield from scoped_layers(child)
     elif layer.kind == "TimeDistributed" and own_scope:
@@ -70,16 +68,14 @@ def bind_weights(model: Tfjs, context: Context) -> Binding | None:
     open_scopes: set[str] = set()
     is_certain = True
     for layer, scope in scoped_layers(root):
-        is_unknown = layer.kind not in classes.LAYERS
-        is_open = is_unknown or layer.kind in (*classes.CELLS, *classes.WRAPPERS)
-        weights = classes.WEIGHTS.get(layer.kind, ())
-        if is_unknown or (scope is None and (is_open or weights)):
+        is_open = layer.family in (None, "cell", "wrapper")
+        if layer.family is None or (scope is None and (is_open or layer.weights)):
             is_certain = False
         if scope is None:  # the loader makes up a name
             continue
         if is_open:
             open_scopes.add(scope)
-        for weight in weights:
+        for weight in layer.weights:
             name = f"{scope}/{weight.name}"
             if weight.switch and not layer.get(weight.switch, True):
                 switched_off[name] = layer, weight.switch

@@ -12,9 +12,8 @@ from qlint.api import (
     show,
 )
 from qlint.rules.dialects.tfjs.binding import Slot
-from qlint.rules.dialects.tfjs.classes import DEFAULTS, INPUT, KERNEL, Weight
 from qlint.rules.dialects.tfjs.flow import Shape, is_channels_first, size_of, sizes_of, spatial_rank
-from qlint.rules.dialects.tfjs.layers import Layer
+from qlint.rules.dialects.tfjs.layers import DEFAULTS, INPUT, KERNEL, Layer, WeightSpec
 
 Held = list[tuple[Slot, Tensor]]
 #: The value of each name that the shapes of a layer's weights use.
@@ -68,7 +67,7 @@ def _channels(layer: Layer, shape: Shape | None) -> int | None:
     return shape[-1] if is_last_axis else None
 
 
-def _axes(layer: Layer, weight: Weight) -> list[list[str]]:
+def _axes(layer: Layer, weight: WeightSpec) -> list[list[str]]:
     """The factors of each axis."""
     kernel = [[f"{KERNEL}[{index}]"] for index in range(spatial_rank(layer))]
     return [
@@ -105,12 +104,12 @@ def _product(factors: list[str], sizes: Sizes) -> int | None:
     return prod(filter(None, values)) if all(values) else None
 
 
-def _expected(layer: Layer, weight: Weight, sizes: Sizes) -> Shape:
+def _expected(layer: Layer, weight: WeightSpec, sizes: Sizes) -> Shape:
     return tuple(_product(factors, sizes) for factors in _axes(layer, weight))
 
 
 def _wrong(layer: Layer, held: Held, sizes: Sizes) -> Held:
-    def fits(weight: Weight, shape: tuple[int, ...]) -> bool:
+    def fits(weight: WeightSpec, shape: tuple[int, ...]) -> bool:
         expected = _expected(layer, weight, sizes)
         pairs = zip(expected, shape, strict=False)
         return len(expected) == len(shape) and all(ours in (None, size) for ours, size in pairs)

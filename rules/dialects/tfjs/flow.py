@@ -9,7 +9,6 @@ from typing import Any
 
 from qlint.analysis.shapes import ceil_div
 from qlint.api import value_at
-from qlint.rules.dialects.tfjs import classes
 from qlint.rules.dialects.tfjs.layers import Layer
 
 Shape = tuple[int | None, ...]
@@ -56,12 +55,12 @@ class Flow:
 
     def _apply(self, layer: Layer, inputs: list[Shape | None]) -> Shape | None:
         shape = inputs[0] if inputs else None
-        if layer.kind in classes.MODELS:
+        if layer.family == "model":
             # A nested model is built for the input that it declares, whatever it is given.
             walk = self._sequential if layer.kind == "Sequential" else self._functional
             declared, output = walk(layer)
             return output if shape == declared else None
-        if layer.kind in classes.WRAPPERS:
+        if layer.family == "wrapper":
             return self._wrapped(layer, shape)
         if layer.kind == "InputLayer":
             return declared_input(layer)
@@ -115,7 +114,7 @@ def _can_join(layer: Layer, first: Shape, second: Shape) -> bool:
     if len(first) != len(second):
         return True
     pairs = list(zip(first, second, strict=True))
-    if layer.kind in classes.MERGES:
+    if layer.family == "merge":
         return all(a == b or {a, b} & {None, 1} for a, b in pairs)
     if _joins_channels(layer, first):
         return all(a == b or None in (a, b) for a, b in pairs[:-1])
@@ -141,9 +140,9 @@ def _output(layer: Layer, shape: Shape, inputs: list[Shape | None]) -> Shape | N
     kind = layer.kind
     if not shape:
         return None
-    if kind in classes.KEEP_SHAPE:
+    if layer.family == "keeps_shape":
         return shape
-    if kind in classes.MERGES:
+    if layer.family == "merge":
         return shape if all(each == shape for each in inputs) else None
     if _joins_channels(layer, shape):
         widths = [each[-1] if each else None for each in inputs]
@@ -165,16 +164,16 @@ def _product(sizes: Shape) -> int | None:
 
 def _spatial_output(layer: Layer, shape: Shape) -> Shape | None:
     kind, channels, unknown = layer.kind, shape[-1], (None,) * spatial_rank(layer)
-    if kind in classes.GLOBAL_POOLS:
+    if layer.family == "global_pool":
         return (channels,)
-    if kind in classes.KEEP_CHANNELS:
+    if layer.family == "keeps_channels":
         return (*unknown, channels)
-    if kind in classes.POOLS:
+    if layer.family == "pool":
         window = layer.get("pool_size", 2)
         return (*_windowed_sizes(layer, shape, window, layer.get("strides", window)), channels)
     if kind == "DepthwiseConv2D":
         channels = _product((channels, size_of(layer.get("depth_multiplier", 1))))
-    elif kind in classes.WEIGHTS and kind != "ConvLSTM2D":
+    elif layer.weights and kind != "ConvLSTM2D":
         channels = size_of(layer.get("filters"))
     else:
         return None

@@ -15,7 +15,6 @@ from qlint.api import (
 )
 from qlint.rules.checks.architecture.rules import tensor_missing, tensor_shape_mismatch
 from qlint.rules.checks.graphs.rules import op_shape_mismatch
-from qlint.rules.dialects.tfjs import classes
 from qlint.rules.dialects.tfjs.binding import bind_weights
 from qlint.rules.dialects.tfjs.fitting import Held, misfit, shown
 from qlint.rules.dialects.tfjs.flow import Flow, Shape
@@ -76,7 +75,7 @@ def _trace(model: Tfjs, context: Context) -> _Trace:
     misfits: list[Problem] = []
 
     def fits(layer: Layer, shape: Shape | None) -> bool:
-        if layer.kind not in classes.LAYERS or context.reported(layer.at):
+        if layer.family is None or context.reported(layer.at):
             return False
         held = by_layer.get(layer.at)
         problem = misfit(layer, shape, held) if held else None

@@ -3,9 +3,47 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from qlint.api import Context, Path, quote, value_at
+from qlint.rules.tables import read_data_file
+
+Family = Literal[
+    "model",
+    "wrapper",
+    "cell",
+    "keeps_shape",
+    "keeps_channels",
+    "merge",
+    "pool",
+    "global_pool",
+    "other",
+]
+
+
+class WeightSpec(NamedTuple):
+    name: str
+    #: Each axis is a product of numbers, settings and `INPUT`. None if any shape will do.
+    shape: list[str] | None = None
+    #: The setting that leaves the weight out when it is false.
+    switch: str | None = None
+
+
+#: In a shape: the size of the input's channel axis, and all the axes of `kernel_size`.
+INPUT, KERNEL = "input", "kernel_size"
+
+_TABLE = read_data_file("tfjs.toml")
+#: By the last word of the setting that names one.
+HELPERS: dict[str, list[str]] = _TABLE["helpers"]
+DEFAULTS: dict[str, int] = _TABLE["defaults"]
+_FAMILIES: dict[str, Family] = {
+    kind: family for family, kinds in _TABLE["families"].items() for kind in kinds
+}
+_WEIGHTS = {
+    kind: [WeightSpec(**weight) for weight in entry["weights"]]
+    for entry in _TABLE["layers"]
+    for kind in entry["classes"]
+}
 
 
 @lru_cache(maxsize=1024)
@@ -23,6 +61,15 @@ class Layer(NamedTuple):
     @property
     def kind(self) -> str:
         return str(self.raw["class_name"])
+
+    @property
+    def family(self) -> Family | None:
+        """None for a class that TensorFlow.js does not have."""
+        return _FAMILIES.get(self.kind)
+
+    @property
+    def weights(self) -> list[WeightSpec]:
+        return _WEIGHTS.get(self.kind, [])
 
     @property
     def config(self) -> dict[str, Any]:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 
 from qlint.api import Context, Path, Problem, Stage, quote, rule, show, value_at
-from qlint.rules.dialects.tfjs import classes
 from qlint.rules.dialects.tfjs.binding import scoped_layers
 from qlint.rules.dialects.tfjs.flow import declared_input, size_of, sizes_of, spatial_rank
-from qlint.rules.dialects.tfjs.layers import Layer, camel_case, read_root
+from qlint.rules.dialects.tfjs.layers import HELPERS, KERNEL, Layer, camel_case, read_root
 from qlint.rules.dialects.tfjs.model import Tfjs
 
 EXPORT_WITH_KERAS_2 = (
@@ -50,7 +49,7 @@ def layer_class_unknown(model: Tfjs, context: Context) -> Iterator[Problem]:
     """
     root = read_root(context)
     for layer in (root, *root.descendants()) if root else ():
-        if layer.kind in classes.LAYERS:
+        if layer.family:
             yield from _unknown_helpers(layer)
         else:
             yield _unknown((*layer.at, "class_name"), "layer", layer.kind)
@@ -63,7 +62,7 @@ def _unknown_helpers(layer: Layer) -> Iterator[Problem]:
         name = value_at(value, at)
         # The loader has aliases for the other roles when they are written as a string.
         is_named = isinstance(name, str) and (at or role == "activation")
-        if role in classes.HELPERS and is_named and camel_case(name) not in classes.HELPERS[role]:
+        if role in HELPERS and is_named and camel_case(name) not in HELPERS[role]:
             yield _unknown((*layer.at, "config", key, *at), role, name)
 
 
@@ -96,16 +95,16 @@ def layer_unsupported(model: Tfjs, context: Context) -> Iterator[Problem]:
     for layer in (root, *root.descendants()):
         if layer.kind == "Sequential":
             yield from _without_input(layer)
-        elif layer.kind in classes.MODELS:
+        elif layer.family == "model":
             yield from _connections(layer)
-        elif layer.kind in classes.WEIGHTS:
+        elif layer.weights:
             yield from _settings(layer)
     yield from _names(root)
 
 
 def _without_input(model: Layer) -> Iterator[Problem]:
     for first in model.children()[:1]:
-        needs_shape = first.kind in classes.LAYERS - classes.MODELS - {"Embedding"}
+        needs_shape = first.family not in (None, "model") and first.kind != "Embedding"
         is_keras_3 = first.kind == "InputLayer" and "batch_shape" in first.config
         if needs_shape and declared_input(first) is None and not is_keras_3:
             yield Problem(
@@ -145,12 +144,12 @@ def _settings(layer: Layer) -> Iterator[Problem]:
         if layer.kind in kinds and layer.get(key, harmless) != harmless:
             message = f"{layer.label} sets {key}, which TensorFlow.js does not support there"
             yield Problem(layer.place(key), message, help=advice, on_key=True, group=key)
-    axes = [axis for weight in classes.WEIGHTS[layer.kind] for axis in weight.shape or ()]
+    axes = [axis for weight in layer.weights for axis in weight.shape or ()]
     used = {name for axis in axes for name in axis.split("*")}
     invalid = [key for key in _SIZE_KEYS if key in used and size_of(layer.get(key)) is None]
-    kernel = sizes_of(layer.get(classes.KERNEL), spatial_rank(layer))
-    if classes.KERNEL in used and None in kernel:
-        invalid.append(classes.KERNEL)
+    kernel = sizes_of(layer.get(KERNEL), spatial_rank(layer))
+    if KERNEL in used and None in kernel:
+        invalid.append(KERNEL)
     for key in invalid[:1]:
         message = (
             f"{layer.label} needs a positive size as its {key}, but has {show(layer.get(key))}"
@@ -161,10 +160,9 @@ def _settings(layer: Layer) -> Iterator[Problem]:
 def _names(root: Layer) -> Iterator[Problem]:
     taken: set[str] = set()
     for layer, scope in scoped_layers(root):
-        weights = classes.WEIGHTS.get(layer.kind)
-        if scope is None or not weights:
+        if scope is None or not layer.weights:
             continue
-        name = f"{scope}/{weights[0].name}"
+        name = f"{scope}/{layer.weights[0].name}"
         if not re.fullmatch(_WEIGHT_NAME, name):
             message = f"{layer.label} gives a weight the name {quote(name)}, which is not allowed"
             advice = "start with a letter or a digit, and use only those and - . _ /"
