@@ -1,6 +1,6 @@
 """The shape that reaches each layer, as TensorFlow.js works it out when it builds a model.
 
-Shapes leave out the batch axis. What is not certain is None, and so is all that follows from it.
+What is not certain is None, and so is all that follows from it.
 """
 
 from collections.abc import Callable
@@ -9,51 +9,28 @@ from typing import Any
 
 from qlint.analysis.shapes import ceil_div
 from qlint.api import value_at
-from qlint.rules.dialects.tfjs.layers import Layer
+from qlint.rules.dialects.tfjs.layers import (
+    KerasLayer,
+    Shape,
+    declared_input,
+    is_channels_first,
+    size_of,
+    sizes_of,
+    spatial_rank,
+)
 
-Shape = tuple[int | None, ...]
 #: Whether a layer's weights fit its settings, given its input. If not, its output is in doubt.
-Fits = Callable[[Layer, Shape | None], bool]
-
-
-def size_of(value: Any) -> int | None:
-    """JavaScript has one type of number, so 4.0 is a size."""
-    is_size = type(value) in (int, float) and 0 < value < 2**53 and value == int(value)
-    return int(value) if is_size else None
-
-
-def sizes_of(value: Any, rank: int) -> Shape:
-    """One number stands for all the axes."""
-    values = value if isinstance(value, list) else [value] * rank
-    return tuple(map(size_of, values)) if len(values) == rank else (None,) * rank
-
-
-def spatial_rank(layer: Layer) -> int:
-    return next((rank for rank in (1, 2, 3) if f"{rank}D" in layer.kind), 0)
-
-
-def is_channels_first(layer: Layer) -> bool:
-    return layer.get("data_format") in ("channels_first", "channelsFirst")
-
-
-def declared_input(layer: Layer) -> Shape | None:
-    if isinstance(shape := layer.get("batch_input_shape"), list):
-        return tuple(map(size_of, shape[1:]))
-    if isinstance(shape := layer.get("input_shape"), list):
-        return tuple(map(size_of, shape))
-    if layer.kind == "Dense" and layer.get("input_dim"):
-        return (size_of(layer.get("input_dim")),)
-    return None
+Fits = Callable[[KerasLayer, Shape | None], bool]
 
 
 class Flow:
-    def __init__(self, root: Layer, fits: Fits) -> None:
+    def __init__(self, root: KerasLayer, fits: Fits) -> None:
         #: Each layer that joins inputs which do not fit together, with two of them.
-        self.conflicts: list[tuple[Layer, Shape, Shape]] = []
+        self.conflicts: list[tuple[KerasLayer, Shape, Shape]] = []
         self._fits = fits
         self._apply(root, [None])
 
-    def _apply(self, layer: Layer, inputs: list[Shape | None]) -> Shape | None:
+    def _apply(self, layer: KerasLayer, inputs: list[Shape | None]) -> Shape | None:
         shape = inputs[0] if inputs else None
         if layer.family == "model":
             # A nested model is built for the input that it declares, whatever it is given.
@@ -74,14 +51,14 @@ class Flow:
                 return None
         return _output(layer, shape, inputs)
 
-    def _sequential(self, model: Layer) -> tuple[Shape | None, Shape | None]:
+    def _sequential(self, model: KerasLayer) -> tuple[Shape | None, Shape | None]:
         layers = model.children()
         declared = shape = declared_input(layers[0]) if layers else None
         for layer in layers:
             shape = self._apply(layer, [shape])
         return declared, shape
 
-    def _functional(self, model: Layer) -> tuple[Shape | None, Shape | None]:
+    def _functional(self, model: KerasLayer) -> tuple[Shape | None, Shape | None]:
         outputs: dict[str, Shape | None] = {}
 
         def shape_at(source: Any) -> Shape | None:
@@ -97,7 +74,7 @@ class Flow:
         first, last = (value_at(model.get(key), (0,)) for key in ("input_layers", "output_layers"))
         return shape_at(first), shape_at(last)
 
-    def _wrapped(self, wrapper: Layer, shape: Shape | None) -> Shape | None:
+    def _wrapped(self, wrapper: KerasLayer, shape: Shape | None) -> Shape | None:
         for layer in wrapper.children():
             if wrapper.kind == "TimeDistributed":
                 output = self._apply(layer, [shape[1:] if shape else None])
@@ -110,7 +87,7 @@ class Flow:
         return None
 
 
-def _can_join(layer: Layer, first: Shape, second: Shape) -> bool:
+def _can_join(layer: KerasLayer, first: Shape, second: Shape) -> bool:
     if len(first) != len(second):
         return True
     pairs = list(zip(first, second, strict=True))
@@ -121,11 +98,11 @@ def _can_join(layer: Layer, first: Shape, second: Shape) -> bool:
     return True
 
 
-def _joins_channels(layer: Layer, shape: Shape) -> bool:
+def _joins_channels(layer: KerasLayer, shape: Shape) -> bool:
     return layer.kind == "Concatenate" and layer.get("axis", -1) in (-1, len(shape))
 
 
-def _output_of_any_input(layer: Layer) -> Shape | None:
+def _output_of_any_input(layer: KerasLayer) -> Shape | None:
     if layer.kind == "Reshape" and isinstance(target := layer.get("target_shape"), list):
         return tuple(map(size_of, target))
     if layer.kind in ("SimpleRNN", "GRU", "LSTM"):
@@ -136,7 +113,7 @@ def _output_of_any_input(layer: Layer) -> Shape | None:
     return None
 
 
-def _output(layer: Layer, shape: Shape, inputs: list[Shape | None]) -> Shape | None:
+def _output(layer: KerasLayer, shape: Shape, inputs: list[Shape | None]) -> Shape | None:
     kind = layer.kind
     if not shape:
         return None
@@ -162,7 +139,7 @@ def _product(sizes: Shape) -> int | None:
     return None if None in sizes or len(sizes) > 64 else size_of(prod(filter(None, sizes)))
 
 
-def _spatial_output(layer: Layer, shape: Shape) -> Shape | None:
+def _spatial_output(layer: KerasLayer, shape: Shape) -> Shape | None:
     kind, channels, unknown = layer.kind, shape[-1], (None,) * spatial_rank(layer)
     if layer.family == "global_pool":
         return (channels,)
@@ -186,7 +163,7 @@ def _spatial_output(layer: Layer, shape: Shape) -> Shape | None:
     )
 
 
-def _windowed_sizes(layer: Layer, shape: Shape, window: Any, strides: Any) -> Shape:
+def _windowed_sizes(layer: KerasLayer, shape: Shape, window: Any, strides: Any) -> Shape:
     """The sizes after a window has slid over all the axes but the last."""
     rank, padding = len(shape) - 1, layer.get("padding", "valid")
     sizes: list[int | None] = []

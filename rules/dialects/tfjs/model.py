@@ -50,7 +50,7 @@ class _TfjsDTypes(DTypeNames):
         return spelling == "string" or super().knows(spelling)
 
 
-class Group(NamedTuple):
+class WeightGroup(NamedTuple):
     at: Path
     paths: list[str]
     #: None if some weight's size is unknown.
@@ -69,7 +69,7 @@ class Tfjs(Model):
         self.tensors: list[Tensor] = []
         self.payloads: list[Payload] = []
         self._placed_groups: list[Shard] = []
-        self.groups: list[Group] = []
+        self.groups: list[WeightGroup] = []
         self.quantized: list[tuple[Tensor, dict[str, Any]]] = []
         #: Weights whose stored type cannot decode to their dtype, with that stored type.
         self.undecodable: dict[Path, tuple[Tensor, str]] = {}
@@ -110,7 +110,7 @@ class Tfjs(Model):
         paths = context.get((*at, "paths"))
         if paths is None:
             return
-        self.groups.append(Group(at, paths, size, exact))
+        self.groups.append(WeightGroup(at, paths, size, exact))
         file_size = size if exact and len(paths) == 1 else None
         self.payloads += [Payload(p, (*at, "paths", i), file_size) for i, p in enumerate(paths)]
         if exact and size is not None:
@@ -164,7 +164,7 @@ class Tfjs(Model):
             )
             for tensor in self.tensors
         ]
-        return Inventory([*declared_ports(context), *items], complete=self.complete)
+        return Inventory([*_declared_ports(context), *items], complete=self.complete)
 
 
 def _split(start: int, length: int, files: Sequence[str], starts: list[int]) -> Iterator[ByteRange]:
@@ -177,7 +177,7 @@ def _split(start: int, length: int, files: Sequence[str], starts: list[int]) -> 
         start += taken
 
 
-def declared_ports(context: Context) -> Iterator[Item]:
+def _declared_ports(context: Context) -> Iterator[Item]:
     for at in _SIGNATURES:
         if context.members(at):
             yield from _signature_ports(at, context)

@@ -4,9 +4,18 @@ import re
 from collections.abc import Iterator
 
 from qlint.api import Context, Path, Problem, Stage, quote, rule, show, value_at
-from qlint.rules.dialects.tfjs.binding import scoped_layers
-from qlint.rules.dialects.tfjs.flow import declared_input, size_of, sizes_of, spatial_rank
-from qlint.rules.dialects.tfjs.layers import HELPERS, KERNEL, Layer, camel_case, read_root
+from qlint.rules.dialects.tfjs.layers import (
+    HELPERS,
+    KERNEL,
+    KerasLayer,
+    camel_case,
+    declared_input,
+    read_root,
+    scoped_layers,
+    size_of,
+    sizes_of,
+    spatial_rank,
+)
 from qlint.rules.dialects.tfjs.model import Tfjs
 
 EXPORT_WITH_KERAS_2 = (
@@ -55,7 +64,7 @@ def layer_class_unknown(model: Tfjs, context: Context) -> Iterator[Problem]:
             yield _unknown((*layer.at, "class_name"), "layer", layer.kind)
 
 
-def _unknown_helpers(layer: Layer) -> Iterator[Problem]:
+def _unknown_helpers(layer: KerasLayer) -> Iterator[Problem]:
     for key, value in layer.config.items():
         role = key.rpartition("_")[2]
         at: Path = ("class_name",) if isinstance(value, dict) else ()
@@ -102,7 +111,7 @@ def layer_unsupported(model: Tfjs, context: Context) -> Iterator[Problem]:
     yield from _names(root)
 
 
-def _without_input(model: Layer) -> Iterator[Problem]:
+def _without_input(model: KerasLayer) -> Iterator[Problem]:
     for first in model.children()[:1]:
         needs_shape = first.family not in (None, "model") and first.kind != "Embedding"
         is_keras_3 = first.kind == "InputLayer" and "batch_shape" in first.config
@@ -114,7 +123,7 @@ def _without_input(model: Layer) -> Iterator[Problem]:
             )
 
 
-def _connections(model: Layer) -> Iterator[Problem]:
+def _connections(model: KerasLayer) -> Iterator[Problem]:
     layers = model.children()
     names = {str(layer.raw.get("name")) for layer in layers}
     for layer in layers:
@@ -139,7 +148,7 @@ def _dangling(sources: object, at: Path, names: set[str]) -> Iterator[Problem]:
             yield Problem((*at, index, 0), message, subject=name, group=("dangling", name))
 
 
-def _settings(layer: Layer) -> Iterator[Problem]:
+def _settings(layer: KerasLayer) -> Iterator[Problem]:
     for kinds, key, harmless, advice in _REFUSED:
         if layer.kind in kinds and layer.get(key, harmless) != harmless:
             message = f"{layer.label} sets {key}, which TensorFlow.js does not support there"
@@ -157,7 +166,7 @@ def _settings(layer: Layer) -> Iterator[Problem]:
         yield Problem(layer.place(key), message)
 
 
-def _names(root: Layer) -> Iterator[Problem]:
+def _names(root: KerasLayer) -> Iterator[Problem]:
     taken: set[str] = set()
     for layer, scope in scoped_layers(root):
         if scope is None or not layer.weights:

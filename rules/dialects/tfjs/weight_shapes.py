@@ -1,30 +1,96 @@
-"""One layer's weights against its settings and its input, and which of them is to blame."""
+"""The shapes of each layer's weights against its settings and its input, and which is to blame."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from math import prod
+from typing import NamedTuple
 
 from qlint.api import (
+    Context,
+    Path,
     Problem,
     Related,
+    Stage,
     Tensor,
     dims,
+    plural,
     quote,
     show,
 )
-from qlint.rules.dialects.tfjs.binding import Slot
-from qlint.rules.dialects.tfjs.flow import Shape, is_channels_first, size_of, sizes_of, spatial_rank
-from qlint.rules.dialects.tfjs.layers import DEFAULTS, INPUT, KERNEL, Layer, WeightSpec
+from qlint.rules.checks.architecture.rules import tensor_shape_mismatch
+from qlint.rules.checks.graphs.rules import op_shape_mismatch
+from qlint.rules.dialects.tfjs.flow import Flow
+from qlint.rules.dialects.tfjs.layers import (
+    DEFAULTS,
+    INPUT,
+    KERNEL,
+    KerasLayer,
+    Shape,
+    WeightSpec,
+    is_channels_first,
+    size_of,
+    sizes_of,
+    spatial_rank,
+)
+from qlint.rules.dialects.tfjs.model import Tfjs
+from qlint.rules.dialects.tfjs.topology import LayerWeight, bind_weights
 
-Held = list[tuple[Slot, Tensor]]
+Held = list[tuple[LayerWeight, Tensor]]
 #: The value of each name that the shapes of a layer's weights use.
 Sizes = dict[str, int | None]
 
 
-def shown(shape: Shape) -> str:
+class _Trace(NamedTuple):
+    misfits: list[Problem]
+    conflicts: list[tuple[KerasLayer, Shape, Shape]]
+
+
+@tensor_shape_mismatch.also(on=Tfjs, stage=Stage.CONSEQUENCES)
+def weights_do_not_fit(model: Tfjs, context: Context) -> list[Problem]:
+    return context.derive(_trace, model).misfits
+
+
+@op_shape_mismatch.also(on=Tfjs, stage=Stage.CONSEQUENCES)
+def inputs_do_not_join(model: Tfjs, context: Context) -> Iterator[Problem]:
+    for layer, first, second in context.derive(_trace, model).conflicts:
+        yield Problem(
+            layer.place("name"),
+            f"{layer.label} cannot join inputs of the shapes {_shape_text(first)} and {_shape_text(second)}",
+            subject=layer.name,
+        )
+
+
+def _trace(model: Tfjs, context: Context) -> _Trace:
+    """Follow the input through the model. Nothing is concluded from a faulty or custom layer."""
+    binding = context.derive(bind_weights, model)
+    if binding is None:
+        return _Trace([], [])
+    by_layer: dict[Path, Held] = defaultdict(list)
+    for slot, tensor in binding.filled:
+        if not context.reported(tensor.shape_at):
+            by_layer[slot.layer.at].append((slot, tensor))
+    misfits: list[Problem] = []
+
+    def fits(layer: KerasLayer, shape: Shape | None) -> bool:
+        if layer.family is None or context.reported(layer.at):
+            return False
+        held = by_layer.get(layer.at)
+        problem = _misfit(layer, shape, held) if held else None
+        if problem:
+            misfits.append(problem)
+        return problem is None
+
+    flow = Flow(binding.root, fits)
+    if by_layer and not misfits:
+        context.verified(f"{plural(len(binding.filled), 'weight')} against their layers")
+    return _Trace(misfits, flow.conflicts)
+
+
+def _shape_text(shape: Shape) -> str:
     return f"[{', '.join(str(size or '?') for size in shape)}]"
 
 
-def misfit(layer: Layer, shape: Shape | None, held: Held) -> Problem | None:
+def _misfit(layer: KerasLayer, shape: Shape | None, held: Held) -> Problem | None:
     if isinstance(axes := layer.get("axis"), list) and len(axes) != 1:
         return None  # a normalization over several axes
     channels = _channels(layer, shape)
@@ -43,7 +109,7 @@ def misfit(layer: Layer, shape: Shape | None, held: Held) -> Problem | None:
             related=(Related(tensor.shape_at, "the weight"),),
             subject=tensor.name,
         )
-    needed = shown(_expected(layer, slot.weight, sizes))
+    needed = _shape_text(_expected(layer, slot.weight, sizes))
     advice = None
     if key == INPUT and channels:
         advice = (
@@ -58,7 +124,7 @@ def misfit(layer: Layer, shape: Shape | None, held: Held) -> Problem | None:
     )
 
 
-def _channels(layer: Layer, shape: Shape | None) -> int | None:
+def _channels(layer: KerasLayer, shape: Shape | None) -> int | None:
     if not shape:
         return None
     if is_channels_first(layer):
@@ -67,7 +133,7 @@ def _channels(layer: Layer, shape: Shape | None) -> int | None:
     return shape[-1] if is_last_axis else None
 
 
-def _axes(layer: Layer, weight: WeightSpec) -> list[list[str]]:
+def _axes(layer: KerasLayer, weight: WeightSpec) -> list[list[str]]:
     """The factors of each axis."""
     kernel = [[f"{KERNEL}[{index}]"] for index in range(spatial_rank(layer))]
     return [
@@ -77,7 +143,7 @@ def _axes(layer: Layer, weight: WeightSpec) -> list[list[str]]:
     ]
 
 
-def _settings(layer: Layer, held: Held) -> Sizes:
+def _settings(layer: KerasLayer, held: Held) -> Sizes:
     names = {name for slot, _ in held for axis in _axes(layer, slot.weight) for name in axis}
     sizes = {
         name: int(name) if name.isdecimal() else size_of(layer.get(name, DEFAULTS.get(name)))
@@ -88,7 +154,7 @@ def _settings(layer: Layer, held: Held) -> Sizes:
     return sizes
 
 
-def _usual_channels(layer: Layer, held: Held) -> int | None:
+def _usual_channels(layer: KerasLayer, held: Held) -> int | None:
     """Where the input is unknown, the weights must still agree with each other about it."""
     votes = Counter(
         size
@@ -104,11 +170,11 @@ def _product(factors: list[str], sizes: Sizes) -> int | None:
     return prod(filter(None, values)) if all(values) else None
 
 
-def _expected(layer: Layer, weight: WeightSpec, sizes: Sizes) -> Shape:
+def _expected(layer: KerasLayer, weight: WeightSpec, sizes: Sizes) -> Shape:
     return tuple(_product(factors, sizes) for factors in _axes(layer, weight))
 
 
-def _wrong(layer: Layer, held: Held, sizes: Sizes) -> Held:
+def _wrong(layer: KerasLayer, held: Held, sizes: Sizes) -> Held:
     def fits(weight: WeightSpec, shape: tuple[int, ...]) -> bool:
         expected = _expected(layer, weight, sizes)
         pairs = zip(expected, shape, strict=False)
@@ -121,7 +187,7 @@ def _wrong(layer: Layer, held: Held, sizes: Sizes) -> Held:
     ]
 
 
-def _culprit(layer: Layer, held: Held, sizes: Sizes) -> tuple[str, int] | None:
+def _culprit(layer: KerasLayer, held: Held, sizes: Sizes) -> tuple[str, int] | None:
     """One setting, or the input, and another value of it with which all the weights would fit."""
     slot, tensor = _wrong(layer, held, sizes)[0]
     for factors, size in zip(_axes(layer, slot.weight), tensor.shape or (), strict=False):
