@@ -51,7 +51,7 @@ def mistyped_keys(gguf: Gguf, context: Context) -> Iterator[Problem]:
                 (*key_at(key), "type"),
                 f"{key} must be {' or '.join(accepted)}, but is {kind}",
                 help="llama.cpp converts no value: write the key again with the right type",
-                group=(kind, accepted),
+                group=(kind, *accepted),
                 covers=(UNSOUND,),
             )
 
