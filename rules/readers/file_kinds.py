@@ -4,6 +4,8 @@ import re
 
 from qlint.api import Document, FileState, Unreadable
 
+COPY_AGAIN = "copy or download the file again"
+
 _OPENINGS = {
     rb"\s*<(?i:!doctype|html|\?xml)": "a web page",
     rb"PK\x03\x04": "a zip archive, as torch.save writes",

@@ -1,6 +1,7 @@
 """Protobuf's wire format, read through a window so that a long value costs nothing to pass."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 VARINT, EIGHT_BYTES, SIZED, FOUR_BYTES = 0, 1, 2, 5
 
@@ -8,8 +9,14 @@ _LONGEST_VARINT = 10
 _LONGEST_FIELD_HEAD = 2 * _LONGEST_VARINT
 _FIRST_WINDOW, _LARGEST_WINDOW = 1 << 13, 1 << 20
 
-#: The tag, a varint's value, and where the field starts, its content starts, and both end.
-WireField = tuple[int, int, int, int, int]
+
+class WireField(NamedTuple):
+    tag: int
+    #: The value, if it is a varint.
+    varint: int
+    start: int
+    content_start: int
+    end: int
 
 
 class Malformed(Exception):
@@ -76,7 +83,7 @@ class Wire:
                 raise Malformed("a field has a wire type that ONNX does not use", start)
             if field_end > end:
                 raise Malformed("a field runs past the end of what holds it", start, field_end)
-            yield tag, value, start, content, field_end
+            yield WireField(tag, value, start, content, field_end)
             start = field_end
 
     def _long_head(self, start: int) -> tuple[int, int, int, int]:

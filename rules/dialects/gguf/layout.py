@@ -15,6 +15,7 @@ from qlint.rules.checks.payloads.files import payload_size_mismatch
 from qlint.rules.dialects.gguf.ggml_types import FIRST_CONTESTED_ID, TYPES
 from qlint.rules.dialects.gguf.model import Gguf, padded
 from qlint.rules.dialects.gguf.settings import settings_of
+from qlint.rules.readers.file_kinds import COPY_AGAIN
 
 
 class Placed(NamedTuple):
@@ -114,7 +115,7 @@ def file_length(gguf: Gguf, context: Context) -> Iterator[Problem]:
 def _truncated(cut: list[Placed], actual: int, needed: int) -> Problem:
     first = min(cut, key=lambda each: each.start).tensor
     others = f" and of {plural(len(cut) - 1, 'more tensor')}" if len(cut) > 1 else ""
-    advice = "copy or download the file again"
+    advice = COPY_AGAIN
     if fork := _fork_advice(first) if len(cut) == 1 else None:
         advice += f"; or {fork}"
     return Problem(

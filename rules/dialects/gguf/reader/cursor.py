@@ -5,6 +5,7 @@ from struct import Struct, calcsize, unpack
 from typing import Any
 
 from qlint.api import Unreadable, plural
+from qlint.rules.readers.file_kinds import COPY_AGAIN
 
 #: A longer string is stepped over, and only its length is kept.
 LONGEST_KEPT = 0xFFFF
@@ -13,8 +14,6 @@ LENGTH_BYTES = 8
 _MOST_ENTRIES = 1 << 22
 _FIRST_CHUNK = 1 << 16
 _LARGEST_CHUNK = 1 << 21
-
-COPY_AGAIN = "copy or download the file again"
 
 
 class Cursor:

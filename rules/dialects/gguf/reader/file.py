@@ -5,9 +5,9 @@ from functools import partial
 from qlint.api import Document, Neighbours, Skip, Skipped, Unreadable, plural
 from qlint.rules.dialects.gguf import MAGIC
 from qlint.rules.dialects.gguf.part_names import parse_part_name
-from qlint.rules.dialects.gguf.reader.cursor import COPY_AGAIN, Cursor
+from qlint.rules.dialects.gguf.reader.cursor import Cursor
 from qlint.rules.dialects.gguf.reader.header import read_header
-from qlint.rules.readers.file_kinds import describe_other_kind, unfetched
+from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind, unfetched
 
 _VERSIONS = (2, 3)
 _VERSION_END = 8
@@ -60,8 +60,8 @@ def _check_magic(head: bytes) -> None:
         advice = "convert the model again: llama.cpp no longer reads them"
     elif head.startswith(_SAVED_AS_TEXT):
         message = "the file was saved as text, by an editor or by a shell's redirection"
-    elif impostor := describe_other_kind(head) or _other_format(head):
-        message = f"the file is {impostor}, not GGUF"
+    elif other_kind := describe_other_kind(head) or _other_format(head):
+        message = f"the file is {other_kind}, not GGUF"
     else:
         # The bytes are not shown: a link may point at any file.
         message = 'the file does not begin with "GGUF"'

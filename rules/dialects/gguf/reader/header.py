@@ -5,9 +5,10 @@ from typing import Any
 from qlint.api import Path, Unreadable, quote
 from qlint.rules.dialects.gguf.ggml_types import type_name
 from qlint.rules.dialects.gguf.keys import TOKENS
-from qlint.rules.dialects.gguf.reader.cursor import COPY_AGAIN, Cursor, as_text
+from qlint.rules.dialects.gguf.reader.cursor import Cursor, as_text
 from qlint.rules.dialects.gguf.reader.document import Extent, GgufDocument
 from qlint.rules.dialects.gguf.reader.values import read_value
+from qlint.rules.readers.file_kinds import COPY_AGAIN
 
 _SMALLEST_KEY_BYTES = 13
 _SMALLEST_TENSOR_BYTES = 24

@@ -7,12 +7,11 @@ from typing import Any
 from qlint.api import Document, Neighbours, Path, Region, Unreadable, plural
 from qlint.rules.dialects.onnx.reader.decoder import Decoder, Entry, LocatingDecoder
 from qlint.rules.dialects.onnx.reader.messages import TABLES
-from qlint.rules.readers.file_kinds import describe_other_kind, unfetched
+from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind, unfetched
 from qlint.rules.readers.protobuf import Malformed, Wire
 
 _LARGEST_MESSAGE = 2**31 - 1
 _SAMPLE = 4096
-_FETCH_AGAIN = "copy or download the file again"
 
 
 class OnnxDocument(Document):
@@ -48,26 +47,26 @@ def read_model(name: str, neighbours: Neighbours, payloads: str) -> Document:
         return unfetched(state, payloads, "qlint.rules.dialects.onnx.translation:UnfetchedOnnx")
     head = neighbours.read(name, 0, 64)
     if not head:
-        raise Unreadable("the file is empty", help=_FETCH_AGAIN)
+        raise Unreadable("the file is empty", help=COPY_AGAIN)
     open_wire = partial(Wire, partial(neighbours.read, name), state.size)
     wire = open_wire()
     data: Entry = {}
     try:
         Decoder(wire, TABLES).decode("Model", data, 0, wire.size)
     except Malformed as fault:
-        raise _impostor(head) or _damage(fault, wire, data) from None
-    if lack := _lack(data, wire.size):
-        raise _impostor(head) or lack
+        raise _other_format(head) or _damage(fault, wire, data) from None
+    if refusal := _why_no_model(data, wire.size):
+        raise _other_format(head) or refusal
     return OnnxDocument(data, open_wire)
 
 
-def _impostor(head: bytes) -> Unreadable | None:
+def _other_format(head: bytes) -> Unreadable | None:
     span = 0, min(len(head), 8)
     if head[4:8] == b"ORTM":
         message = "the file is in onnxruntime's own format, not ONNX"
         return Unreadable(message, help="give it the suffix .ort", span=span)
-    if impostor := describe_other_kind(head):
-        return Unreadable(f"the file is {impostor}, not ONNX", help=_FETCH_AGAIN, span=span)
+    if other_kind := describe_other_kind(head):
+        return Unreadable(f"the file is {other_kind}, not ONNX", help=COPY_AGAIN, span=span)
     return None
 
 
@@ -81,7 +80,7 @@ def _damage(fault: Malformed, wire: Wire, read_so_far: Entry) -> Unreadable:
             advice = f"protobuf refuses padding: cut the file to {position} bytes"
         else:
             message = f"the file ends in zeros, from byte {position} or before"
-            advice = f"its room was reserved and never filled: {_FETCH_AGAIN}"
+            advice = f"its room was reserved and never filled: {COPY_AGAIN}"
         return Unreadable(message, help=advice, span=(position, size))
     span = position, position + 1
     if "ir_version" not in read_so_far and "graph" not in read_so_far:
@@ -89,16 +88,16 @@ def _damage(fault: Malformed, wire: Wire, read_so_far: Entry) -> Unreadable:
     if _is_outermost(fault, wire):
         if is_complete:
             message = f"the last {plural(size - position, 'byte')} of the file cannot be read"
-            advice = f"the file was cut short, or something was appended: {_FETCH_AGAIN}"
+            advice = f"the file was cut short, or something was appended: {COPY_AGAIN}"
             return Unreadable(message, help=advice, span=(position, size))
         if fault.claimed_end:
             message = (
                 f"the file is truncated: it has {plural(size, 'byte')} "
                 f"of at least {fault.claimed_end}"
             )
-            return Unreadable(message, help=_FETCH_AGAIN, span=(position, size))
+            return Unreadable(message, help=COPY_AGAIN, span=(position, size))
     message = f"the file is corrupt at byte {position}: {fault}"
-    return Unreadable(message, help=_FETCH_AGAIN, span=span)
+    return Unreadable(message, help=COPY_AGAIN, span=span)
 
 
 def _is_outermost(fault: Malformed, wire: Wire) -> bool:
@@ -118,8 +117,8 @@ def _only_zeros_from(position: int, wire: Wire) -> bool:
     return not any(first + last)
 
 
-def _lack(data: Entry, size: int) -> Unreadable | None:
-    """Why a file that parses is still no model."""
+def _why_no_model(data: Entry, size: int) -> Unreadable | None:
+    """For a file that parses."""
     span = size - 1, size
     if "graph" not in data:
         advice = "it is cut short, or is not an ONNX model"

@@ -43,7 +43,7 @@ class Decoder:
             raise Malformed(f"messages are nested more than {_DEEPEST} deep", start)
         table, note = self._tables[message], self.note
         for found in self._wire.fields(start, end):
-            if field := table.get(found[0]):
+            if field := table.get(found.tag):
                 field.store(self, entry, field, found)
                 note(entry, field.name, found)
         self._depth -= 1
@@ -53,14 +53,14 @@ class Decoder:
         """Called with the place of each value, for a subclass that keeps them."""
 
     def integer(self, entry: Entry, field: Field, found: WireField) -> None:
-        entry[field.name] = found[1]
+        entry[field.name] = found.varint
 
     def real(self, entry: Entry, field: Field, found: WireField) -> None:
-        (entry[field.name],) = struct.unpack("<f", self._wire.take(found[3], found[4]))
+        (entry[field.name],) = struct.unpack("<f", self._wire.take(found.content_start, found.end))
 
     def element_type(self, entry: Entry, field: Field, found: WireField) -> None:
-        if found[1]:
-            entry[field.name] = type_name(found[1]) or str(found[1])
+        if found.varint:
+            entry[field.name] = type_name(found.varint) or str(found.varint)
 
     def text(self, entry: Entry, field: Field, found: WireField) -> None:
         entry[field.name] = self._text(found)
@@ -88,7 +88,10 @@ class Decoder:
 
     def extent(self, entry: Entry, field: Field, found: WireField) -> None:
         """Where some bytes are. They are not read."""
-        entry[field.name] = {"offset": found[3], "length": found[4] - found[3]}
+        entry[field.name] = {
+            "offset": found.content_start,
+            "length": found.end - found.content_start,
+        }
 
     def runs(self, entry: Entry, field: Field, found: WireField) -> None:
         """Where repeated numbers are. Those written one at a time make one run, tags included."""
@@ -106,26 +109,26 @@ class Decoder:
 
     def child(self, entry: Entry, field: Field, found: WireField) -> None:
         """As in protobuf, a message that is written twice is merged."""
-        self.decode(field.message, entry.setdefault(field.name, {}), found[3], found[4])
+        self._nested(entry.setdefault(field.name, {}), field, found)
 
     def children(self, entry: Entry, field: Field, found: WireField) -> None:
-        self._append(entry, field, self.decode(field.message, {}, found[3], found[4]), found)
+        self._append(entry, field, self._nested({}, field, found), found)
 
     def inline(self, entry: Entry, field: Field, found: WireField) -> None:
         """A message whose fields count as those of its parent."""
-        self.decode(field.message, entry, found[3], found[4])
+        self._nested(entry, field, found)
 
     def shape(self, entry: Entry, field: Field, found: WireField) -> None:
         entry.setdefault(field.name, [])  # an empty shape is a scalar's, and none is unknown
         self.inline(entry, field, found)
 
     def dimension(self, entry: Entry, field: Field, found: WireField) -> None:
-        dimension = self.decode(field.message, {}, found[3], found[4])
+        dimension = self._nested({}, field, found)
         self._append(entry, field, dimension.get("size"), found)
 
     def by_name(self, entry: Entry, field: Field, found: WireField) -> None:
         """A name that is taken gets a number: "w", "w#2"."""
-        child = self.decode(field.message, {}, found[3], found[4])
+        child = self._nested({}, field, found)
         name, value = field.keyed(child) if field.keyed else (child.get("name", ""), child)
         members = entry.setdefault(field.name, {})
         key = name
@@ -135,16 +138,18 @@ class Decoder:
         members[key] = value
         self.note(members, key, found)
 
+    def _nested(self, entry: Entry, field: Field, found: WireField) -> Entry:
+        return self.decode(field.message, entry, found.content_start, found.end)
+
     def _append(self, entry: Entry, field: Field, value: object, found: WireField) -> None:
         values = entry.setdefault(field.name, [])
         self.note(values, len(values), found)
         values.append(value)
 
     def _text(self, found: WireField) -> str:
-        _, _, start, content, end = found
-        if end - content > _LONGEST_TEXT:
-            raise Malformed(f"a name is longer than {_LONGEST_TEXT} bytes", start)
-        return self._wire.take(content, end).decode(errors="backslashreplace")
+        if found.end - found.content_start > _LONGEST_TEXT:
+            raise Malformed(f"a name is longer than {_LONGEST_TEXT} bytes", found.start)
+        return self._wire.take(found.content_start, found.end).decode(errors="backslashreplace")
 
 
 class LocatingDecoder(Decoder):
@@ -157,8 +162,8 @@ class LocatingDecoder(Decoder):
 
     def note(self, container: object, step: str | int, found: WireField) -> None:
         _, spans = self._spans.setdefault(id(container), (container, {}))
-        start = spans[step][0] if step in spans else found[2]
-        spans[step] = start, found[4]
+        start = spans[step][0] if step in spans else found.start
+        spans[step] = start, found.end
 
     def span(self, container: object, step: str | int) -> Span | None:
         noted = self._spans.get(id(container))
