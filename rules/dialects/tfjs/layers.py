@@ -32,6 +32,29 @@ class WeightSpec(NamedTuple):
     switch: str | None = None
 
 
+#: In a shape: the size of the input's channel axis, and all the axes of `kernel_size`.
+INPUT, KERNEL = "input", "kernel_size"
+
+_TABLE = read_data_file("tfjs.toml")
+#: By the last word of the setting that names one.
+HELPERS: dict[str, list[str]] = _TABLE["helpers"]
+DEFAULTS: dict[str, int] = _TABLE["defaults"]
+_FAMILIES: dict[str, Family] = {
+    kind: family for family, kinds in _TABLE["families"].items() for kind in kinds
+}
+_WEIGHTS = {
+    kind: [WeightSpec(**weight) for weight in entry["weights"]]
+    for entry in _TABLE["layers"]
+    for kind in entry["classes"]
+}
+
+
+@lru_cache(maxsize=1024)
+def camel_case(word: str) -> str:
+    """As TensorFlow.js rewrites every key and string, so that it takes either spelling."""
+    return re.sub(r"_+(\w|$)", lambda match: match[1].upper(), word)
+
+
 class KerasLayer(NamedTuple):
     """A layer, a wrapper of one, or a model."""
 
@@ -89,29 +112,6 @@ class KerasLayer(NamedTuple):
         for child in self.children():
             yield child
             yield from child.descendants()
-
-
-#: In a shape: the size of the input's channel axis, and all the axes of `kernel_size`.
-INPUT, KERNEL = "input", "kernel_size"
-
-_TABLE = read_data_file("tfjs.toml")
-#: By the last word of the setting that names one.
-HELPERS: dict[str, list[str]] = _TABLE["helpers"]
-DEFAULTS: dict[str, int] = _TABLE["defaults"]
-_FAMILIES: dict[str, Family] = {
-    kind: family for family, kinds in _TABLE["families"].items() for kind in kinds
-}
-_WEIGHTS = {
-    kind: [WeightSpec(**weight) for weight in entry["weights"]]
-    for entry in _TABLE["layers"]
-    for kind in entry["classes"]
-}
-
-
-@lru_cache(maxsize=1024)
-def camel_case(word: str) -> str:
-    """As TensorFlow.js rewrites every key and string, so that it takes either spelling."""
-    return re.sub(r"_+(\w|$)", lambda match: match[1].upper(), word)
 
 
 def _layer(at: Path, raw: Any) -> KerasLayer | None:

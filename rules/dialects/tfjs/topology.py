@@ -52,6 +52,68 @@ class _Binding(NamedTuple):
     is_certain: bool
 
 
+def bind_weights(model: Tfjs, context: Context) -> _Binding | None:
+    """None unless the file has both layers and weights."""
+    root = read_root(context)
+    if root is None or not root.children() or "weightsManifest" not in context.members(()):
+        return None
+    tensors = [each for each in model.tensors if each.name not in model.optimizer_weights]
+    if tensors and re.match(r"\d", tensors[0].name.rpartition("/")[2]):
+        context.skip("layers", "Weights are named by position", "checks against the layers")
+        return None
+    slots: dict[str, LayerWeight] = {}
+    switched_off: dict[str, tuple[KerasLayer, str]] = {}
+    open_scopes: set[str] = set()
+    is_certain = True
+    for layer, scope in scoped_layers(root):
+        is_open = layer.family in (None, "cell", "wrapper")
+        if layer.family is None or (scope is None and (is_open or layer.weights)):
+            is_certain = False
+        if scope is None:  # the loader makes up a name
+            continue
+        if is_open:
+            open_scopes.add(scope)
+        for weight in layer.weights:
+            name = f"{scope}/{weight.name}"
+            if weight.switch and not layer.get(weight.switch, True):
+                switched_off[name] = layer, weight.switch
+            else:
+                slots[name] = LayerWeight(name, layer, weight)
+    binding = _Binding(root, [], dict(slots), [], switched_off, is_certain)
+    _fill(binding, slots, tensors, open_scopes, context)
+    return binding
+
+
+def _fill(
+    binding: _Binding,
+    slots: dict[str, LayerWeight],
+    tensors: list[Tensor],
+    open_scopes: set[str],
+    context: Context,
+) -> None:
+    is_some_unchecked = False
+    for tensor in tensors:
+        # A layer's own name may have slashes.
+        owners = accumulate(tensor.name.split("/", 20), "{}/{}".format)
+        if name := _slot_name(tensor.name, binding.unset):
+            binding.filled.append((slots[name], tensor))
+            del binding.unset[name]
+        elif open_scopes.isdisjoint(owners):
+            binding.strays.append(tensor)
+        else:
+            is_some_unchecked = True
+    if is_some_unchecked:
+        cause = "Some layers are custom or made of cells"
+        context.skip("layers", cause, "checks of those layers' weights")
+
+
+def _slot_name(name: str, slots: Container[str]) -> str | None:
+    """The loader also tries without the last folder, for names like `lstm/lstm_cell/kernel`."""
+    steps = name.split("/")
+    shortened = "/".join([*steps[:-2], steps[-1]])
+    return next((each for each in (name, shortened) if each in slots), None)
+
+
 @rule("topology-mismatch", "error", topic="architecture", on=Tfjs, stage=Stage.RELATIONS)
 def topology_mismatch(model: Tfjs, context: Context) -> Iterator[Problem]:
     """A `Const` has no weight, a weight has no layer, or an input has Keras 3's `batch_shape`.
@@ -148,65 +210,3 @@ def weights_not_set(model: Tfjs, context: Context) -> Iterator[Problem]:
                 subject=name,
                 group="unset",
             )
-
-
-def _slot_name(name: str, slots: Container[str]) -> str | None:
-    """The loader also tries without the last folder, for names like `lstm/lstm_cell/kernel`."""
-    steps = name.split("/")
-    shortened = "/".join([*steps[:-2], steps[-1]])
-    return next((each for each in (name, shortened) if each in slots), None)
-
-
-def bind_weights(model: Tfjs, context: Context) -> _Binding | None:
-    """None unless the file has both layers and weights."""
-    root = read_root(context)
-    if root is None or not root.children() or "weightsManifest" not in context.members(()):
-        return None
-    tensors = [each for each in model.tensors if each.name not in model.optimizer_weights]
-    if tensors and re.match(r"\d", tensors[0].name.rpartition("/")[2]):
-        context.skip("layers", "Weights are named by position", "checks against the layers")
-        return None
-    slots: dict[str, LayerWeight] = {}
-    switched_off: dict[str, tuple[KerasLayer, str]] = {}
-    open_scopes: set[str] = set()
-    is_certain = True
-    for layer, scope in scoped_layers(root):
-        is_open = layer.family in (None, "cell", "wrapper")
-        if layer.family is None or (scope is None and (is_open or layer.weights)):
-            is_certain = False
-        if scope is None:  # the loader makes up a name
-            continue
-        if is_open:
-            open_scopes.add(scope)
-        for weight in layer.weights:
-            name = f"{scope}/{weight.name}"
-            if weight.switch and not layer.get(weight.switch, True):
-                switched_off[name] = layer, weight.switch
-            else:
-                slots[name] = LayerWeight(name, layer, weight)
-    binding = _Binding(root, [], dict(slots), [], switched_off, is_certain)
-    _fill(binding, slots, tensors, open_scopes, context)
-    return binding
-
-
-def _fill(
-    binding: _Binding,
-    slots: dict[str, LayerWeight],
-    tensors: list[Tensor],
-    open_scopes: set[str],
-    context: Context,
-) -> None:
-    is_some_unchecked = False
-    for tensor in tensors:
-        # A layer's own name may have slashes.
-        owners = accumulate(tensor.name.split("/", 20), "{}/{}".format)
-        if name := _slot_name(tensor.name, binding.unset):
-            binding.filled.append((slots[name], tensor))
-            del binding.unset[name]
-        elif open_scopes.isdisjoint(owners):
-            binding.strays.append(tensor)
-        else:
-            is_some_unchecked = True
-    if is_some_unchecked:
-        cause = "Some layers are custom or made of cells"
-        context.skip("layers", cause, "checks of those layers' weights")

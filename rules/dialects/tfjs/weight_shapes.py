@@ -55,7 +55,8 @@ def inputs_do_not_join(model: Tfjs, context: Context) -> Iterator[Problem]:
     for layer, first, second in context.derive(_trace, model).conflicts:
         yield Problem(
             layer.place("name"),
-            f"{layer.label} cannot join inputs of the shapes {_shape_text(first)} and {_shape_text(second)}",
+            f"{layer.label} cannot join inputs of the shapes "
+            f"{_shape_text(first)} and {_shape_text(second)}",
             subject=layer.name,
         )
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from qlint.api import FileState
-from qlint.rules.dialects.gguf.reader.file import read_gguf
+from qlint.rules.dialects.gguf.reader import read_gguf
 from tests.builders import safetensors_file, tensor_cache
 from tests.rules.dialects.gguf.builder import Typed, Weight, gguf_file
 from tests.rules.dialects.gguf.models import llama
@@ -167,7 +167,7 @@ def test_a_baseline_survives_the_bytes_moving(cli):
     assert only_finding().rule == "norm-not-float32"
 
 
-def test_a_run_without_gguf_does_not_import_the_reader_even_with_all_rules_listed():
+def test_a_run_without_gguf_does_not_import_the_reader():
     write({"a.json": tensor_cache()})
     run = "m.main(['-q', '--ignore', 'big-endian'])"
     script = f"import sys, qlint.cli.main as m; {run}; print(*sys.modules)"

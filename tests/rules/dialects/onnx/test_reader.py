@@ -9,9 +9,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from qlint.rules.dialects.onnx.decoder import Decoder
 from qlint.rules.dialects.onnx.dtypes import type_name
-from qlint.rules.dialects.onnx.reader.decoder import Decoder
-from qlint.rules.dialects.onnx.reader.messages import TABLES
 from qlint.rules.readers.protobuf import Wire
 from tests.builders import tensor_cache
 from tests.fuzz.onnx_targets import misedit, onnx_model, seeds
@@ -24,7 +23,7 @@ WHOLE = SEEDS[-1]
 
 def decode(raw):
     wire = Wire(lambda start, length: raw[start : start + length], len(raw))
-    return Decoder(wire, TABLES).decode("Model", {}, 0, len(raw))
+    return Decoder(wire).decode("Model", {}, 0, len(raw))
 
 
 def assert_same_graph(ours, theirs, raw):
@@ -174,7 +173,7 @@ def test_weights_are_not_read():
         lengths.append(length)
         return raw[start : start + length]
 
-    Decoder(Wire(read, len(raw)), TABLES).decode("Model", {}, 0, len(raw))
+    Decoder(Wire(read, len(raw))).decode("Model", {}, 0, len(raw))
     assert sum(lengths) < len(raw) / 100
 
 

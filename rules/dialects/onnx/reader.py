@@ -5,8 +5,7 @@ from functools import partial
 from typing import Any
 
 from qlint.api import Document, Neighbours, Path, Region, Unreadable, plural
-from qlint.rules.dialects.onnx.reader.decoder import Decoder, Entry, LocatingDecoder
-from qlint.rules.dialects.onnx.reader.messages import TABLES
+from qlint.rules.dialects.onnx.decoder import Decoder, Entry, LocatingDecoder
 from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind, unfetched
 from qlint.rules.readers.protobuf import Malformed, Wire
 
@@ -14,14 +13,14 @@ _LARGEST_MESSAGE = 2**31 - 1
 _SAMPLE = 4096
 
 
-class OnnxDocument(Document):
+class _OnnxDocument(Document):
     def __init__(self, data: Entry, open_wire: Callable[[], Wire]) -> None:
         super().__init__(data)
         self._open_wire = open_wire
 
     def locate(self, paths: Collection[Path]) -> Mapping[Path, Region]:
         wire = self._open_wire()
-        decoder = LocatingDecoder(wire, TABLES)
+        decoder = LocatingDecoder(wire)
         data = decoder.decode("Model", {}, 0, wire.size)
         return {path: _region(decoder, data, path, wire.size) for path in paths}
 
@@ -52,12 +51,12 @@ def read_model(name: str, neighbours: Neighbours, payloads: str) -> Document:
     wire = open_wire()
     data: Entry = {}
     try:
-        Decoder(wire, TABLES).decode("Model", data, 0, wire.size)
+        Decoder(wire).decode("Model", data, 0, wire.size)
     except Malformed as fault:
         raise _other_format(head) or _damage(fault, wire, data) from None
     if refusal := _why_no_model(data, wire.size):
         raise _other_format(head) or refusal
-    return OnnxDocument(data, open_wire)
+    return _OnnxDocument(data, open_wire)
 
 
 def _other_format(head: bytes) -> Unreadable | None:
