@@ -56,7 +56,7 @@ def is_float(name: str | None) -> bool:
     return name is not None and name in DTYPES and DTYPES[name].kind == "float"
 
 
-class Spellings(DTypeNames):
+class ElementTypeNames(DTypeNames):
     def __init__(self) -> None:
         super().__init__(BY_NAME.keys() & DTYPES.keys())
 

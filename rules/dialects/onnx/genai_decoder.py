@@ -26,11 +26,18 @@ from qlint.rules.checks.settings.rules import (
     vocabulary_problems,
 )
 from qlint.rules.dialects.onnx import GENAI_CONFIG
-from qlint.rules.dialects.onnx.caches import Cache, find_caches, layer_in, namings
 from qlint.rules.dialects.onnx.dtypes import is_float
 from qlint.rules.dialects.onnx.genai_config import DECODER, GenaiConfig, read_genai_config
 from qlint.rules.dialects.onnx.graph import Declaration
-from qlint.rules.dialects.onnx.kv_cache import HEAD_SIZE, HEADS, SEQUENCE
+from qlint.rules.dialects.onnx.kv_cache import (
+    HEAD_SIZE,
+    HEADS,
+    SEQUENCE,
+    CachePair,
+    find_caches,
+    layer_in,
+    namings,
+)
 from qlint.rules.dialects.onnx.model import Onnx
 
 _INPUTS, _OUTPUTS = (*DECODER, "inputs"), (*DECODER, "outputs")
@@ -101,7 +108,9 @@ def _unmatched(at: Path, written: str, config: GenaiConfig, decoder: Onnx) -> Pr
     )
 
 
-def _unnamed_inputs(config: GenaiConfig, decoder: Onnx, caches: list[Cache]) -> list[Declaration]:
+def _unnamed_inputs(
+    config: GenaiConfig, decoder: Onnx, caches: list[CachePair]
+) -> list[Declaration]:
     """Those that are no cache, and that no other template of the config names."""
     templates = [each for each in (config.get(*_INPUTS) or {}).values() if isinstance(each, str)]
     taken = {cache.past.name for cache in caches}.union(templates)
@@ -153,7 +162,7 @@ def lone_config_vocabulary(orphan: Orphan, context: Context) -> Iterator[Problem
 
 
 def _cache_sizes(
-    settings: ModelSettings, decoder: Onnx, caches: list[Cache]
+    settings: ModelSettings, decoder: Onnx, caches: list[CachePair]
 ) -> Iterator[tuple[str, set[int]]]:
     """The values that the graph allows for each setting, wherever it settles them."""
     layers = {cache.layer for cache in caches}

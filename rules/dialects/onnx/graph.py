@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from qlint.api import Dimensions, Path, quote
 from qlint.rules.dialects.onnx.dtypes import BY_NAME
 from qlint.rules.dialects.onnx.operators import MICROSOFT, STANDARD, domain_name
-from qlint.rules.dialects.onnx.stored import Stored
+from qlint.rules.dialects.onnx.stored import StoredTensor
 
 
 class Declaration(NamedTuple):
@@ -52,9 +52,9 @@ class Value:
         self.dtype: str | None = None
         self.shape: Dimensions | None = None
         self.declared: Declaration | None = None
-        self.stored: Stored | None = None
+        self.stored: StoredTensor | None = None
         #: The same as `stored`, unless that is only the default of an input.
-        self.constant: Stored | None = None
+        self.constant: StoredTensor | None = None
 
     @property
     def dtype_at(self) -> Path:

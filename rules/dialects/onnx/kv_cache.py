@@ -1,17 +1,84 @@
-"""Rules about a decoder's past inputs and the present outputs that are fed back into them."""
+"""A decoder's past inputs and the present outputs that are fed back into them, paired by name."""
 
+import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from qlint.api import Cause, Context, Dimensions, Problem, Related, Stage, quote
 from qlint.rules.checks.encodings.scales import io_pair_mismatch
 from qlint.rules.checks.graphs.rules import kv_pair_missing, kv_shape_mismatch
-from qlint.rules.dialects.onnx.caches import Cache, find_caches
-from qlint.rules.dialects.onnx.findings import differ, show_shape
-from qlint.rules.dialects.onnx.genai_config import GenaiConfig, read_genai_config
+from qlint.rules.dialects.onnx.genai_config import DECODER, GenaiConfig, read_genai_config
+from qlint.rules.dialects.onnx.graph import Declaration
 from qlint.rules.dialects.onnx.model import Onnx
+from qlint.rules.dialects.onnx.shapes import differ, show_shape
 
 #: Counted from the end, so that they hold for a joint cache too.
 HEADS, SEQUENCE, HEAD_SIZE = -3, -2, -1
+
+
+class Naming(NamedTuple):
+    """The names of a past and its present, with %d for the layer."""
+
+    past: str
+    present: str
+    #: The config's keys for the two.
+    past_key: str = ""
+    present_key: str = ""
+
+
+class CachePair(NamedTuple):
+    naming: Naming
+    layer: int
+    past: Declaration
+    present_name: str
+    present: Declaration | None
+
+
+_CONFIGURABLE = (
+    Naming("past_key_values.%d.key", "present.%d.key", "past_key_names", "present_key_names"),
+    Naming(
+        "past_key_values.%d.value", "present.%d.value", "past_value_names", "present_value_names"
+    ),
+    Naming("", "", "past_names", "present_names"),
+)
+#: A cross-attention cache is left out: it is computed once, and has no present.
+_USUAL = (
+    *_CONFIGURABLE[:2],
+    Naming("past_key_values.%d.decoder.key", "present.%d.decoder.key"),
+    Naming("past_key_values.%d.decoder.value", "present.%d.decoder.value"),
+    Naming("past_key_self_%d", "present_key_self_%d"),
+    Naming("past_value_self_%d", "present_value_self_%d"),
+    Naming("past_%d", "present_%d"),
+)
+
+
+def namings(config: GenaiConfig) -> list[Naming]:
+    """A joint cache, which holds keys and values, takes the place of the two."""
+    stated = [
+        each._replace(
+            past=config.get(*DECODER, "inputs", each.past_key) or each.past,
+            present=config.get(*DECODER, "outputs", each.present_key) or each.present,
+        )
+        for each in _CONFIGURABLE
+    ]
+    return stated[2:] if stated[2].past else stated[:2]
+
+
+def layer_in(name: str, template: str) -> int | None:
+    before, marker, after = template.partition("%d")
+    if not marker or not name.startswith(before) or not name.endswith(after):
+        return None
+    digits = name[len(before) : len(name) - len(after)]
+    return int(digits) if re.fullmatch(r"[0-9]{1,9}", digits) else None
+
+
+def find_caches(model: Onnx, config: GenaiConfig | None) -> Iterator[CachePair]:
+    outputs = {each.name: each for each in model.main.outputs}
+    for naming in namings(config) if config else _USUAL:
+        for past in model.main.inputs:
+            if (layer := layer_in(past.name, naming.past)) is not None:
+                name = naming.present.replace("%d", str(layer), 1)
+                yield CachePair(naming, layer, past, name, outputs.get(name))
 
 
 def _own_config(model: Onnx, context: Context) -> GenaiConfig | None:
@@ -19,7 +86,7 @@ def _own_config(model: Onnx, context: Context) -> GenaiConfig | None:
     return config if config and config.decoder is model else None
 
 
-def _caches(model: Onnx, context: Context) -> list[Cache]:
+def _caches(model: Onnx, context: Context) -> list[CachePair]:
     return list(find_caches(model, _own_config(model, context)))
 
 

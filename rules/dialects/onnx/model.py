@@ -7,10 +7,10 @@ from typing import Any
 
 from qlint.api import Context, Model, Neighbours, Path, Payload
 from qlint.rules.dialects.onnx import MODEL_NAME
-from qlint.rules.dialects.onnx.dtypes import BY_NAME, Spellings
+from qlint.rules.dialects.onnx.dtypes import BY_NAME, ElementTypeNames
 from qlint.rules.dialects.onnx.graph import Graph, Node, Value, declaration
 from qlint.rules.dialects.onnx.inference import Clash, Contradiction, infer_types
-from qlint.rules.dialects.onnx.stored import EXTERNAL, Stored
+from qlint.rules.dialects.onnx.stored import EXTERNAL, StoredTensor
 
 Entry = dict[str, Any]
 
@@ -20,7 +20,7 @@ _CONSTANT_TYPES = {"value_int": "int64", "value_ints": "int64"}
 
 
 class Onnx(Model):
-    dtypes = Spellings()
+    dtypes = ElementTypeNames()
     role = "weight"
     needs_payloads = True
 
@@ -33,7 +33,7 @@ class Onnx(Model):
         }
         self._valid = context.valid
         self.ir_version: int = context.data.get("ir_version", 0)
-        self.stored: list[Stored] = []
+        self.stored: list[StoredTensor] = []
         self.type_faults: list[Clash | Contradiction] = []
         self._by_op_type: dict[str, list[Node]] = defaultdict(list)
         opsets = _opsets(context.data)
@@ -43,7 +43,7 @@ class Onnx(Model):
         del self._valid  # the context comes to refer to this model
         self.tensors = [each.as_tensor() for each in self.stored]
         #: The external tensors of each file.
-        self.files: dict[str, list[Stored]] = defaultdict(list)
+        self.files: dict[str, list[StoredTensor]] = defaultdict(list)
         for each in self.stored:
             if file := each.file:
                 self.files[file].append(each)
@@ -152,11 +152,11 @@ class Onnx(Model):
                 at = (*node.at, "attribute", key, *place)
                 self._read_graph(body, at, Graph(label, outer.opsets, outer))
 
-    def _store(self, name: str, at: Path, entry: Entry, graph: Graph) -> Stored | None:
+    def _store(self, name: str, at: Path, entry: Entry, graph: Graph) -> StoredTensor | None:
         if not self._valid(at):
             self.complete = False
             return None
-        self.stored.append(Stored(name, at, entry, graph.label))
+        self.stored.append(StoredTensor(name, at, entry, graph.label))
         return self.stored[-1]
 
     def _store_sparse(self, name: str, at: Path, entry: Entry, graph: Graph) -> None:
@@ -165,7 +165,7 @@ class Onnx(Model):
                 self._store(label, (*at, part), entry[part], graph)
 
 
-def _checksums(tensors: list[Stored]) -> list[tuple[str, Path]]:
+def _checksums(tensors: list[StoredTensor]) -> list[tuple[str, Path]]:
     """Each tensor may state that of its whole file."""
     return [
         (each.external["checksum"], (*each.at, EXTERNAL, "checksum"))
@@ -187,14 +187,14 @@ def _define(value: Value, graph: Graph) -> Value:
     return value
 
 
-def _fill(value: Value, stored: Stored | None) -> None:
+def _fill(value: Value, stored: StoredTensor | None) -> None:
     if stored:
         value.stored = value.constant = stored
         value.dtype = stored.dtype if stored.dtype in BY_NAME else None
         value.shape = stored.shape
 
 
-def _plain_floats(name: str, at: Path, attribute: Entry, graph: Graph) -> Stored | None:
+def _plain_floats(name: str, at: Path, attribute: Entry, graph: Graph) -> StoredTensor | None:
     """The `value_float` or `value_floats` of a Constant, as the tensor that it stands for."""
     if at[-1] not in ("value_float", "value_floats"):
         return None
@@ -202,7 +202,7 @@ def _plain_floats(name: str, at: Path, attribute: Entry, graph: Graph) -> Stored
     if at[-1] == "value_floats":
         runs = entry["float_data"] = attribute.get("floats", [])
         entry["dims"] = [sum(run["length"] // (4 if run["packed"] else 5) for run in runs)]
-    stored = Stored(name, at, entry, graph.label)
+    stored = StoredTensor(name, at, entry, graph.label)
     stored.is_tensor = False
     stored.literal = None if "dims" in entry else attribute.get("f", 0.0)
     return stored

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from qlint.api import Context, Problem, Related, Stage, dims, quote, rule
 from qlint.rules.dialects.onnx.dtypes import is_float, type_name
-from qlint.rules.dialects.onnx.findings import differ, show_shape
 from qlint.rules.dialects.onnx.graph import Node, Value
 from qlint.rules.dialects.onnx.inference import Clash, Contradiction
 from qlint.rules.dialects.onnx.model import Onnx
 from qlint.rules.dialects.onnx.operators import STANDARD, table
+from qlint.rules.dialects.onnx.shapes import differ, show_shape
 
 _HALF_CONVERTED = "a conversion stopped halfway: convert the operand too, or insert a Cast"
 

@@ -15,7 +15,7 @@ _INLINE_FIELDS = Fields(shape=("dims",), dtype=("data_type",), nbytes=(RAW,), of
 _EXTERNAL_FIELDS = _INLINE_FIELDS._replace(nbytes=(EXTERNAL, "length"), offset=(EXTERNAL, "offset"))
 
 
-class Stored:
+class StoredTensor:
     def __init__(self, name: str, at: Path, entry: dict[str, Any], graph: str) -> None:
         self.name = name
         self.at = at

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from qlint.api import DTYPES, Context, Problem, Related, Stage, dims, plural, quote, rule
 from qlint.rules.checks.bytes.ranges import nbytes_mismatch
-from qlint.rules.dialects.onnx.contents import Contents
+from qlint.rules.dialects.onnx.contents import Contents, entry_outside
 from qlint.rules.dialects.onnx.dtypes import BY_NAME, TYPED_FIELDS
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.stored import EXTERNAL, Stored
-from qlint.rules.dialects.onnx.typed_fields import entry_outside
+from qlint.rules.dialects.onnx.stored import EXTERNAL, StoredTensor
 
 
 @nbytes_mismatch.also(on=Onnx)
@@ -27,7 +26,7 @@ def typed_data_has_the_wrong_size(model: Onnx, context: Context) -> Iterator[Pro
             )
 
 
-def _size_fault(stored: Stored, model: Onnx, context: Context) -> str | None:
+def _size_fault(stored: StoredTensor, model: Onnx, context: Context) -> str | None:
     own_field, needed = BY_NAME[stored.dtype].field, stored.needed_entries
     described = f"{dims(stored.shape)} {stored.dtype}"
     if stored.source is None:
@@ -96,7 +95,7 @@ def value_out_of_range(model: Onnx, context: Context) -> Iterator[Problem]:
             )
 
 
-def _limits(stored: Stored) -> tuple[int, int] | None:
+def _limits(stored: StoredTensor) -> tuple[int, int] | None:
     """None if the field is no wider than the type."""
     dtype = DTYPES.get(stored.dtype)
     if dtype is None or stored.source not in ("int32_data", "uint64_data"):

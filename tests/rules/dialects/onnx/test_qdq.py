@@ -4,7 +4,7 @@ import numpy
 import pytest
 from onnx import numpy_helper
 
-from qlint.rules.dialects.onnx import scales
+from qlint.rules.dialects.onnx import scale_values as scales
 from tests.rules.dialects.onnx.support import FAILS, RUNS, check, findings, model, run, save, tensor
 from tests.support import lint, skipped, write
 

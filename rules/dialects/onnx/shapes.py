@@ -1,4 +1,4 @@
-"""What the rules of this package share in stating a problem."""
+"""Comparing and showing shapes whose axes may be dynamic."""
 
 from qlint.api import Dimensions, quote
 
@@ -24,3 +24,10 @@ def differ(shape: Dimensions, other: Dimensions) -> bool:
 def is_single(shape: Dimensions) -> bool:
     """Whether it may be [] or [1], which writers mix for a value of the whole tensor."""
     return shape == () or not differ(shape, (1,))
+
+
+def blocked_shape(shape: Dimensions, axis: int, block_size: int) -> Dimensions:
+    blocks = list(shape)
+    length = shape[axis]
+    blocks[axis] = -(-length // block_size) if isinstance(length, int) else None
+    return tuple(blocks)

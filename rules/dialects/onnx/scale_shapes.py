@@ -1,14 +1,26 @@
-"""Rules about the shapes of a QuantizeLinear's or DequantizeLinear's scale and zero point."""
+"""Rules about the shapes of scales and zero points, in Q and DQ nodes and in fused operators."""
 
 from collections.abc import Iterator
+from math import prod
 
-from qlint.api import Context, Dimensions, Problem, Related, Stage, quote, rule
+from qlint.api import Context, Path, Problem, Related, Stage, quote, rule
 from qlint.rules.checks.encodings.blocks import block_axis_out_of_range
 from qlint.rules.checks.encodings.scales import scale_count_mismatch
-from qlint.rules.dialects.onnx.findings import differ, is_single, shaped, show_shape
+from qlint.rules.checks.graphs.rules import op_shape_mismatch
 from qlint.rules.dialects.onnx.graph import Node, Value
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.quantized import DEQUANTIZE, QUANTIZE, Use, Uses, skip_unknown_shapes
+from qlint.rules.dialects.onnx.quantized import (
+    DEQUANTIZE,
+    GATHER,
+    NBITS,
+    QUANTIZE,
+    Use,
+    Uses,
+    skip_unknown_shapes,
+)
+from qlint.rules.dialects.onnx.shapes import blocked_shape, differ, is_single, shaped, show_shape
+
+_CONV_BIAS = 8
 
 
 def scaled_axis(use: Use) -> int | None:
@@ -20,21 +32,14 @@ def scaled_axis(use: Use) -> int | None:
     return use.node.integer("axis", 1)
 
 
-def blocked_shape(shape: Dimensions, axis: int, block_size: int) -> Dimensions:
-    blocks = list(shape)
-    length = shape[axis]
-    blocks[axis] = -(-length // block_size) if isinstance(length, int) else None
-    return tuple(blocks)
-
-
-def _uses(model: Onnx, context: Context) -> Iterator[Use]:
+def _undisputed_qdq(model: Onnx, context: Context) -> Iterator[Use]:
     uses = context.derive(Uses, model).of(QUANTIZE, DEQUANTIZE)
     return (use for use in uses if not use.is_disputed(context))
 
 
 @block_axis_out_of_range.also(on=Onnx, stage=Stage.RELATIONS)
 def axis_is_out_of_range(model: Onnx, context: Context) -> Iterator[Problem]:
-    for use in _uses(model, context):
+    for use in _undisputed_qdq(model, context):
         node, tensor, axis = use.node, use.node.input(0), scaled_axis(use)
         if axis is not None and tensor and (problem := misplaced_axis(node, "axis", axis, tensor)):
             yield problem
@@ -57,17 +62,19 @@ def misplaced_axis(node: Node, attribute: str, axis: int, tensor: Value) -> Prob
 
 @scale_count_mismatch.also(on=Onnx, stage=Stage.CONSEQUENCES)
 def scale_does_not_fit(model: Onnx, context: Context) -> Iterator[Problem]:
-    for use in _uses(model, context):
+    for use in _undisputed_qdq(model, context):
         scale, tensor = use.scale, use.node.input(0)
         if scale is None or tensor is None:
             continue
         if scale.shape is None:
             skip_unknown_shapes(context)
-        elif problem := _misfit(use, scale, tensor, context) or _zero_point_misfit(use, scale):
+        elif problem := _scale_misfit(use, scale, tensor, context) or _zero_point_misfit(
+            use, scale
+        ):
             yield problem._replace(subject=use.node.name)
 
 
-def _misfit(use: Use, scale: Value, tensor: Value, context: Context) -> Problem | None:
+def _scale_misfit(use: Use, scale: Value, tensor: Value, context: Context) -> Problem | None:
     node, axis, block_size = use.node, scaled_axis(use), use.node.integer("block_size", 0)
     actual = scale.shape or ()
     if axis is None or block_size is None:
@@ -137,7 +144,7 @@ def scale_axis_not_channel(model: Onnx, context: Context) -> Iterator[Problem]:
             continue
         maker = uses.making(use.data)
         weight = maker.node.input(0) if maker and maker.node.is_a(QUANTIZE) else use.data
-        axis, channel = scaled_axis(use), output_channel(node)
+        axis, channel = scaled_axis(use), _output_channel(node)
         if weight is None or weight.stored is None or axis is None or channel is None:
             continue
         shape = weight.stored.shape
@@ -154,7 +161,7 @@ def scale_axis_not_channel(model: Onnx, context: Context) -> Iterator[Problem]:
             )
 
 
-def output_channel(node: Node) -> int | None:
+def _output_channel(node: Node) -> int | None:
     """The axis of a Conv's, Gemm's or MatMul's weight, fused or not."""
     if "Conv" in node.op_type:
         return 0
@@ -162,3 +169,63 @@ def output_channel(node: Node) -> int | None:
     if is_transposed is None:
         return None
     return 0 if is_transposed else -1
+
+
+@scale_count_mismatch.also(on=Onnx, stage=Stage.CONSEQUENCES)
+def fused_operand_does_not_fit(model: Onnx, context: Context) -> Iterator[Problem]:
+    for use in context.derive(Uses, model).all:
+        if use.node.op_type in (QUANTIZE, DEQUANTIZE, NBITS, GATHER) or use.is_disputed(context):
+            continue
+        if problem := next(_fused_misfits(use, context), None):
+            yield problem
+
+
+def _fused_misfits(use: Use, context: Context) -> Iterator[Problem]:
+    channels = _channels(use) if use.slots.is_weight else 1
+    if channels is None:
+        skip_unknown_shapes(context)
+        return
+    needed = "a single value"
+    if channels != 1:
+        needed = f"1 value, or one for each of the weight's {channels} output channels"
+    for role, value, at in (
+        ("scale", use.scale, use.scale_at),
+        ("zero point", use.zero_point, use.zero_point_at),
+    ):
+        if value is None or value.shape is None:
+            continue
+        sizes = [size for size in value.shape if isinstance(size, int)]
+        if len(sizes) == len(value.shape) and prod(sizes) not in (1, channels):
+            yield _fused_misfit(use, role, value, at, needed)
+
+
+@op_shape_mismatch.also(on=Onnx, stage=Stage.LATE_CONSEQUENCES)
+def bias_does_not_fit(model: Onnx, context: Context) -> Iterator[Problem]:
+    for use in context.derive(Uses, model).of("QLinearConv"):
+        bias = use.node.input(_CONV_BIAS) if use.slots.is_weight else None
+        if bias is None or bias.shape is None or context.reported(bias.shape_at):
+            continue
+        channels = None if use.is_disputed(context) else _channels(use)
+        if channels is not None and differ(bias.shape, (channels,)):
+            needed = f"a value for each of the weight's {channels} output channels"
+            yield _fused_misfit(use, "bias", bias, use.node.input_at(_CONV_BIAS), needed)
+
+
+def _channels(use: Use) -> int | None:
+    """None if it is unknown, or for a batch of matrices, whose scales may be a batch too."""
+    shape, axis = use.data.shape if use.data else None, _output_channel(use.node)
+    if not shape or axis is None or ("MatMul" in use.node.op_type and len(shape) != 2):
+        return None
+    channels = shape[axis]
+    return channels if isinstance(channels, int) else None
+
+
+def _fused_misfit(use: Use, role: str, value: Value, at: Path, needed: str) -> Problem:
+    return Problem(
+        at,
+        f"{use.node.label} has the {role} {shaped(value.name, value.shape or ())}, "
+        f"but needs {needed}",
+        related=(Related(value.shape_at, f"the {role}"),),
+        subject=use.node.name,
+        group=("fused", role),
+    )
