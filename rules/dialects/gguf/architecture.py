@@ -22,10 +22,9 @@ from qlint.api import (
 )
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.architecture.rules import tensor_shape_mismatch, tensor_unexpected
-from qlint.rules.dialects.gguf.keys import TOKENS
-from qlint.rules.dialects.gguf.metadata import METADATA, key_at
+from qlint.rules.dialects.gguf.keys import METADATA, TOKENS, key_at
 from qlint.rules.dialects.gguf.model import Gguf
-from qlint.rules.dialects.gguf.settings import SCHEME, UNSOUND, Settings, settings_of
+from qlint.rules.dialects.gguf.settings import SCHEME, UNSOUND, GgufSettings, settings_of
 
 _NORM = re.compile(r"norm(?:_[0-9])?\.(?:weight|bias)\Z")
 _ORIGINAL_SHAPE = "comfy.gguf.orig_shape."
@@ -68,7 +67,7 @@ def _layer_of(item: Item) -> int:
     return layer.number if layer and layer.stack == "blk." else -1
 
 
-def _has_trunk(settings: Settings, gguf: Gguf, context: Context) -> bool:
+def _has_trunk(settings: GgufSettings, gguf: Gguf, context: Context) -> bool:
     """False for a draft model, which has only the layers that predict further tokens."""
     extra = settings.integer("nextn_predict_layers") or 0
     trunk = (settings.integer("block_count") or 0) - extra

@@ -5,8 +5,7 @@ from math import prod
 
 from qlint.api import Cause, Context, Problem, Related, Tensor, dims, quote, rule, show
 from qlint.api.engine_rules import duplicate_key
-from qlint.rules.dialects.gguf.keys import ALIGNMENT
-from qlint.rules.dialects.gguf.metadata import key_at
+from qlint.rules.dialects.gguf.keys import ALIGNMENT, key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import settings_of
 

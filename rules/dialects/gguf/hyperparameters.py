@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Problem, Related, Stage, plural, rule
 from qlint.rules.checks.settings.rules import surplus_experts, too_few_experts, uneven_heads
-from qlint.rules.dialects.gguf.keys import LAYERED_SETTINGS
-from qlint.rules.dialects.gguf.metadata import key_at
+from qlint.rules.dialects.gguf.keys import LAYERED_SETTINGS, key_at
 from qlint.rules.dialects.gguf.model import Gguf
-from qlint.rules.dialects.gguf.settings import UNSOUND, Settings, settings_of
+from qlint.rules.dialects.gguf.settings import UNSOUND, GgufSettings, settings_of
 
 _HEADS, _KV_HEADS = "attention.head_count", "attention.head_count_kv"
 _EPSILONS = ("attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon")
@@ -24,7 +23,7 @@ _SIZE_A_HEAD = (
 _ROTATE_NOTHING = ("bert", "gpt2", "mamba")
 
 
-def _sound_settings(gguf: Gguf, context: Context) -> Settings | None:
+def _sound_settings(gguf: Gguf, context: Context) -> GgufSettings | None:
     return None if context.reported(UNSOUND) else settings_of(gguf, context)
 
 
@@ -54,14 +53,14 @@ def hyperparameter_invalid(gguf: Gguf, context: Context) -> Iterator[Problem]:
         yield from list(_layers(settings)) or [*_heads(settings), *_experts(settings)]
 
 
-def _problem(settings: Settings, name: str, complaint: str, *others: str) -> Problem:
+def _problem(settings: GgufSettings, name: str, complaint: str, *others: str) -> Problem:
     key = settings.key(name)
     written = [settings.key(each) for each in others if settings.key(each) in settings.metadata]
     related = tuple(Related(key_at(each), each) for each in written)
     return Problem(key_at(key), f"{key} {complaint}", related=related, covers=(UNSOUND,))
 
 
-def _reals(settings: Settings) -> Iterator[Problem]:
+def _reals(settings: GgufSettings) -> Iterator[Problem]:
     for name in filter(settings.is_read, _EPSILONS):
         value = settings.metadata.value(settings.key(name))
         if value is not None and not 0 <= value < math.inf:
@@ -75,7 +74,7 @@ def _reals(settings: Settings) -> Iterator[Problem]:
         yield problem._replace(help="llama.cpp loads the model, and its output is wrong", covers=())
 
 
-def _layers(settings: Settings) -> Iterator[Problem]:
+def _layers(settings: GgufSettings) -> Iterator[Problem]:
     count = settings.integer("block_count")
     if count is None:
         return
@@ -92,7 +91,7 @@ def _layers(settings: Settings) -> Iterator[Problem]:
             yield _problem(settings, name, complaint, "block_count")._replace(group=length)
 
 
-def _heads(settings: Settings) -> Iterator[Problem]:
+def _heads(settings: GgufSettings) -> Iterator[Problem]:
     heads, kv_heads = settings.by_layer(_HEADS), settings.by_layer(_KV_HEADS)
     if not heads or not kv_heads:
         return
@@ -106,7 +105,7 @@ def _heads(settings: Settings) -> Iterator[Problem]:
             return
 
 
-def _experts(settings: Settings) -> Iterator[Problem]:
+def _experts(settings: GgufSettings) -> Iterator[Problem]:
     experts, used = settings.integer("expert_count") or 0, settings.by_layer("expert_used_count")
     if experts and used and not any(used):
         complaint = f"is 0, so none of the {plural(experts, 'expert')} is used"

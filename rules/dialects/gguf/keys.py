@@ -1,6 +1,9 @@
 """The keys that llama.cpp reads, and the value types that it accepts for each."""
 
+from qlint.api import Path
 from qlint.rules.tables import read_data_file
+
+METADATA = ("metadata",)
 
 ALIGNMENT = "general.alignment"
 ARCHITECTURE = "general.architecture"
@@ -27,3 +30,7 @@ GENERAL_TYPES = _TYPES["general"] | {key: ["u32"] for key in TOKEN_IDS}
 SPLIT_TYPES = _TYPES["split"]
 COMMON_SETTING_TYPES = _TYPES["common_settings"]
 SETTING_TYPES = COMMON_SETTING_TYPES | _TYPES["other_settings"]
+
+
+def key_at(key: str) -> Path:
+    return (*METADATA, key)

@@ -18,7 +18,7 @@ from qlint.rules.dialects.gguf.settings import settings_of
 from qlint.rules.readers.file_kinds import COPY_AGAIN
 
 
-class Placed(NamedTuple):
+class _PlacedTensor(NamedTuple):
     tensor: Tensor
     #: From the start of the data.
     start: int
@@ -31,17 +31,19 @@ class Placed(NamedTuple):
         return self.start + (1 if self.size is None else self.size)
 
 
-def place_tensors(gguf: Gguf, context: Context) -> list[Placed]:
+def _place_tensors(gguf: Gguf, context: Context) -> list[_PlacedTensor]:
     if any(tensor.dtype not in TYPES for tensor in gguf.tensors):
         context.skip("sizes", "Tensor types are unknown", "checks of those tensors")
-    return [Placed(each, each.offset or 0, needed_bytes(each, gguf)) for each in gguf.tensors]
+    return [
+        _PlacedTensor(each, each.offset or 0, needed_bytes(each, gguf)) for each in gguf.tensors
+    ]
 
 
 @offset_not_contiguous.also(on=Gguf, stage=Stage.RELATIONS)
 def offsets(gguf: Gguf, context: Context) -> Iterator[Problem]:
     if gguf.alignment is None or not gguf.complete or context.reported(Cause.SIZES):
         return
-    placed = context.derive(place_tensors, gguf)
+    placed = context.derive(_place_tensors, gguf)
     for index, current in enumerate(placed):
         previous = placed[index - 1] if index else None
         expected = padded(previous.end if previous else 0, gguf.alignment)
@@ -55,7 +57,7 @@ def offsets(gguf: Gguf, context: Context) -> Iterator[Problem]:
             return
 
 
-def _wrong_offset(current: Placed, previous: Placed | None, expected: int) -> Problem:
+def _wrong_offset(current: _PlacedTensor, previous: _PlacedTensor | None, expected: int) -> Problem:
     tensor = current.tensor
     at = tensor.at + tensor.fields.offset
     message = f"{quote(tensor.name)} starts at offset {current.start}, but "
@@ -77,7 +79,7 @@ def _wrong_offset(current: Placed, previous: Placed | None, expected: int) -> Pr
     )
 
 
-def _could_load_elsewhere(placed: list[Placed], gguf: Gguf, context: Context) -> bool:
+def _could_load_elsewhere(placed: list[_PlacedTensor], gguf: Gguf, context: Context) -> bool:
     """Loaders of other kinds of model go by the offsets, and mind only shared bytes."""
     is_for_llama_cpp = gguf.kind in ("part", "adapter", "imatrix") or settings_of(gguf, context)
     if is_for_llama_cpp or any(each.start % (gguf.alignment or 1) for each in placed):
@@ -99,7 +101,7 @@ def file_length(gguf: Gguf, context: Context) -> Iterator[Problem]:
     if start is None or not gguf.complete or context.reported(Cause.SIZES):
         return
     actual = context.neighbours.state(context.name).size
-    placed = context.derive(place_tensors, gguf)
+    placed = context.derive(_place_tensors, gguf)
     last = max(placed, key=lambda each: each.end, default=None)
     # The padding after the last tensor may be left out, and so may that of a bare header.
     needed = start + last.end if last else gguf.header_bytes
@@ -112,7 +114,7 @@ def file_length(gguf: Gguf, context: Context) -> Iterator[Problem]:
             yield _surplus(last, actual, end)
 
 
-def _truncated(cut: list[Placed], actual: int, needed: int) -> Problem:
+def _truncated(cut: list[_PlacedTensor], actual: int, needed: int) -> Problem:
     first = min(cut, key=lambda each: each.start).tensor
     others = f" and of {plural(len(cut) - 1, 'more tensor')}" if len(cut) > 1 else ""
     advice = COPY_AGAIN
@@ -128,7 +130,7 @@ def _truncated(cut: list[Placed], actual: int, needed: int) -> Problem:
     )
 
 
-def _surplus(last: Placed | None, actual: int, end: int) -> Problem:
+def _surplus(last: _PlacedTensor | None, actual: int, end: int) -> Problem:
     what = f"its last tensor, {quote(last.tensor.name)}" if last else "its header"
     advice = "llama.cpp ignores them, but a resumed download may have repeated a piece"
     return Problem(

@@ -1,7 +1,8 @@
 """One GGUF file, and the split set that it may be a part of."""
 
+import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from qlint.analysis.payloads import Unfetched, locate_payloads
 from qlint.analysis.sizes import needed_bytes
@@ -12,6 +13,7 @@ from qlint.api import (
     Inventory,
     Item,
     Model,
+    Neighbours,
     Path,
     Payload,
     Severity,
@@ -21,8 +23,10 @@ from qlint.api import (
 )
 from qlint.rules.dialects.gguf import keys
 from qlint.rules.dialects.gguf.ggml_types import FILE_TYPES, GgmlTypeNames
-from qlint.rules.dialects.gguf.metadata import Metadata, key_at
-from qlint.rules.dialects.gguf.part_names import PartName, parse_part_name
+from qlint.rules.dialects.gguf.keys import key_at
+
+_PART_NAME = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})\.gguf", re.DOTALL)
+
 
 Kind = Literal["model", "vocabulary", "part", "adapter", "imatrix", "other"]
 
@@ -34,6 +38,59 @@ _SEVERITIES: Mapping[str, Severity] = {
     # llama.cpp refuses any surplus tensor, but each release knows more of them.
     "tensor-unexpected": "warning",
 }
+
+
+class PartName(NamedTuple):
+    """The name of a split model's file, from which a loader finds the other parts."""
+
+    prefix: str
+    #: From 1.
+    number: int
+    of: int
+
+    def sibling(self, number: int) -> str:
+        return f"{self.prefix}-{number:05d}-of-{self.of:05d}.gguf"
+
+    def siblings(self) -> list[str]:
+        """The whole set in order, this part included."""
+        return [self.sibling(number) for number in range(1, self.of + 1)]
+
+    def present(self, neighbours: Neighbours) -> list[str]:
+        def find() -> list[str]:
+            names = neighbours.names()
+            return [name for name in self.siblings() if name in names]
+
+        return neighbours.remember((PartName, self.prefix, self.of), find)
+
+
+class Metadata:
+    """A header's keys, whose values can be relied on to have the type that is asked for."""
+
+    def __init__(self, entries: Mapping[str, Mapping[str, Any]]) -> None:
+        self.entries = entries
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.entries
+
+    def type(self, key: str) -> str | None:
+        """Such as "u32", or "string[]" for an array."""
+        return self.entries[key]["type"] if key in self.entries else None
+
+    def value(self, key: str) -> Any:
+        """None if the key is absent, or its value was too long to keep."""
+        return self.entries.get(key, {}).get("value")
+
+    def text(self, key: str) -> str | None:
+        value = self.value(key)
+        return value if isinstance(value, str) else None
+
+    def integer(self, key: str) -> int | None:
+        value = self.value(key)
+        return value if type(value) is int else None
+
+    def length(self, key: str) -> int | None:
+        """None unless it is an array."""
+        return self.entries[key]["length"] if (self.type(key) or "").endswith("[]") else None
 
 
 class Gguf(Model):
@@ -208,3 +265,8 @@ def _without_leading_ones(tensor: Tensor) -> tuple[int, ...]:
     shape = tensor.shape or (1,)
     first = next((axis for axis, size in enumerate(shape) if size != 1), len(shape) - 1)
     return shape[first:]
+
+
+def parse_part_name(name: str) -> PartName | None:
+    match = _PART_NAME.fullmatch(name)
+    return PartName(match[1], int(match[2]), int(match[3])) if match else None

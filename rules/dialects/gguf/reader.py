@@ -11,7 +11,7 @@ from qlint.rules.dialects.gguf import MAGIC
 from qlint.rules.dialects.gguf.cursor import LENGTH_BYTES, LONGEST_KEPT, Cursor, as_text
 from qlint.rules.dialects.gguf.ggml_types import type_name
 from qlint.rules.dialects.gguf.keys import TOKENS
-from qlint.rules.dialects.gguf.part_names import parse_part_name
+from qlint.rules.dialects.gguf.model import parse_part_name
 from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind, unfetched
 
 _VERSIONS = (2, 3)

@@ -1,16 +1,17 @@
-"""A model's hyperparameters, and the table that says what llama.cpp makes of them."""
+"""The keys that llama.cpp needs of a model, by the table of its architecture."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Setting, quote
+from qlint.api import Context, Problem, Setting, listing, quote
+from qlint.api.engine_rules import schema_violation
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.architecture.library import Library
 from qlint.rules.checks.architecture.table import Table
 from qlint.rules.checks.tokenizer.ids import TOKEN_COUNT
 from qlint.rules.dialects.gguf import keys
-from qlint.rules.dialects.gguf.metadata import Metadata, key_at
-from qlint.rules.dialects.gguf.model import Gguf
+from qlint.rules.dialects.gguf.keys import METADATA, key_at
+from qlint.rules.dialects.gguf.model import Gguf, Metadata
 
 SCHEME = "gguf"
 #: The cause of a fault that leaves the tensors nothing sound to be held against.
@@ -18,7 +19,7 @@ UNSOUND = "unsound settings"
 _WITHOUT_LIST = ("none", "no_vocab")
 
 
-class Settings(NamedTuple):
+class GgufSettings(NamedTuple):
     architecture: str
     metadata: Metadata
     table: Table
@@ -81,7 +82,7 @@ class Settings(NamedTuple):
         return [*required, keys.TOKENIZER, *([keys.TOKENS] if self.has_token_list else [])]
 
 
-def settings_of(gguf: Gguf, context: Context) -> Settings | None:
+def settings_of(gguf: Gguf, context: Context) -> GgufSettings | None:
     """None unless the file is a whole model for llama.cpp, of an architecture that has a table."""
     return context.derive(_find_settings, gguf)
 
@@ -92,7 +93,7 @@ def is_for_ollama(gguf: Gguf) -> bool:
     return any(key.startswith(prefix) for key in gguf.metadata.entries)
 
 
-def _find_settings(gguf: Gguf, context: Context) -> Settings | None:
+def _find_settings(gguf: Gguf, context: Context) -> GgufSettings | None:
     if gguf.kind in ("part", "adapter", "imatrix"):
         return None
     if gguf.architecture is None:
@@ -102,7 +103,7 @@ def _find_settings(gguf: Gguf, context: Context) -> Settings | None:
     elif is_for_ollama(gguf):
         cause = "The model is laid out for Ollama's own engine"
     elif gguf.kind == "model" and (table := _find_table(gguf.architecture, context)):
-        return Settings(gguf.architecture, gguf.metadata, table)
+        return GgufSettings(gguf.architecture, gguf.metadata, table)
     else:
         cause = f"The architecture {quote(gguf.architecture)} has no table"
     skip_architecture(context, cause)
@@ -111,3 +112,66 @@ def _find_settings(gguf: Gguf, context: Context) -> Settings | None:
 
 def _find_table(architecture: str, context: Context) -> Table | None:
     return Library(SCHEME, context.settings.get("architectures", ())).find(architecture)
+
+
+@schema_violation.also(on=Gguf)
+def absent_keys(gguf: Gguf, context: Context) -> Iterator[Problem]:
+    settings = settings_of(gguf, context)
+    if settings is None:
+        return
+    required = [*settings.required_keys(), *(keys.SPLIT_TYPES if gguf.is_split else ())]
+    absent = [key for key in dict.fromkeys(required) if key not in gguf.metadata]
+    noun = "key" if len(absent) == 1 else "keys"
+    names = listing([quote(key) for key in absent], 4)
+    message = f"the {settings.architecture} model lacks the required {noun} {names}"
+    # One finding, of which each key can still be baselined by itself.
+    for key in absent:
+        yield Problem(
+            METADATA,
+            message,
+            help=_advice(absent[0], settings),
+            subject=key,
+            group="absent",
+            sums_up=True,
+            covers=(UNSOUND,),
+        )
+
+
+def _advice(absent: str, settings: GgufSettings) -> str:
+    """Where the architecture was renamed, the keys are there under the old name."""
+    setting = absent.removeprefix(settings.key(""))
+    for key in settings.metadata.entries:
+        if key.partition(".")[2] == setting:
+            return f"the file has {quote(key)}: check {keys.ARCHITECTURE}"
+    return "llama.cpp refuses the model: convert it again"
+
+
+@schema_violation.also(on=Gguf)
+def mistyped_keys(gguf: Gguf, context: Context) -> Iterator[Problem]:
+    for key, accepted in _accepted_types(gguf, context).items():
+        kind = gguf.metadata.type(key)
+        if kind is not None and kind not in accepted:
+            yield Problem(
+                (*key_at(key), "type"),
+                f"{key} must be {' or '.join(accepted)}, but is {kind}",
+                help="llama.cpp converts no value: write the key again with the right type",
+                group=(kind, *accepted),
+                covers=(UNSOUND,),
+            )
+
+
+def _accepted_types(gguf: Gguf, context: Context) -> Mapping[str, Sequence[str]]:
+    if gguf.kind == "part":
+        return {keys.SPLIT_NUMBER: keys.SPLIT_TYPES[keys.SPLIT_NUMBER]}
+    settings = settings_of(gguf, context)
+    if settings is None:
+        return {}
+    return {
+        **keys.GENERAL_TYPES,
+        **(keys.SPLIT_TYPES if gguf.is_split else {}),
+        **{
+            settings.key(name): types
+            for name, types in keys.SETTING_TYPES.items()
+            if settings.is_read(name)
+        },
+    }

@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from qlint.api import Cause, Context, Problem, Related, Stage, Tensor, plural, quote, rule
 from qlint.rules.checks.tensors.rules import duplicate_tensor
 from qlint.rules.dialects.gguf import SUFFIX
-from qlint.rules.dialects.gguf.keys import SPLIT_COUNT, SPLIT_NUMBER, SPLIT_TENSORS
-from qlint.rules.dialects.gguf.metadata import key_at
-from qlint.rules.dialects.gguf.model import Gguf, read_parts, read_siblings
-from qlint.rules.dialects.gguf.part_names import PartName, parse_part_name
+from qlint.rules.dialects.gguf.keys import SPLIT_COUNT, SPLIT_NUMBER, SPLIT_TENSORS, key_at
+from qlint.rules.dialects.gguf.model import (
+    Gguf,
+    PartName,
+    parse_part_name,
+    read_parts,
+    read_siblings,
+)
 
 
 @rule("split-name-mismatch", "error", topic="folder", on=Gguf, needs="split")
@@ -28,7 +32,7 @@ def split_name_mismatch(gguf: Gguf, context: Context) -> Iterator[Problem]:
         b: F32 [4]
     """
     if gguf.part_name:
-        yield from _strangers(gguf, context)
+        yield from _whole_files_among_parts(gguf, context)
         if not gguf.payloads and not gguf.members:
             context.skip("split", "The other parts cannot be reached", "checks of the whole model")
     elif gguf.is_split and not context.name.lower().endswith(SUFFIX):
@@ -54,7 +58,7 @@ def _misnamed(gguf: Gguf, context: Context) -> Iterator[Problem]:
     )
 
 
-def _strangers(first: Gguf, context: Context) -> Iterator[Problem]:
+def _whole_files_among_parts(first: Gguf, context: Context) -> Iterator[Problem]:
     """A whole file does not know that it is misnamed: only the set that counts on it does."""
     for file, sibling in context.derive(read_siblings, first).items():
         if not sibling.is_split and sibling.part_number == 1:

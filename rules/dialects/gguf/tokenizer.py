@@ -20,7 +20,7 @@ from qlint.api import (
 from qlint.rules.checks.tokenizer.files import read_tokenizer, tokenizer_incomplete
 from qlint.rules.checks.tokenizer.ids import TOKEN_COUNT
 from qlint.rules.dialects.gguf import keys
-from qlint.rules.dialects.gguf.metadata import key_at
+from qlint.rules.dialects.gguf.keys import key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import is_for_ollama, settings_of
 

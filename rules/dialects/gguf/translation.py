@@ -3,8 +3,7 @@
 from qlint.api import Context, Description, ModelSettings, Shown, ShownSizes, Tokenizer, Whole
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.gguf.architecture import describe_gguf, gguf_loaded_as
-from qlint.rules.dialects.gguf.keys import TOKENS
-from qlint.rules.dialects.gguf.metadata import METADATA, key_at
+from qlint.rules.dialects.gguf.keys import METADATA, TOKENS, key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import settings_of
 from qlint.rules.dialects.gguf.tokenizer import describe_tokenizer
