@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from qlint.api import Context, Path
+from qlint.rules.dialects.onnx.dtypes import TABLE
 from qlint.rules.dialects.onnx.graph import Node, Value
 from qlint.rules.dialects.onnx.model import Onnx
 
@@ -15,41 +16,17 @@ INTEGER_OPERATORS = ("MatMulInteger", "ConvInteger")
 class Slots(NamedTuple):
     """Indexes of a node's inputs. The data is None for the node's result."""
 
-    data: int | None
-    scale: int | None
-    zero_point: int | None
+    data: int | None = None
+    scale: int | None = None
+    zero_point: int | None = None
     #: True for the weight of a fused operator, which may have a scale for each output channel.
     is_weight: bool = False
 
 
-_FIRST = Slots(0, 1, 2)
-_UNARY = (_FIRST, Slots(None, 3, 4))
-_BINARY = (_FIRST, Slots(3, 4, 5), Slots(None, 6, 7))
-_WEIGHTED = (_FIRST, Slots(3, 4, 5, is_weight=True), Slots(None, 6, 7))
-_INTEGER = (Slots(0, None, 2), Slots(1, None, 3, is_weight=True))
-
-_SLOTS: dict[str, tuple[Slots, ...]] = {
-    QUANTIZE: (Slots(None, 1, 2),),
-    DEQUANTIZE: (_FIRST,),
-    NBITS: (Slots(1, 2, 3),),
-    GATHER: (Slots(0, 2, 3),),
-    "QLinearConv": _WEIGHTED,
-    "QLinearMatMul": _WEIGHTED,
-    "QGemm": (_FIRST, Slots(3, 4, 5, is_weight=True), Slots(None, 7, 8)),
-    "MatMulInteger": _INTEGER,
-    "ConvInteger": _INTEGER,
-    "MatMulIntegerToFloat": (Slots(0, 2, 4), Slots(1, 3, 5, is_weight=True)),
-    "DynamicQuantizeMatMul": (Slots(1, 2, 3, is_weight=True),),
-    "QLinearAdd": _BINARY,
-    "QLinearMul": _BINARY,
-    "QLinearAveragePool": _UNARY,
-    "QLinearGlobalAveragePool": _UNARY,
-    "QLinearLeakyRelu": _UNARY,
-    "QLinearReduceMean": _UNARY,
-    "QLinearSigmoid": _UNARY,
-    "QLinearSoftmax": _UNARY,
-    "QLinearWhere": (Slots(1, 2, 3), Slots(4, 5, 6), Slots(None, 7, 8)),
-    "QLinearConcat": (Slots(None, 0, 1),),  # and then each input, with its scale and zero point
+_SLOTS = {
+    op_type: [Slots(**slots) for slots in entry["tensors"]]
+    for entry in TABLE["quantized"]
+    for op_type in entry["operators"]
 }
 
 
