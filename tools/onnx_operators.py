@@ -6,8 +6,7 @@ import re
 import onnx
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-from qlint.rules.dialects.onnx.dtypes import ELEMENT_TYPES
-from qlint.rules.dialects.onnx.operators import MICROSOFT, STANDARD
+from qlint.rules.dialects.onnx.specification import ELEMENT_TYPES, MICROSOFT, STANDARD
 
 _QUANTIZED = re.compile(r"QLinear.*|.*[qQ]uantizeLinear|.*Integer")
 _DTYPES = {

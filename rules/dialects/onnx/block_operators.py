@@ -7,8 +7,7 @@ from qlint.api import Context, Dimensions, Problem, Related, Stage, quote, rule
 from qlint.rules.checks.encodings.blocks import block_axis_out_of_range
 from qlint.rules.checks.quantizers.packed_weights import quant_shape_mismatch
 from qlint.rules.dialects.onnx.contents import Contents
-from qlint.rules.dialects.onnx.dtypes import is_float
-from qlint.rules.dialects.onnx.graph import Node
+from qlint.rules.dialects.onnx.graph import Node, blocked_shape, differ, shaped, show_shape
 from qlint.rules.dialects.onnx.model import Onnx
 from qlint.rules.dialects.onnx.quantized import (
     DEQUANTIZE,
@@ -18,7 +17,7 @@ from qlint.rules.dialects.onnx.quantized import (
     skip_unknown_shapes,
 )
 from qlint.rules.dialects.onnx.scale_shapes import misplaced_axis
-from qlint.rules.dialects.onnx.shapes import blocked_shape, differ, shaped, show_shape
+from qlint.rules.dialects.onnx.specification import is_float
 
 _GROUP_INDEX = 4
 

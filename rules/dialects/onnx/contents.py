@@ -12,7 +12,7 @@ from qlint.analysis.payloads import is_local
 from qlint.api import DTYPES, Context, Item, Model, Values
 from qlint.api.files import ByteRange
 from qlint.rules.checks.values.scan import facts_of, scan_ahead
-from qlint.rules.dialects.onnx.dtypes import BY_NAME
+from qlint.rules.dialects.onnx.specification import BY_NAME
 from qlint.rules.dialects.onnx.stored import EXTERNAL, RAW, StoredTensor
 
 #: A tensor with more values than this is searched, but never held in memory.

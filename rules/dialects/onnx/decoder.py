@@ -5,8 +5,7 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from qlint.rules.dialects.onnx.dtypes import TABLE, type_name
-from qlint.rules.dialects.onnx.operators import domain_name
+from qlint.rules.dialects.onnx.specification import TABLE, domain_name, type_name
 from qlint.rules.readers.protobuf import (
     EIGHT_BYTES,
     FOUR_BYTES,

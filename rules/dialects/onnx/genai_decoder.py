@@ -26,7 +26,6 @@ from qlint.rules.checks.settings.rules import (
     vocabulary_problems,
 )
 from qlint.rules.dialects.onnx import GENAI_CONFIG
-from qlint.rules.dialects.onnx.dtypes import is_float
 from qlint.rules.dialects.onnx.genai_config import DECODER, GenaiConfig, read_genai_config
 from qlint.rules.dialects.onnx.graph import Declaration
 from qlint.rules.dialects.onnx.kv_cache import (
@@ -39,6 +38,7 @@ from qlint.rules.dialects.onnx.kv_cache import (
     namings,
 )
 from qlint.rules.dialects.onnx.model import Onnx
+from qlint.rules.dialects.onnx.specification import is_float
 
 _INPUTS, _OUTPUTS = (*DECODER, "inputs"), (*DECODER, "outputs")
 

@@ -1,11 +1,10 @@
-"""Graphs, their nodes, and the values that flow between them."""
+"""Graphs, their nodes, and the values that flow between them, whose axes may be dynamic."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from qlint.api import Dimensions, Path, quote
-from qlint.rules.dialects.onnx.dtypes import BY_NAME
-from qlint.rules.dialects.onnx.operators import MICROSOFT, STANDARD, domain_name
+from qlint.rules.dialects.onnx.specification import BY_NAME, MICROSOFT, STANDARD, domain_name
 from qlint.rules.dialects.onnx.stored import StoredTensor
 
 
@@ -24,19 +23,6 @@ class Declaration(NamedTuple):
     @property
     def shape_at(self) -> Path:
         return (*self.at, "shape")
-
-
-def declaration(entry: dict[str, Any], at: Path) -> Declaration:
-    shape = entry.get("shape")
-    if shape is not None:
-        # Some exporters write -1 for a size that varies.
-        shape = tuple(None if size == "" or _is_negative(size) else size for size in shape)
-    dtype = entry.get("elem_type")
-    return Declaration(entry.get("name", ""), at, dtype if dtype in BY_NAME else None, shape)
-
-
-def _is_negative(size: object) -> bool:
-    return isinstance(size, int) and size < 0
 
 
 class Value:
@@ -147,3 +133,46 @@ class Graph:
         while graph and name not in graph.values:
             graph = graph.outer
         return graph.values[name] if graph else None
+
+
+def declaration(entry: dict[str, Any], at: Path) -> Declaration:
+    shape = entry.get("shape")
+    if shape is not None:
+        # Some exporters write -1 for a size that varies.
+        shape = tuple(None if size == "" or _is_negative(size) else size for size in shape)
+    dtype = entry.get("elem_type")
+    return Declaration(entry.get("name", ""), at, dtype if dtype in BY_NAME else None, shape)
+
+
+def _is_negative(size: object) -> bool:
+    return isinstance(size, int) and size < 0
+
+
+def show_shape(shape: Dimensions) -> str:
+    """A dynamic axis is shown by its name."""
+    sizes = ["?" if size is None else str(size)[:40] for size in shape[:12]]
+    return f"[{', '.join(sizes)}{', ...' if len(shape) > 12 else ''}]"
+
+
+def shaped(name: str, shape: Dimensions) -> str:
+    return f"{quote(name)} of shape {show_shape(shape)}"
+
+
+def differ(shape: Dimensions, other: Dimensions) -> bool:
+    """Whether two shapes cannot be the same, whatever their dynamic axes turn out to be."""
+    return len(shape) != len(other) or any(
+        isinstance(size, int) and isinstance(other_size, int) and size != other_size
+        for size, other_size in zip(shape, other, strict=True)
+    )
+
+
+def is_single(shape: Dimensions) -> bool:
+    """Whether it may be [] or [1], which writers mix for a value of the whole tensor."""
+    return shape == () or not differ(shape, (1,))
+
+
+def blocked_shape(shape: Dimensions, axis: int, block_size: int) -> Dimensions:
+    blocks = list(shape)
+    length = shape[axis]
+    blocks[axis] = -(-length // block_size) if isinstance(length, int) else None
+    return tuple(blocks)

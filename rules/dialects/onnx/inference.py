@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from qlint.rules.dialects.onnx.dtypes import BY_NAME, type_name
 from qlint.rules.dialects.onnx.graph import Graph, Node, Value
-from qlint.rules.dialects.onnx.operators import MICROSOFT, Signature, signature, type_at
+from qlint.rules.dialects.onnx.specification import (
+    BY_NAME,
+    MICROSOFT,
+    Signature,
+    signature,
+    type_at,
+    type_name,
+)
 
 _KEEP_SHAPE = ("QuantizeLinear", "DequantizeLinear", "Cast", "Identity")
 

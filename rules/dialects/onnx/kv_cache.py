@@ -8,9 +8,8 @@ from qlint.api import Cause, Context, Dimensions, Problem, Related, Stage, quote
 from qlint.rules.checks.encodings.scales import io_pair_mismatch
 from qlint.rules.checks.graphs.rules import kv_pair_missing, kv_shape_mismatch
 from qlint.rules.dialects.onnx.genai_config import DECODER, GenaiConfig, read_genai_config
-from qlint.rules.dialects.onnx.graph import Declaration
+from qlint.rules.dialects.onnx.graph import Declaration, differ, show_shape
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.shapes import differ, show_shape
 
 #: Counted from the end, so that they hold for a joint cache too.
 HEADS, SEQUENCE, HEAD_SIZE = -3, -2, -1

@@ -7,9 +7,9 @@ from typing import Any
 
 from qlint.api import Context, Model, Neighbours, Path, Payload
 from qlint.rules.dialects.onnx import MODEL_NAME
-from qlint.rules.dialects.onnx.dtypes import BY_NAME, ElementTypeNames
 from qlint.rules.dialects.onnx.graph import Graph, Node, Value, declaration
 from qlint.rules.dialects.onnx.inference import Clash, Contradiction, infer_types
+from qlint.rules.dialects.onnx.specification import BY_NAME, ElementTypeNames
 from qlint.rules.dialects.onnx.stored import EXTERNAL, StoredTensor
 
 Entry = dict[str, Any]

@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from qlint.api import Context, Problem, Related, Stage, dims, quote, rule
-from qlint.rules.dialects.onnx.dtypes import is_float, type_name
-from qlint.rules.dialects.onnx.graph import Node, Value
+from qlint.rules.dialects.onnx.graph import Node, Value, differ, show_shape
 from qlint.rules.dialects.onnx.inference import Clash, Contradiction
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.operators import STANDARD, table
-from qlint.rules.dialects.onnx.shapes import differ, show_shape
+from qlint.rules.dialects.onnx.specification import STANDARD, is_float, operator_table, type_name
 
 _HALF_CONVERTED = "a conversion stopped halfway: convert the operand too, or insert a Cast"
 
@@ -35,7 +33,7 @@ def operand_type_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
         if context.reported(node.at, *(value.dtype_at for value in node.inputs if value)):
             continue
         problem = _clash(fault) if isinstance(fault, Clash) else _contradiction(fault)
-        is_unseen = node.domain == STANDARD and (node.opset or 0) > table()["newest_opset"]
+        is_unseen = node.domain == STANDARD and (node.opset or 0) > operator_table()["newest_opset"]
         yield problem._replace(severity="warning" if is_unseen else None)
     for node in model.nodes("QuantizeLinear"):
         stated, zero = type_name(node.integer("output_dtype")), node.input(2)
@@ -83,7 +81,7 @@ def _usual(node: Node, operands: list[Value]) -> Value:
 def _advice(node: Node, odd: Value, usual_type: str) -> str:
     if is_float(odd.dtype) and is_float(usual_type):
         return _HALF_CONVERTED
-    if node.op_type in table()["features"]:
+    if node.op_type in operator_table()["features"]:
         return "a zero point has the type of its quantized tensor"
     return "insert a Cast"
 

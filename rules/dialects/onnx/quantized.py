@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from qlint.api import Context, Path
-from qlint.rules.dialects.onnx.dtypes import TABLE
 from qlint.rules.dialects.onnx.graph import Node, Value
 from qlint.rules.dialects.onnx.model import Onnx
+from qlint.rules.dialects.onnx.specification import TABLE
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 NBITS, GATHER = "MatMulNBits", "GatherBlockQuantized"

@@ -7,7 +7,15 @@ from qlint.api import Context, Path, Problem, Related, Stage, quote, rule
 from qlint.rules.checks.encodings.blocks import block_axis_out_of_range
 from qlint.rules.checks.encodings.scales import scale_count_mismatch
 from qlint.rules.checks.graphs.rules import op_shape_mismatch
-from qlint.rules.dialects.onnx.graph import Node, Value
+from qlint.rules.dialects.onnx.graph import (
+    Node,
+    Value,
+    blocked_shape,
+    differ,
+    is_single,
+    shaped,
+    show_shape,
+)
 from qlint.rules.dialects.onnx.model import Onnx
 from qlint.rules.dialects.onnx.quantized import (
     DEQUANTIZE,
@@ -18,7 +26,6 @@ from qlint.rules.dialects.onnx.quantized import (
     Uses,
     skip_unknown_shapes,
 )
-from qlint.rules.dialects.onnx.shapes import blocked_shape, differ, is_single, shaped, show_shape
 
 _CONV_BIAS = 8
 

@@ -12,11 +12,11 @@ from qlint.rules.checks.encodings.scales import (
     zero_point_out_of_range,
 )
 from qlint.rules.dialects.onnx.contents import Contents
-from qlint.rules.dialects.onnx.dtypes import is_float
 from qlint.rules.dialects.onnx.graph import Value
 from qlint.rules.dialects.onnx.model import Onnx
 from qlint.rules.dialects.onnx.quantized import DEQUANTIZE, QUANTIZE, Use, Uses
 from qlint.rules.dialects.onnx.scale_shapes import scaled_axis
+from qlint.rules.dialects.onnx.specification import is_float
 from qlint.rules.dialects.onnx.stored import StoredTensor
 
 #: Block scales grow with the weights. Past this many bytes, the rest wait for `--deep`.

@@ -6,7 +6,7 @@ from typing import Any
 
 from qlint.analysis.payloads import is_url
 from qlint.api import DTYPES, Fields, Path, Tensor
-from qlint.rules.dialects.onnx.dtypes import BY_NAME, TYPED_FIELDS
+from qlint.rules.dialects.onnx.specification import BY_NAME, TYPED_FIELDS
 
 EXTERNAL = "external_data"
 RAW = "raw_data"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from qlint.api import DTYPES, Context, Problem, Related, Stage, dims, plural, quote, rule
 from qlint.rules.checks.bytes.ranges import nbytes_mismatch
 from qlint.rules.dialects.onnx.contents import Contents, entry_outside
-from qlint.rules.dialects.onnx.dtypes import BY_NAME, TYPED_FIELDS
 from qlint.rules.dialects.onnx.model import Onnx
+from qlint.rules.dialects.onnx.specification import BY_NAME, TYPED_FIELDS
 from qlint.rules.dialects.onnx.stored import EXTERNAL, StoredTensor
 
 

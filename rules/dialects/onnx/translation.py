@@ -24,8 +24,8 @@ from qlint.rules.dialects.onnx.contents import Contents
 from qlint.rules.dialects.onnx.genai_decoder import GenaiModel
 from qlint.rules.dialects.onnx.graph import Declaration, Value
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.operators import STANDARD
 from qlint.rules.dialects.onnx.quantized import DEQUANTIZE, GATHER, NBITS, QUANTIZE, Use, Uses
+from qlint.rules.dialects.onnx.specification import STANDARD
 from qlint.rules.dialects.onnx.stored import StoredTensor
 from qlint.rules.dialects.onnx.tokenizer import describe_tokenizer
 

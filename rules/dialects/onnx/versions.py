@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from qlint.api import Context, Path, Problem, Related, Stage, quote, rule
-from qlint.rules.dialects.onnx.dtypes import BY_NAME, type_name
 from qlint.rules.dialects.onnx.graph import Node
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.operators import STANDARD, table
+from qlint.rules.dialects.onnx.specification import BY_NAME, STANDARD, operator_table, type_name
 
 #: Where a feature is used, what it is, and the first opset that has it.
 Feature = tuple[Path, str, int]
@@ -28,7 +27,7 @@ def opset_too_old(model: Onnx, context: Context) -> Iterator[Problem]:
         }
     """
     too_new = []
-    for node in model.nodes(*table()["features"]):
+    for node in model.nodes(*operator_table()["features"]):
         if node.domain == STANDARD and node.opset is not None:
             at, feature, since = max(_features(node, context), key=lambda each: each[2])
             if since > node.opset:
@@ -46,7 +45,7 @@ def opset_too_old(model: Onnx, context: Context) -> Iterator[Problem]:
 
 
 def _features(node: Node, context: Context) -> Iterator[Feature]:
-    known = table()["features"][node.op_type]
+    known = operator_table()["features"][node.op_type]
     yield node.at, "", known["since"]
     for name in node.attributes:
         if since := known["attributes"].get(name):

@@ -7,7 +7,7 @@ import pytest
 
 from qlint.plugins.registry import Registry
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.operators import table
+from qlint.rules.dialects.onnx.specification import operator_table
 from tests.rules.dialects.onnx.examples import parse
 from tests.rules.dialects.onnx.support import FAILS, RUNS, check, findings, model
 from tests.support import lint
@@ -134,7 +134,7 @@ def test_an_operator_of_another_domain_is_not_judged():
 
 
 def test_an_opset_newer_than_the_table_gives_a_warning():
-    result = model(HALF % "y = Add(x, b)", opset=table()["newest_opset"] + 1)
+    result = model(HALF % "y = Add(x, b)", opset=operator_table()["newest_opset"] + 1)
     assert findings(result) == [f"W operand-type-mismatch {Y}/input/1"]
 
 
@@ -175,10 +175,10 @@ def test_a_renamed_value_is_suggested():
 
 
 def test_the_operator_table_agrees_with_the_schemas():
-    """A newer release may know more operators than the table."""
-    ours = table()
+    """A newer release may know more operators than the operator_table."""
+    ours = operator_table()
     if onnx.defs.onnx_opset_version() < ours["newest_opset"]:
-        pytest.skip("this onnx is older than the table")
+        pytest.skip("this onnx is older than the operator_table")
     theirs = json.loads(json.dumps(derive(ours["newest_opset"])))
     assert ours["features"] == theirs["features"]
     for domain, signatures in ours["signatures"].items():

@@ -10,7 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 from qlint.rules.dialects.onnx.decoder import Decoder
-from qlint.rules.dialects.onnx.dtypes import type_name
+from qlint.rules.dialects.onnx.specification import type_name
 from qlint.rules.readers.protobuf import Wire
 from tests.builders import tensor_cache
 from tests.fuzz.onnx_targets import misedit, onnx_model, seeds

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from qlint.rules.dialects.onnx.dtypes import ELEMENT_TYPES
+from qlint.rules.dialects.onnx.specification import ELEMENT_TYPES
 from tests.rules.dialects.onnx.support import FAILS, RUNS, check, findings, model, runs, save
 from tests.support import lfs_pointer, lint, skipped, write
 
