@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import prod
 
-from qlint.api import Cause, Context, Problem, Related, Tensor, dims, quote, rule, show
+from qlint.api import Cause, Context, Problem, Related, dims, quote, rule, show
 from qlint.api.engine_rules import duplicate_key
 from qlint.rules.dialects.gguf.keys import ALIGNMENT, key_at
 from qlint.rules.dialects.gguf.model import Gguf
@@ -106,7 +106,10 @@ def tensor_limit_exceeded(gguf: Gguf, context: Context) -> Iterator[Problem]:
                 f"the shape {dims(shape)} of {name} overflows a 64-bit count",
                 covers=(Cause.SIZES, Cause.SHAPES),
             )
-    for file, tensor in _tensors_for_llama_cpp(gguf, context):
+    if settings_of(gguf, context) is None:
+        return
+    for item in context.inventory(gguf).items:
+        file, tensor = item.file, item.written
         name, shape = quote(tensor.name), tensor.shape or ()
         if (length := len(tensor.name.encode())) > _LONGEST_NAME:
             message = f"{name} has {length} bytes, and llama.cpp allows a name {_LONGEST_NAME}"
@@ -115,9 +118,3 @@ def tensor_limit_exceeded(gguf: Gguf, context: Context) -> Iterator[Problem]:
             message = f"{name} has {len(shape)} axes, and llama.cpp allows {_HIGHEST_RANK}"
             covers = (Cause.misshapen(tensor.name),)
             yield Problem(tensor.shape_at, message, file=file, covers=covers)
-
-
-def _tensors_for_llama_cpp(gguf: Gguf, context: Context) -> list[tuple[str | None, Tensor]]:
-    if settings_of(gguf, context) is None:
-        return []
-    return [(item.file, item.written) for item in context.inventory(gguf).items]

@@ -99,7 +99,7 @@ class Gguf(Model):
     severities = _SEVERITIES
 
     def __init__(self, context: Context) -> None:
-        self.metadata = Metadata(context.members(("metadata",)))
+        self.metadata = Metadata(context.members(keys.METADATA))
         self.architecture = self.metadata.text(keys.ARCHITECTURE)
         self.is_big_endian: bool = context.data["byte_order"] == "big"
         entries = context.members(TENSORS)

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from qlint.api import Cause, Context, Problem, Related, Stage, Tensor, plural, quote, rule
 from qlint.rules.checks.tensors.rules import duplicate_tensor
 from qlint.rules.dialects.gguf import SUFFIX
-from qlint.rules.dialects.gguf.keys import SPLIT_COUNT, SPLIT_NUMBER, SPLIT_TENSORS, key_at
+from qlint.rules.dialects.gguf.keys import (
+    METADATA,
+    SPLIT_COUNT,
+    SPLIT_NUMBER,
+    SPLIT_TENSORS,
+    key_at,
+)
 from qlint.rules.dialects.gguf.model import (
     Gguf,
     PartName,
@@ -13,6 +19,8 @@ from qlint.rules.dialects.gguf.model import (
     read_parts,
     read_siblings,
 )
+
+_MIXED_SPLITS = "the parts come from different splits: download them all again"
 
 
 @rule("split-name-mismatch", "error", topic="folder", on=Gguf, needs="split")
@@ -63,7 +71,7 @@ def _whole_files_among_parts(first: Gguf, context: Context) -> Iterator[Problem]
     for file, sibling in context.derive(read_siblings, first).items():
         if not sibling.is_split and sibling.part_number == 1:
             yield Problem(
-                ("metadata",),
+                METADATA,
                 f"{quote(file)} has the name of a part of this model, but is a file by itself",
                 help="download the part again, or split the model again",
                 file=file,
@@ -96,13 +104,12 @@ def split_count_mismatch(gguf: Gguf, context: Context) -> Iterator[Problem]:
     parts = context.derive(read_parts, gguf)
     declared = gguf.metadata.integer(SPLIT_TENSORS)
     actual = gguf.tensor_count + sum(part.tensor_count for part in parts.values())
-    advice = "the parts come from different splits: download them all again"
     if parts and len(parts) == gguf.part_count - 1 and declared not in (None, actual):
         yield Problem(
             key_at(SPLIT_TENSORS),
             f"{SPLIT_TENSORS} is {declared}, "
             f"but the {gguf.part_count} parts hold {plural(actual, 'tensor')}",
-            help=advice,
+            help=_MIXED_SPLITS,
             covers=(Cause.NAMES,),
         )
         return
@@ -113,7 +120,7 @@ def split_count_mismatch(gguf: Gguf, context: Context) -> Iterator[Problem]:
                 yield Problem(
                     key_at(key),
                     f"{key} is {theirs} here, but {ours} in the first part",
-                    help=advice,
+                    help=_MIXED_SPLITS,
                     related=(Related(key_at(key), "in the first part"),),
                     severity="warning",
                     file=file,
@@ -131,7 +138,7 @@ def repeated_across_parts(gguf: Gguf, context: Context) -> Iterator[Problem]:
                 yield Problem(
                     tensor.name_at,
                     f"{quote(tensor.name)} is in {quote(home)} too",
-                    help="the parts come from different splits: download them all again",
+                    help=_MIXED_SPLITS,
                     related=(Related(first.name_at, "first used here", home),),
                     file=file,
                     group=file,

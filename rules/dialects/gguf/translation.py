@@ -1,11 +1,22 @@
 """A GGUF file in the terms that the shared checks ask for."""
 
-from qlint.api import Context, Description, ModelSettings, Shown, ShownSizes, Tokenizer, Whole
+from qlint.api import (
+    Context,
+    Description,
+    Key,
+    ModelSettings,
+    Path,
+    Shown,
+    ShownSizes,
+    Tokenizer,
+    Whole,
+)
+from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.settings.reading import read_config
-from qlint.rules.dialects.gguf.architecture import describe_gguf, gguf_loaded_as
+from qlint.rules.dialects.gguf.architecture import layer_number
 from qlint.rules.dialects.gguf.keys import METADATA, TOKENS, key_at
 from qlint.rules.dialects.gguf.model import Gguf
-from qlint.rules.dialects.gguf.settings import settings_of
+from qlint.rules.dialects.gguf.settings import SCHEME, UNSOUND, GgufSettings, settings_of
 from qlint.rules.dialects.gguf.tokenizer import describe_tokenizer
 
 
@@ -26,10 +37,41 @@ class TranslatedGguf(Gguf):
         return {"vocabulary": [Shown(count, "the token list", key_at(TOKENS), "warning")]}
 
     def loaded_as(self, context: Context) -> Whole | None:
-        return gguf_loaded_as(self, context)
+        """The rules that need no table are for a model that has none: a table may allow a gap."""
+        if self.kind == "adapter":
+            return "adapter"
+        has_layers = self.kind == "model" and f"{self.architecture}.block_count" in self.metadata
+        return "model" if has_layers and settings_of(self, context) is None else None
 
     def describe_architecture(self, context: Context) -> Description | None:
-        return describe_gguf(self, context)
+        settings = settings_of(self, context)
+        if settings is None or context.reported(UNSOUND):
+            return None
+        if settings.integer("expert_count") == 1:
+            # The inventory drops leading axes of 1, and the tables have one for the experts.
+            skip_architecture(context, "The model has a single expert")
+            return None
+        written = settings.keys_by_name()
+
+        def key_of(key: Key) -> str:
+            return written.get(key[0], settings.key(key[0]))
+
+        def place(key: Key) -> Path:
+            return key_at(key_of(key)) if key else METADATA
+
+        def label(key: Key) -> str:
+            return f"the length of {TOKENS}" if key_of(key) == TOKENS else key_of(key)
+
+        values = {**settings.values(), "has_trunk": _has_trunk(settings, self, context)}
+        return Description(SCHEME, settings.architecture, values, place=place, label=label)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         return describe_tokenizer(self, context)
+
+
+def _has_trunk(settings: GgufSettings, gguf: Gguf, context: Context) -> bool:
+    """False for a draft model, which has only the layers that predict further tokens."""
+    extra = settings.integer("nextn_predict_layers") or 0
+    trunk = (settings.integer("block_count") or 0) - extra
+    layers = {layer_number(item) for item in context.inventory(gguf).items} - {-1}
+    return not (extra and layers and min(layers) >= trunk)

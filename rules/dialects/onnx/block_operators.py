@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from qlint.analysis.shapes import ceil_div
 from qlint.api import Context, Dimensions, Problem, Related, Stage, quote, rule
 from qlint.rules.checks.encodings.blocks import block_axis_out_of_range
 from qlint.rules.checks.quantizers.packed_weights import quant_shape_mismatch
@@ -19,7 +20,7 @@ from qlint.rules.dialects.onnx.quantized import (
 from qlint.rules.dialects.onnx.scale_shapes import misplaced_axis
 from qlint.rules.dialects.onnx.specification import is_float
 
-_GROUP_INDEX = 4
+GROUP_INDEX = 4
 
 
 class _Operand(NamedTuple):
@@ -110,7 +111,7 @@ def block_operand_does_not_fit(model: Onnx, context: Context) -> Iterator[Proble
     for node in model.nodes(NBITS, GATHER):
         if _is_disputed(node, context):
             continue
-        layout = nbits_operands(node) if node.op_type == NBITS else gather_operands(node)
+        layout = block_operands(node)
         if layout is None:
             skip_unknown_shapes(context)
             continue
@@ -153,20 +154,24 @@ def _misfit(node: Node, operand: _Operand, basis: str) -> Problem | None:
 
 
 def _group_out_of_range(node: Node, blocks: int, contents: Contents) -> Problem | None:
-    indexes = node.input(_GROUP_INDEX)
+    indexes = node.input(GROUP_INDEX)
     groups = contents.numbers(indexes.constant) if indexes else None
     wrong = next((group for group in groups or () if not 0 <= group < blocks), None)
     if indexes is None or wrong is None:
         return None
     return Problem(
-        node.input_at(_GROUP_INDEX),
+        node.input_at(GROUP_INDEX),
         f"{node.label} has the group {wrong} in {quote(indexes.name)}, "
         f"but its groups are 0 to {blocks - 1}",
         group="g_idx",
     )
 
 
-def nbits_operands(node: Node) -> BlockOperands | None:
+def block_operands(node: Node) -> BlockOperands | None:
+    return _nbits_operands(node) if node.op_type == NBITS else _gather_operands(node)
+
+
+def _nbits_operands(node: Node) -> BlockOperands | None:
     """None for a weight that is prepacked or omitted, or attributes that are not usable."""
     inner, outer = node.integer("K"), node.integer("N")
     bits, block_size = node.integer("bits", 4), node.integer("block_size")
@@ -175,10 +180,10 @@ def nbits_operands(node: Node) -> BlockOperands | None:
         return None
     if node.integer("weight_prepacked", 0) != 0 or (weight and 0 in (weight.shape or ())):
         return None
-    blocks = -(-inner // block_size)
+    blocks = ceil_div(inner, block_size)
     float_type = next((each.dtype for each in (source, scales) if each and each.dtype), None)
     # Packed zero points are padded to a whole byte in each row.
-    zeros_in_a_row = blocks if zeros and is_float(zeros.dtype) else -(-blocks * bits // 8)
+    zeros_in_a_row = blocks if zeros and is_float(zeros.dtype) else ceil_div(blocks * bits, 8)
     operands = [
         _Operand(1, "the weight", ((outer, blocks, block_size * bits // 8),), ("uint8",)),
         _Operand(2, "the scales", ((outer, blocks), (outer * blocks,))),
@@ -188,7 +193,7 @@ def nbits_operands(node: Node) -> BlockOperands | None:
             ((outer, zeros_in_a_row), (outer * zeros_in_a_row,)) if zeros and zeros.dtype else (),
             ("uint8", float_type) if float_type else (),
         ),
-        _Operand(4, "g_idx", ((inner,), (blocks * block_size,)), ("int32",)),
+        _Operand(GROUP_INDEX, "g_idx", ((inner,), (blocks * block_size,)), ("int32",)),
         _Operand(5, "the bias", ((outer,),)),
     ]
     if source and source.shape:
@@ -197,7 +202,7 @@ def nbits_operands(node: Node) -> BlockOperands | None:
     return BlockOperands(basis, operands, (inner, outer), bits, blocks)
 
 
-def gather_operands(node: Node) -> BlockOperands | None:
+def _gather_operands(node: Node) -> BlockOperands | None:
     """None unless the data's type and shape are known, and the attributes are usable."""
     data, axis = node.input(0), node.integer("quantize_axis", 1)
     bits, block_size = node.integer("bits", 4), node.integer("block_size", 128)

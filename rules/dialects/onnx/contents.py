@@ -9,6 +9,7 @@ from math import nan
 from typing import Any
 
 from qlint.analysis.payloads import is_local
+from qlint.analysis.shapes import ceil_div
 from qlint.api import DTYPES, Context, Item, Model, Values
 from qlint.api.files import ByteRange
 from qlint.rules.checks.values.scan import facts_of, scan_ahead
@@ -128,7 +129,7 @@ class Contents:
             file, end = stored.file or context.name, stored.start + (stored.needed_bytes or 0)
             for start in range(stored.start, end, _PIECE):
                 yield context.neighbours.read(file, start, min(_PIECE, end - start))
-        elif stored.source in ("float_data", "double_data"):
+        elif stored.source in _WIDTHS:
             yield from _fixed_width_bytes(stored, context)
         else:
             width = (DTYPES[stored.dtype].bits + 7) // 8
@@ -163,7 +164,7 @@ def _count_entries(stored: StoredTensor, context: Context) -> int:
     for run in _runs(stored):
         tags = 0 if run["packed"] else 1
         if field in _WIDTHS:
-            count += -(-run["length"] // (_WIDTHS[field] + tags))
+            count += ceil_div(run["length"], _WIDTHS[field] + tags)
         else:
             pieces = _run_pieces(run, _PIECE, context)
             count += sum(len(each.translate(None, _CONTINUING)) for each in pieces) // (1 + tags)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from qlint.analysis.payloads import locate_payloads
@@ -10,6 +11,7 @@ from qlint.api import (
     Cause,
     Context,
     FileState,
+    Path,
     Problem,
     Related,
     Stage,
@@ -42,23 +44,19 @@ class _DataRange(NamedTuple):
     stored: StoredTensor
 
     @property
-    def offset_at(self) -> tuple[str | int, ...]:
+    def offset_at(self) -> Path:
         steps = ("offset",) if "offset" in self.stored.external else ()
         return (*self.stored.at, EXTERNAL, *steps)
 
 
 def _extra_keys(model: Onnx) -> Iterator[tuple[StoredTensor, str, str | None]]:
     """Each key beyond the known ones, with the key that it repeats if it does."""
-    for tensors in model.files.values():
-        for stored in tensors:
-            for key in stored.external:
-                if key not in _KEYS and not re.fullmatch(_PREPACKED_KEY, key):
-                    repeat = re.fullmatch(_REPEATED_KEY, key)
-                    yield (
-                        stored,
-                        key,
-                        repeat[1] if repeat and repeat[1] in stored.external else None,
-                    )
+    for stored in chain.from_iterable(model.files.values()):
+        for key in stored.external:
+            if key not in _KEYS and not re.fullmatch(_PREPACKED_KEY, key):
+                repeat = re.fullmatch(_REPEATED_KEY, key)
+                repeated = repeat[1] if repeat and repeat[1] in stored.external else None
+                yield stored, key, repeated
 
 
 @duplicate_key.also(on=Onnx)
@@ -177,12 +175,8 @@ def _overlap(current: _DataRange, other: _DataRange, file: str) -> Problem:
     names = f"{quote(stored.name)} and {quote(neighbour.name)}"
     related = (Related(other.offset_at, "the other tensor"),)
     lacks_offset = "offset" in neighbour.external and "offset" not in stored.external
-    is_same = (current.start, stored.dtype, stored.shape) == (
-        other.start,
-        neighbour.dtype,
-        neighbour.shape,
-    )
-    if is_same and not lacks_offset:
+    is_alike = stored.dtype == neighbour.dtype and stored.shape == neighbour.shape
+    if is_alike and current.start == other.start and not lacks_offset:
         return Problem(
             current.offset_at,
             f"{names} are the same bytes of {quote(file)}",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from qlint.analysis.shapes import ceil_div
 from qlint.api import Dimensions, Path, quote
 from qlint.rules.dialects.onnx.specification import BY_NAME, MICROSOFT, STANDARD, domain_name
 from qlint.rules.dialects.onnx.stored import StoredTensor
@@ -53,9 +54,6 @@ class Value:
         if self.constant:
             return self.constant.shape_at
         return self.declared.shape_at if self.declared else self.at
-
-    def made_by(self, op_type: str) -> "Node | None":
-        return self.producer if self.producer and self.producer.is_a(op_type) else None
 
 
 class Node:
@@ -174,5 +172,5 @@ def is_single(shape: Dimensions) -> bool:
 def blocked_shape(shape: Dimensions, axis: int, block_size: int) -> Dimensions:
     blocks = list(shape)
     length = shape[axis]
-    blocks[axis] = -(-length // block_size) if isinstance(length, int) else None
+    blocks[axis] = ceil_div(length, block_size) if isinstance(length, int) else None
     return tuple(blocks)

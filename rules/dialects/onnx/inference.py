@@ -1,6 +1,7 @@
 """The types that follow directly from a node's operands. This is no shape inference."""
 
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from qlint.rules.dialects.onnx.graph import Graph, Node, Value
@@ -105,8 +106,6 @@ def _in_running_order(graph: Graph) -> list[Node]:
 
 
 def _sorted(graph: Graph) -> list[Node]:
-    from graphlib import CycleError, TopologicalSorter
-
     own = set(graph.nodes)
     sources = {
         node: [value.producer for value in node.inputs if value and value.producer in own]

@@ -10,7 +10,7 @@ from qlint.rules.dialects.onnx.specification import TABLE
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 NBITS, GATHER = "MatMulNBits", "GatherBlockQuantized"
-INTEGER_OPERATORS = ("MatMulInteger", "ConvInteger")
+_INTEGER_OPERATORS = ("MatMulInteger", "ConvInteger")
 
 
 class Slots(NamedTuple):
@@ -99,18 +99,19 @@ def _uses(node: Node, later: dict[Node, tuple[Value, Path]]) -> Iterator[Use]:
 
 def _later_scales(model: Onnx) -> Iterator[tuple[Node, tuple[Value, Path]]]:
     """Dynamic quantization ends in Mul(Cast(product), Mul(the input's scale, the weight's))."""
-    for node in model.nodes("Mul") if model.nodes(*INTEGER_OPERATORS) else ():
+    for node in model.nodes("Mul"):
         makers = {
             each.producer.op_type: each.producer for each in node.inputs if each and each.producer
         }
         product = makers["Cast"].input(0) if "Cast" in makers else None
         scales = makers.get("Mul")
         integer = product.producer if product else None
-        if not scales or not integer or not integer.is_a(*INTEGER_OPERATORS):
+        if not scales or not integer or not integer.is_a(*_INTEGER_OPERATORS):
             continue
         for index in (0, 1):
             of_weight, of_input = scales.input(index), scales.input(1 - index)
-            if of_weight and of_input and of_input.made_by("DynamicQuantizeLinear"):
+            maker = of_input.producer if of_input else None
+            if of_weight and maker and maker.is_a("DynamicQuantizeLinear"):
                 yield integer, (of_weight, scales.input_at(index))
 
 

@@ -31,13 +31,10 @@ def _region(decoder: LocatingDecoder, value: Any, path: Path, size: int) -> Regi
         span = decoder.span(value, step)
         if span is None:
             break
-        region, value = Region(*span), value[step] if _has(value, step) else None
+        region = Region(*span)
+        # A field can be written and yet leave no value, as an undefined type does.
+        value = value.get(step) if isinstance(value, dict) else value[step]
     return region
-
-
-def _has(container: Any, step: str | int) -> bool:
-    """A field can be written and yet leave no value, as an undefined type does."""
-    return isinstance(container, list) or step in container
 
 
 def read_model(name: str, neighbours: Neighbours, payloads: str) -> Document:

@@ -224,8 +224,13 @@ def bias_scale_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
         bias = operands[2]
         if bias.data is None or bias.data.dtype != "int32" or bias.scale is None:
             continue
-        scales = [_values(use.scale, contents) or () for use in operands]
-        channels = _bias_scales(scales, bias.scale.dtype)
+        of_input, of_weight, of_bias = (_values(use.scale, contents) or () for use in operands)
+        if len(of_input) != 1:
+            continue
+        channels = [
+            _BiasScale(scale, of_input[0] * weight, bias.scale.dtype)
+            for weight, scale in _side_by_side(of_weight, of_bias)
+        ]
         beta = node.attributes.get("beta", {}).get("f")
         wrong = [each for each in channels if not each.is_near(1) and not each.is_near(beta or 1)]
         if not wrong:
@@ -243,14 +248,6 @@ def bias_scale_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
         if beta == 1 and context.data.get("producer_name") == _ORT_QUANTIZER:
             problem = _as_folded_beta(problem, channels)
         yield problem
-
-
-def _bias_scales(scales: list[Sequence[float]], dtype: str | None) -> list[_BiasScale]:
-    """One for each channel, from the scales of the input, the weight and the bias."""
-    if len(scales[0]) != 1:
-        return []
-    channels = _side_by_side(*scales)
-    return [_BiasScale(bias, source * weight, dtype) for source, weight, bias in channels]
 
 
 def _as_folded_beta(problem: Problem, channels: list[_BiasScale]) -> Problem:

@@ -19,7 +19,7 @@ from qlint.api import (
     Tokenizer,
     Values,
 )
-from qlint.rules.dialects.onnx.block_operators import gather_operands, nbits_operands
+from qlint.rules.dialects.onnx.block_operators import GROUP_INDEX, block_operands
 from qlint.rules.dialects.onnx.contents import Contents
 from qlint.rules.dialects.onnx.genai_decoder import GenaiModel
 from qlint.rules.dialects.onnx.graph import Declaration, Value
@@ -42,10 +42,50 @@ class TranslatedOnnx(GenaiModel, Onnx):
         return describe_tokenizer(self, context)
 
     def inventory(self, context: Context) -> Inventory:
-        return _take_inventory(self, context)
+        uses, contents = context.derive(Uses, self).all, context.derive(Contents, self)
+        packings = dict(each for use in reversed(uses) for each in _packings(use))
+        encoded = {value: use for use in reversed(uses) for value in _encoded_values(use)}
+        by_tensor = {value.stored: use for value, use in encoded.items() if value.stored}
+        items = []
+        for stored, tensor in zip(self.stored, self.tensors, strict=True):
+            is_initializer = stored.at[-2] == "initializer" or stored.at[-3] == "sparse_initializer"
+            is_literal = not is_initializer and stored.elements <= _LARGEST_LITERAL
+            if is_literal and stored not in packings:
+                continue
+            encoding = _encoding(stored.name, by_tensor.get(stored), contents)
+            item = self.item(tensor, encoding=encoding)._replace(
+                graph=stored.graph,
+                payload=stored.file or context.name,
+                start=stored.start,
+                packing=packings.get(stored),
+            )
+            items.append(item)
+        sides: dict[Role, list[Declaration]] = {
+            "input": self.main.inputs,
+            "output": self.main.outputs,
+        }
+        for role, declarations in sides.items():
+            for declared in declarations:
+                value = self.main.values.get(declared.name)
+                if role == "input" and value and value.stored:
+                    continue  # a weight that may be overridden
+                encoding = _encoding(declared.name, encoded.get(value) if value else None, contents)
+                items.append(_declared_item(declared, role, encoding))
+        return Inventory(
+            items, complete=self.complete, quantization=_quantization(uses), opset=_opset(context)
+        )
 
     def locate_values(self, context: Context) -> Iterator[Values]:
-        return locate_values(self, context)
+        """A scalar or an attribute is left out: it may be a bound or a filler."""
+        uses, contents = context.derive(Uses, self), context.derive(Contents, self)
+        packings = dict(each for use in reversed(uses.all) for each in _packings(use))
+        weights = _weights(self, uses)
+        for graph in self.graphs:
+            for value in graph.values.values():
+                stored = value.stored
+                if stored and stored.elements > 1 and contents.is_readable(stored):
+                    item = self.item(stored.as_tensor())._replace(packing=packings.get(stored))
+                    yield contents.values(stored, item)._replace(is_weight=stored in weights)
 
 
 class UnfetchedOnnx(Unfetched):
@@ -60,59 +100,11 @@ class UnfetchedOnnx(Unfetched):
         return describe_tokenizer(self, context)
 
 
-def _take_inventory(model: Onnx, context: Context) -> Inventory:
-    uses, contents = context.derive(Uses, model).all, context.derive(Contents, model)
-    packings = dict(each for use in reversed(uses) for each in _packings(use))
-    encoded = {value: use for use in reversed(uses) for value in _encoded_values(use)}
-    by_tensor = {value.stored: use for value, use in encoded.items() if value.stored}
-    items = []
-    for stored, tensor in zip(model.stored, model.tensors, strict=True):
-        is_initializer = stored.at[-2] == "initializer" or stored.at[-3] == "sparse_initializer"
-        if not is_initializer and stored.elements <= _LARGEST_LITERAL and stored not in packings:
-            continue
-        item = model.item(tensor, encoding=_encoding(stored.name, by_tensor.get(stored), contents))
-        items.append(
-            item._replace(
-                graph=stored.graph,
-                payload=stored.file or context.name,
-                start=stored.start,
-                packing=packings.get(stored),
-            )
-        )
-    sides: dict[Role, list[Declaration]] = {
-        "input": model.main.inputs,
-        "output": model.main.outputs,
-    }
-    for role, declarations in sides.items():
-        for declared in declarations:
-            value = model.main.values.get(declared.name)
-            if role == "input" and value and value.stored:
-                continue  # a weight that may be overridden
-            encoding = _encoding(declared.name, encoded.get(value) if value else None, contents)
-            items.append(_declared_item(declared, role, encoding))
-    return Inventory(
-        items, complete=model.complete, quantization=_quantization(uses), opset=_opset(context)
-    )
-
-
 def _opset(context: Context) -> Setting | None:
     """Of the standard domain. If that is imported twice, the last counts."""
     imports = context.members(("opset_import",))
     keys = [key for key in imports if key.partition("#")[0] == STANDARD]
     return Setting(imports[keys[-1]], ("opset_import", keys[-1])) if keys else None
-
-
-def locate_values(model: Onnx, context: Context) -> Iterator[Values]:
-    """A scalar or an attribute is left out: it may be a bound or a filler."""
-    uses, contents = context.derive(Uses, model), context.derive(Contents, model)
-    packings = dict(each for use in reversed(uses.all) for each in _packings(use))
-    weights = _weights(model, uses)
-    for graph in model.graphs:
-        for value in graph.values.values():
-            stored = value.stored
-            if stored and stored.elements > 1 and contents.is_readable(stored):
-                item = model.item(stored.as_tensor())._replace(packing=packings.get(stored))
-                yield contents.values(stored, item)._replace(is_weight=stored in weights)
 
 
 def _weights(model: Onnx, uses: Uses) -> set[StoredTensor]:
@@ -166,13 +158,13 @@ def _packings(use: Use) -> Iterator[tuple[StoredTensor, Packing]]:
     weight = _QUANTIZED_SUFFIX.sub("", values.name).replace(".qweight", ".weight")
     packing = Packing(weight, True, values.shape, DTYPES[values.dtype].bits)
     if use.node.op_type in (NBITS, GATHER):
-        layout = (nbits_operands if use.node.op_type == NBITS else gather_operands)(use.node)
+        layout = block_operands(use.node)
         if layout is None:
             packing = Packing(weight, is_values=True)
         else:
             packing = packing._replace(shape=layout.shape, bits=layout.bits or packing.bits)
     yield values, packing
-    group_index = use.node.input(4) if use.node.op_type == NBITS else None
+    group_index = use.node.input(GROUP_INDEX) if use.node.op_type == NBITS else None
     for part in (use.scale, use.zero_point, group_index):
         if part and part.stored:
             yield part.stored, Packing(weight)

@@ -24,19 +24,14 @@ EXPORT_WITH_KERAS_2 = (
 )
 _AS_GRAPH = "convert the model to a graph model (--output_format tfjs_graph_model)"
 _REGISTER = "register it with tf.serialization.registerClass before loading"
+_UNUSED = "remove it: Keras writes it, and never uses it"
 #: The classes, a setting that they refuse, its one harmless value, and the way out.
 _REFUSED = (
     (("GRU",), "reset_after", False, f"train it with reset_after=False, or {_AS_GRAPH}"),
     (("Conv1D", "Conv2D", "Conv3D"), "groups", 1, _AS_GRAPH),
-    *(
-        (
-            ("SeparableConv2D",),
-            f"kernel_{role}",
-            None,
-            "remove it: Keras writes it, and never uses it",
-        )
-        for role in ("initializer", "regularizer", "constraint")
-    ),
+    (("SeparableConv2D",), "kernel_initializer", None, _UNUSED),
+    (("SeparableConv2D",), "kernel_regularizer", None, _UNUSED),
+    (("SeparableConv2D",), "kernel_constraint", None, _UNUSED),
 )
 _SIZE_KEYS = ("units", "filters", "input_dim", "output_dim")
 _WEIGHT_NAME = r"[A-Za-z0-9][-A-Za-z0-9._/]*"
@@ -57,7 +52,9 @@ def layer_class_unknown(model: Tfjs, context: Context) -> Iterator[Problem]:
       +    {"class_name": "Rescaling", "config": {"name": "scaled", "scale": 0.5}}]}}}
     """
     root = read_root(context)
-    for layer in (root, *root.descendants()) if root else ():
+    if root is None:
+        return
+    for layer in (root, *root.descendants()):
         if layer.family:
             yield from _unknown_helpers(layer)
         else:

@@ -154,9 +154,11 @@ def _constants_without_weights(model: Tfjs, context: Context) -> Iterator[Proble
         if isinstance(node, dict) and node.get("op") == "Const"
         if isinstance(node.get("name"), str) and node["name"] not in weights
     ]
+    if not unbacked:
+        return
     read = {
         str(source).lstrip("^").partition(":")[0]
-        for index in range(len(nodes) if unbacked else 0)
+        for index in range(len(nodes))
         for source in context.elements((*_TOPOLOGY, "node", index, "input"))
     }
     for index, name in unbacked:

@@ -175,10 +175,10 @@ def test_a_renamed_value_is_suggested():
 
 
 def test_the_operator_table_agrees_with_the_schemas():
-    """A newer release may know more operators than the operator_table."""
+    """A newer release may know more operators than the table."""
     ours = operator_table()
     if onnx.defs.onnx_opset_version() < ours["newest_opset"]:
-        pytest.skip("this onnx is older than the operator_table")
+        pytest.skip("this onnx is older than the table")
     theirs = json.loads(json.dumps(derive(ours["newest_opset"])))
     assert ours["features"] == theirs["features"]
     for domain, signatures in ours["signatures"].items():
