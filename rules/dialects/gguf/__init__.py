@@ -14,7 +14,7 @@ dialect = Dialect(
     names=r"(?!\._).*\.gguf",  # macOS leaves `._name` files on other disks
     # Where Git ignores the weights, this is the file through which a commit answers for them.
     companions=(MODEL_CONFIG,),
-    reader="qlint.rules.dialects.gguf.reader:read_gguf",
+    reader="qlint.rules.dialects.gguf.reading:read_gguf",
     # Half of the version's bytes are zero in either order, which rules out text about GGUF.
     magic=MAGIC + rb"(?:..\0\0|\0\0..)",
 )

@@ -15,5 +15,5 @@ dialect = Dialect(
     build="qlint.rules.dialects.onnx.translation:TranslatedOnnx",
     names=MODEL_NAME,
     companions=(GENAI, MODEL_CONFIG, GENERATION_CONFIG, *TOKENIZER_FILES),
-    reader="qlint.rules.dialects.onnx.reader:read_model",
+    reader="qlint.rules.dialects.onnx.reading:read_model",
 )

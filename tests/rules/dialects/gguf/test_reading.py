@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from qlint.api import FileState
-from qlint.rules.dialects.gguf.reader import read_gguf
+from qlint.rules.dialects.gguf.reading import read_gguf
 from tests.builders import safetensors_file, tensor_cache
 from tests.rules.dialects.gguf.builder import Typed, Weight, gguf_file
 from tests.rules.dialects.gguf.models import llama
@@ -173,4 +173,4 @@ def test_a_run_without_gguf_does_not_import_the_reader():
     script = f"import sys, qlint.cli.main as m; {run}; print(*sys.modules)"
     loaded = succeed(sys.executable, "-c", script).split()
     assert "qlint.rules.dialects.tensor_cache.model" in loaded
-    assert [name for name in loaded if name.startswith("qlint.rules.dialects.gguf.reader")] == []
+    assert [name for name in loaded if name.startswith("qlint.rules.dialects.gguf.reading")] == []

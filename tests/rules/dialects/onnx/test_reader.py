@@ -192,7 +192,7 @@ def test_what_a_run_imports(has_model):
     write({NAME: WHOLE} if has_model else {"a.json": tensor_cache()})
     script = "import sys, qlint.cli.main as m; m.main(['--format=sarif']); print(*sys.modules)"
     loaded = set(succeed(sys.executable, "-c", script).split())
-    assert ("qlint.rules.dialects.onnx.reader" in loaded) is has_model
+    assert ("qlint.rules.dialects.onnx.reading" in loaded) is has_model
     assert loaded.isdisjoint({"onnx", "numpy", "google.protobuf"})
 
 
