@@ -13,9 +13,9 @@ from qlint.options import usable_cores
 from qlint.outcome import Outcome
 from qlint.pipeline import check_file, report_unchecked
 from qlint.results import UncheckedPath
+from qlint.sources.overlay import StreamTally
 from qlint.sources.places import open_places
 from qlint.sources.source import Source
-from qlint.sources.tally import StreamTally
 from qlint.workspace import Workspace
 
 # Below this, starting workers costs about what they would save.

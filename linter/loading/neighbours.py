@@ -13,10 +13,9 @@ from qlint.loading.job import Job
 from qlint.loading.streaming import stream_groups
 from qlint.loading.texts import Texts
 from qlint.privacy import is_outside, text_of, without_content
-from qlint.sources.files import Files
+from qlint.sources.files import Files, served_pointer
 from qlint.sources.paths import beside, folder_of, relative_within, with_lower_suffix
 from qlint.sources.source import Progress
-from qlint.sources.stand_ins import served_pointer
 from qlint.syntax.decoding import as_utf8, decode
 from qlint.validation.dialect_schemas import DialectSchemas
 

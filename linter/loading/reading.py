@@ -9,7 +9,7 @@ from qlint.loading.detector import by_broken_text, by_content, could_be_text, is
 from qlint.loading.texts import Texts
 from qlint.plugins.loading import imported
 from qlint.plugins.runner import skip_as_problem
-from qlint.sources.stand_ins import served_pointer
+from qlint.sources.files import served_pointer
 from qlint.syntax import limits
 from qlint.syntax.binary import HeaderDocument, unread_binary
 from qlint.syntax.decoding import decode

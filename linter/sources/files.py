@@ -1,18 +1,26 @@
-"""Bounded, cached reading from a source."""
+"""Bounded, cached reading from a source, and telling a file from a pointer that stands for it."""
 
 import os
+import re
 from collections.abc import Mapping
 
-from qlint.api import FileState
+from qlint.api import FileState, Unreadable
 from qlint.errors import reason
 from qlint.sources.cache import Cache
 from qlint.sources.source import Kind, Source
-from qlint.sources.stand_ins import LONGEST_POINTER, annex_state, pointer_state
 
 #: The head of a file settles its dialect, and holds most binary headers whole.
 HEAD_BYTES = 1 << 16
 _HEADS_BUDGET = 16 << 20
 _MISSING = FileState("missing")
+
+LONGEST_POINTER = 1024
+# Git LFS still reads the pointers that it wrote under its two earlier names.
+_LFS_OPENINGS = (
+    b"version https://git-lfs",
+    b"version https://hawser.github.com/",
+    b"version http://git-media.io/",
+)
 
 
 class Files:
@@ -45,7 +53,7 @@ class Files:
             size = self.source.size(path)
             pointer = pointer_state(self.head(path)) if size <= LONGEST_POINTER else None
         except FileNotFoundError:
-            return annex_state(self.source.link_target(path) or "") or _MISSING
+            return _annex_state(self.source.link_target(path) or "") or _MISSING
         except OSError as error:
             return FileState("unreadable", reason=reason(error))
         return pointer or FileState("file", size)
@@ -67,3 +75,34 @@ class Files:
 
     def whole(self, path: str) -> bytes:
         return self.read(path, 0, self.source.size(path))
+
+
+def pointer_state(head: bytes) -> FileState | None:
+    """The unfetched file that a pointer of Git LFS or git-annex stands for, if this is one."""
+    head = head[:LONGEST_POINTER].removeprefix(b"\xef\xbb\xbf")
+    if head.startswith(b"/annex/objects/"):
+        return _annex_state(head.decode(errors="replace").partition("\n")[0])
+    if head.startswith(_LFS_OPENINGS) and (size := re.search(rb"(?m)^size (\d{1,20})\r?$", head)):
+        return FileState("pointer", int(size[1]))
+    return None
+
+
+def _annex_state(target: str) -> FileState | None:
+    """A key is `BACKEND-s<size>--<name>`. One that was made from a URL may have no size."""
+    if "/annex/objects/" not in target:
+        return None
+    fields = target.rpartition("/")[2].partition("--")[0]
+    size = re.search(r"-s(\d{1,20})(?:-|$)", fields)
+    if size is None:
+        return FileState("pointer", reason="git-annex", has_size=False)
+    return FileState("pointer", int(size[1]), "git-annex")
+
+
+def served_pointer(state: FileState) -> Unreadable:
+    """On the Hub a pointer is no file that is yet to be fetched: it is all that a loader gets."""
+    return Unreadable(
+        f"a {state.keeper} pointer is served in place of the file's content",
+        rule="lfs-pointer",
+        help="fetch the content, and upload the file again",
+        severity="error",
+    )

@@ -1,4 +1,4 @@
-"""Files held in memory over another source: standard input, or a fix that is being tried."""
+"""Sources that lie over another: to hold some files in memory, or to count what is read."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Set
@@ -7,6 +7,8 @@ from qlint.sources.source import Kind, Source
 
 
 class Overlay(Source):
+    """For standard input, or a fix that is being tried."""
+
     def __init__(self, base: Source, contents: Mapping[str, bytes]) -> None:
         self._base = base
         self.is_remote = base.is_remote
@@ -72,3 +74,33 @@ class Overlay(Source):
 
     def why_absent(self, manifest: str, name: str) -> str:
         return self._base.why_absent(manifest, name)
+
+
+class StreamTally(Overlay):
+    """Counts what a check would read, without streaming any of it.
+
+    Plain reads are served, since headers decide what is streamed.
+    """
+
+    def __init__(self, base: Source) -> None:
+        super().__init__(base, {})
+        self._reads: set[tuple[str, int, int]] = set()
+        self._streamed: list[int] = []
+        self._positions: dict[str, int] = {}
+
+    @property
+    def total(self) -> int:
+        return sum(self._streamed) + sum(length for _, _, length in self._reads)
+
+    def read(self, path: str, start: int, length: int) -> bytes:
+        content = super().read(path, start, length)
+        self._reads.add((os.path.abspath(path), start, len(content)))
+        return content
+
+    def stream(self, path: str, start: int, length: int) -> Iterator[memoryview]:
+        gap = start - self._positions.get(path, start)
+        if 0 < gap <= self._base.longest_gap:
+            self._streamed.append(gap)
+        self._streamed.append(length)
+        self._positions[path] = start + length
+        return iter(())

@@ -7,8 +7,8 @@ from collections.abc import Generator, Iterable
 
 from qlint.errors import UsageError
 from qlint.sources.git import GitError, Repository
-from qlint.sources.listed import ListedSource
 from qlint.sources.paths import relative_within
+from qlint.sources.source import ListedSource
 
 _BLOCK_BYTES = 1 << 14
 _BLOCKS_KEPT = 4096

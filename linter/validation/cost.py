@@ -4,14 +4,18 @@ A few references that each lead twice to the next make validation take exponenti
 does a recursive schema whose branches each descend into the same value.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+import jsonschema_rs
+
+from qlint.analysis.patterns import Patterns, Undecidable
 from qlint.errors import UsageError
-from qlint.syntax.limits import MAX_NESTING
+from qlint.syntax.limits import MAX_BACKTRACKS, MAX_NESTING
 from qlint.validation.schemas import children
 
 #: How many subschemas may apply to one value.
@@ -29,6 +33,8 @@ _ANY_MEMBER = (
     "unevaluatedProperties",
 )
 
+_LONGEST_STRING = 2_000
+
 
 class _Node:
     """A subschema, and the others that it applies."""
@@ -40,6 +46,35 @@ class _Node:
         self.same_value: list[_Node] = []
         self.one_member: list[_Node] = []
         self.any_member: list[_Node] = []
+
+
+class TimedPattern:
+    """The keyword `pattern`, which gives a long string to a library that takes a time limit.
+
+    The validator limits the steps of backtracking, but each step may scan the whole string.
+    This keyword's error holds the pattern, and is empty where matching was given up.
+    """
+
+    def __init__(self, schema: dict[str, Any], pattern: Any, path: list[str | int]) -> None:
+        self._pattern = pattern
+        options = jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)
+        self._native = jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=options)
+        self._backtracks = backtracks(pattern)
+
+    def validate(self, value: Any) -> None:
+        if isinstance(value, str) and not self._matches(value):
+            raise ValueError(self._pattern)
+
+    def _matches(self, text: str) -> bool:
+        if self._backtracks and len(text) > _LONGEST_STRING:
+            try:
+                return Patterns().matches(self._pattern, text, "search")
+            except (re.error, Undecidable):
+                raise ValueError("") from None
+        error = next(self._native.iter_errors(text), None)
+        if error is not None and "pattern" not in error.kind.as_dict():
+            raise ValueError("")
+        return error is None
 
 
 def safe_depth(schema: dict[str, Any], load: Callable[[str], Any]) -> int | None:
@@ -139,3 +174,18 @@ def _in_dependency_order(nodes: list[_Node]) -> list[_Node]:
         raise UsageError(
             f"the schema's reference {reference} leads back to itself without entering a value"
         ) from None
+
+
+def backtracks(pattern: str) -> bool:
+    try:
+        linear = jsonschema_rs.RegexOptions()
+        jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=linear)
+    except ValueError:
+        return True
+    return False
+
+
+def has_long_key(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(len(key) > _LONGEST_STRING or has_long_key(each) for key, each in value.items())
+    return isinstance(value, list) and any(map(has_long_key, value))

@@ -12,18 +12,22 @@ from qlint.api.paths import Path
 from qlint.api.problems import Raised
 from qlint.errors import UsageError
 from qlint.syntax.limits import GAVE_UP, MAX_BACKTRACKS, MAX_SCHEMA_ERRORS
-from qlint.validation.cost import is_deeper, patterns_in, safe_depth
-from qlint.validation.error_paths import ErrorPaths
-from qlint.validation.floods import bounded_errors
-from qlint.validation.long_strings import TimedPattern, backtracks, has_long_key
+from qlint.validation.cost import (
+    TimedPattern,
+    backtracks,
+    has_long_key,
+    is_deeper,
+    patterns_in,
+    safe_depth,
+)
+from qlint.validation.native_errors import ErrorPaths, bounded_errors
 from qlint.validation.schemas import (
     KEY_TOO_LONG_FOR_SCHEMA,
     TOO_DEEP_FOR_SCHEMA,
     closed_copy,
     load_local_reference,
 )
-from qlint.validation.spelling import misspelled_keys
-from qlint.validation.violations import complaints, violations
+from qlint.validation.violations import complaints, misspelled_keys, violations
 
 
 class SchemaValidator:

@@ -5,15 +5,16 @@ A subschema may carry `x-severity` or `x-rule`, to regrade or rename its own fai
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
 from qlint.analysis.patterns import TOO_MANY_STEPS
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import SEVERITIES, Problem, Raised
-from qlint.api.wording import did_you_mean, listing, plural, quote, shorten, show
-from qlint.validation.error_paths import ErrorPaths, failing_subschema
+from qlint.api.wording import closest, did_you_mean, listing, plural, quote, shorten, show
+from qlint.validation.native_errors import ErrorPaths, bounded_errors, failing_subschema
 from qlint.validation.schemas import known_keys
-from qlint.validation.spelling import is_misspelling
 
 _TYPES = {"array": "an array", "integer": "an integer", "object": "an object", "null": "null"}
 _BOUNDS = {
@@ -104,7 +105,7 @@ def _missing(at: Path, subject: str, keys: list[str], value: Any, known: set[str
     noun = "key" if len(keys) == 1 else "keys"
     message = f"{subject} lacks the required {noun} {listing([quote(key) for key in keys], 6)}"
     for written, meant in ((w, m) for m in keys for w in value if w not in known):
-        if is_misspelling(written, meant):
+        if _is_misspelling(written, meant):
             advice = f"rename {quote(written)} to {quote(meant)}"
             return Problem((*at, written), message, help=advice, on_key=True)
     return Problem(at, message, on_key=True)
@@ -151,3 +152,49 @@ def _complaint(error: Any, subschema: dict[str, Any], value: Any) -> tuple[str, 
     if keyword == "pattern":
         return TOO_MANY_STEPS, None
     return f'does not satisfy the "{keyword}" condition of its schema', None
+
+
+@lru_cache(maxsize=4096)
+def _is_misspelling(written: str, meant: str) -> bool:
+    """True for a wrong case, separator or letter, but not for another word."""
+    first, second = (key.lower().replace("_", "").replace("-", "") for key in (written, meant))
+    if abs(len(first) - len(second)) > 2 or min(len(first), len(second)) < 3:
+        return first == second
+    if sorted(first) == sorted(second) and first[0] == second[0]:
+        return True
+    if len(first) == len(second) >= 6 and sum(map(str.__ne__, first, second)) == 1:
+        return True
+    return closest(first, [second], cutoff=0.88) is not None
+
+
+def misspelled_keys(validator: Any, schema: dict[str, Any], data: Any) -> Iterator[Raised]:
+    """`validator` is that of the schema's closed copy."""
+    known = known_keys(schema)
+    seen = set()
+    examined, errors = bounded_errors(validator, data)
+    paths = ErrorPaths(validator, examined)
+    for error in errors:
+        if error.kind.name != "additionalProperties":
+            continue
+        unknown = [key for key in error.kind.unexpected if key not in known]
+        subschema = failing_subschema(error, schema) if unknown else {}
+        if subschema.get("additionalProperties") is False:
+            continue  # the schema itself refuses the key
+        optional = subschema.get("properties", {}).keys() - subschema.get("required", ())
+        slips = [
+            (key, meant)
+            for key in unknown
+            for meant in sorted(optional)
+            if _is_misspelling(key, meant)
+        ]
+        for at, (key, meant) in product(paths.of(error) if slips else (), slips):
+            if meant not in value_at(data, at) and (at, key) not in seen:
+                seen.add((at, key))
+                problem = Problem(
+                    (*at, key),
+                    f"unknown key {quote(key)} looks like {quote(meant)}, which is absent",
+                    help=f"rename it to {quote(meant)}",
+                    on_key=True,
+                    covers=((*at, meant),),
+                )
+                yield Raised("misspelled-key", problem)

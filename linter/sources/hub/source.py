@@ -10,9 +10,8 @@ from qlint.errors import SourceError
 from qlint.sources.files import HEAD_BYTES
 from qlint.sources.hub.address import Address
 from qlint.sources.hub.client import Client
-from qlint.sources.listed import ListedSource
 from qlint.sources.paths import REMOTE_FOLDER, relative_within, tidy
-from qlint.sources.source import CHUNK_BYTES, Progress
+from qlint.sources.source import CHUNK_BYTES, ListedSource, Progress
 
 _BLOCK_BYTES = HEAD_BYTES
 _BLOCKS_KEPT = 1024

@@ -1,5 +1,8 @@
 """Plain data from YAML events, within the limits. No tag ever constructs an object."""
 
+import math
+import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,45 +14,40 @@ from qlint.api.problems import Problem, Raised, Unreadable
 from qlint.api.wording import show
 from qlint.syntax import limits, lines
 from qlint.syntax.decoding import Decoded
-from qlint.syntax.syntax_errors import merge_marker
-from qlint.syntax.text import TextDocument, duplicate_key
-from qlint.syntax.yaml import scalars
+from qlint.syntax.text import TextDocument, duplicate_key, merge_marker
 from qlint.syntax.yaml.events import event_span, events, is_merge_key
-from qlint.syntax.yaml.spaces import NO_BREAK_SPACE, refuse_no_break_spaces
 
-_COLLECTION_TAGS = (None, "!", scalars.CORE_TAG + "map", scalars.CORE_TAG + "seq")
+_CORE_TAG = "tag:yaml.org,2002:"
+_COLLECTION_TAGS = (None, "!", _CORE_TAG + "map", _CORE_TAG + "seq")
+
+_CONSTANTS: dict[str, Any] = {
+    spelling: value
+    for word, value in [
+        ("", None),
+        ("~", None),
+        ("null", None),
+        ("true", True),
+        ("false", False),
+        (".inf", math.inf),
+        ("+.inf", math.inf),
+        ("-.inf", -math.inf),
+    ]
+    for spelling in (word, word.title(), word.upper())
+} | dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan)
+# Underscores and 0b are not in the 1.2 core schema, but the Python readers all take them.
+_NUMBER = re.compile(
+    r"[-+]?(?:([0-9][0-9_]*)|(0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)"
+    r"|(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?)"
+)
+_TAGGED_TYPES = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
+
+_NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
 
 
 class _Anchored(NamedTuple):
     value: Any
     nodes: int
     height: int
-
-
-def parse_yaml(decoded: Decoded) -> list[TextDocument]:
-    # Some conflicts are valid YAML: the markers are read as parts of plain scalars.
-    if "<<<<<<<" in decoded.text and (conflict := merge_marker(decoded.text)):
-        raise conflict
-    if not decoded.text.isascii() and NO_BREAK_SPACE.search(decoded.text):
-        refuse_no_break_spaces(decoded.text)
-    stream = events(decoded.text)
-    documents: list[TextDocument] = []
-    ends = []
-    for event in stream:
-        if isinstance(event, yaml.DocumentStartEvent):
-            builder = _Builder(stream, len(decoded.text))
-            data = builder.document()
-            documents.append(TextDocument(decoded, "yaml", data, builder.faults))
-        elif isinstance(event, yaml.DocumentEndEvent):
-            ends.append(event_span(event)[1])
-    if not documents:
-        raise Unreadable("the file is empty")
-    # With its extent, finding a place in one document does not mean reading all those before it.
-    edges = [0, *ends[:-1], len(decoded.text)]
-    positions = lines.positions(decoded.text, edges[:-1])
-    for document, (start, end) in zip(documents, pairwise(edges), strict=True):
-        document.extent = lines.Extent(start, end, positions[start])
-    return documents
 
 
 class _Builder:
@@ -116,7 +114,7 @@ class _Builder:
                 self._note_if_ambiguous(event.value, at)
             return value
         if event.tag not in _COLLECTION_TAGS:
-            raise scalars.unsupported_tag(event.tag, event.start_mark.index)
+            raise _unsupported_tag(event.tag, event.start_mark.index)
         self._reach(len(at) + 1, event)
         if isinstance(event, yaml.MappingStartEvent):
             return self._mapping(at)
@@ -126,7 +124,7 @@ class _Builder:
         return items
 
     def _note_if_ambiguous(self, number: str, at: Path) -> None:
-        if scalars.is_string_in_yaml_1_1(number):
+        if _is_string_in_yaml_1_1(number):
             self._ambiguous.append((at, number))
 
     def _mapping(self, at: Path) -> dict[str, Any]:
@@ -163,12 +161,38 @@ class _Builder:
         return str(event.value)
 
 
+def parse_yaml(decoded: Decoded) -> list[TextDocument]:
+    # Some conflicts are valid YAML: the markers are read as parts of plain scalars.
+    if "<<<<<<<" in decoded.text and (conflict := merge_marker(decoded.text)):
+        raise conflict
+    if not decoded.text.isascii() and _NO_BREAK_SPACE.search(decoded.text):
+        _refuse_no_break_spaces(decoded.text)
+    stream = events(decoded.text)
+    documents: list[TextDocument] = []
+    ends = []
+    for event in stream:
+        if isinstance(event, yaml.DocumentStartEvent):
+            builder = _Builder(stream, len(decoded.text))
+            data = builder.document()
+            documents.append(TextDocument(decoded, "yaml", data, builder.faults))
+        elif isinstance(event, yaml.DocumentEndEvent):
+            ends.append(event_span(event)[1])
+    if not documents:
+        raise Unreadable("the file is empty")
+    # With its extent, finding a place in one document does not mean reading all those before it.
+    edges = [0, *ends[:-1], len(decoded.text)]
+    positions = lines.positions(decoded.text, edges[:-1])
+    for document, (start, end) in zip(documents, pairwise(edges), strict=True):
+        document.extent = lines.Extent(start, end, positions[start])
+    return documents
+
+
 def _scalar(event: Any) -> Any:
     if event.tag:
-        return scalars.resolve_tagged(event.value, event.tag, event.start_mark.index)
+        return _resolve_tagged(event.value, event.tag, event.start_mark.index)
     if event.style:
         return event.value
-    return scalars.resolve_plain(event.value, event.start_mark.index)
+    return _resolve_plain(event.value, event.start_mark.index)
 
 
 def _merge(members: dict[str, Any], merged: Any, event: Any) -> None:
@@ -191,3 +215,73 @@ def _ambiguous_number(at: Path, number: str, count: int) -> Raised:
         subject="numbers",
     )
     return Raised("yaml-ambiguous-number", problem)
+
+
+def _resolve_plain(text: str, offset: int) -> Any:
+    """By YAML 1.2. PyYAML alone follows 1.1, where `1e-05` is a string and `no` is false."""
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    number = _NUMBER.fullmatch(text)
+    if number is None:
+        return text
+    digits = text.replace("_", "")
+    if number.lastindex is None:
+        return float(digits)
+    value = int(digits[: limits.MAX_INTEGER_DIGITS + 1], 10 if number[1] else 0)
+    if len(digits) > limits.MAX_INTEGER_DIGITS or value.bit_length() > 1000:
+        raise limits.too_many_digits(offset)
+    return value
+
+
+def _resolve_tagged(text: str, tag: str, offset: int) -> Any:
+    kind = tag.removeprefix(_CORE_TAG)
+    if tag == "!" or kind in ("str", "timestamp"):
+        return text
+    if kind not in _TAGGED_TYPES:
+        raise _unsupported_tag(tag, offset)
+    value = _resolve_plain(text, offset)
+    if type(value) not in _TAGGED_TYPES[kind]:
+        raise Unreadable(f"this value is not a valid !!{kind}", span=(offset, offset + 1))
+    return float(value) if kind == "float" else value
+
+
+def _unsupported_tag(tag: str, offset: int) -> Unreadable:
+    written = tag.replace(_CORE_TAG, "!!")
+    return Unreadable(
+        f"the YAML tag {written[:80]} is not plain data, and safe loaders refuse it",
+        help="write plain lists and numbers, as yaml.safe_dump does",
+        span=(offset, offset + len(written)),
+    )
+
+
+def _is_string_in_yaml_1_1(number: str) -> bool:
+    """YAML 1.1 wants a dot before an exponent, and a sign in it."""
+    mantissa, mark, exponent = number.lower().partition("e")
+    return bool(mark) and ("." not in mantissa or exponent[0] not in "+-")
+
+
+def _refuse_no_break_spaces(text: str) -> None:
+    """They come with pasted text, and may stand only inside a string or a comment.
+
+    YAML takes one for a letter. As indentation it breaks the file, or quietly renames a key.
+    """
+    try:
+        stream = events(_NO_BREAK_SPACE.sub(" ", text))
+        scalars = [event for event in stream if isinstance(event, yaml.ScalarEvent)]
+    except Unreadable:
+        return  # the file has another fault, which its own parse will name
+    starts = [event_span(scalar)[0] for scalar in scalars]
+    for space in _NO_BREAK_SPACE.finditer(text):
+        offset = space.start()
+        index = bisect_right(starts, offset) - 1
+        end = event_span(scalars[index])[1] if index >= 0 else 0
+        if offset < end:
+            continue
+        before = text[max(end, text.rfind("\n", end, offset)) : offset]
+        ends_prose = index >= 0 and " " in scalars[index].value and not before.strip(" \u00a0")
+        if "#" not in before and not ends_prose:
+            raise Unreadable(
+                f"this is a no-break space (U+{ord(space[0]):04X}), which YAML takes for a letter",
+                help="replace it with a plain space",
+                span=space.span(),
+            )

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from qlint.api import JsonHeader, Unreadable
 from qlint.syntax.binary import HeaderDocument
 from qlint.syntax.decoding import Decoded
-from qlint.syntax.json.diagnosis import parse_with_diagnosis
-from qlint.syntax.json.parser import parse_json
+from qlint.syntax.json.parser import parse_json, parse_with_diagnosis
 
 PIECES = [
     *'[]{},:"\\ \t\n\x0c\0\xa0\ufeff',

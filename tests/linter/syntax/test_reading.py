@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from qlint import lint as lint_with_errors
-from qlint.validation.floods import bounded_errors
+from qlint.validation.native_errors import bounded_errors
 from qlint.validation.schemas import bundled_schema
 from tests.builders import ai_hub, blob, cache_of, tensor_cache
 from tests.support import edited, found, found_in, lint, write
@@ -207,8 +207,8 @@ def test_a_colon_in_a_string_is_no_repeated_key_and_hides_none():
 
 def test_a_flood_is_listed_only_as_far_as_the_limit(monkeypatch):
     """The places are right, and a cut record does not seem to lack its keys."""
-    monkeypatch.setattr("qlint.validation.floods._PORTION", 2000)
-    monkeypatch.setattr("qlint.validation.floods.MAX_SCHEMA_ERRORS", 100)
+    monkeypatch.setattr("qlint.validation.native_errors._PORTION", 2000)
+    monkeypatch.setattr("qlint.validation.native_errors.MAX_SCHEMA_ERRORS", 100)
     cache = cache_of([(f"t{n}", [1], "int8") for n in range(3000)])
     for record in cache["records"][0]["records"][1000:]:
         record["nbytes"] = "1"
