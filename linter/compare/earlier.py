@@ -1,20 +1,27 @@
 """Finding each model in the version that `--against` names."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 from qlint.api import Inventory, Skipped, plural
 from qlint.api.doubts import Doubts, Remembered
-from qlint.compare.mirrors import Mirror, by_unsharded_name, open_mirrors, unsharded
 from qlint.compare.versions import Version, load_versions, version_of
 from qlint.discovery.arguments import named_job
-from qlint.errors import reason
+from qlint.errors import UsageError, reason
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
-from qlint.sources.paths import relative_within
+from qlint.sources.disk import Disk
+from qlint.sources.files import Files
+from qlint.sources.paths import folder_of, relative_within
+from qlint.sources.places import REMOTE_PREFIX, open_places, refuse_url
 from qlint.workspace import Workspace
+
+#: What splitting a model up adds to the name of its file.
+_SHARDING = re.compile(r"[-_.]?(?<!\d)\d{1,9}-?of-?\d{1,9}|\.index\.json$")
 
 
 class Comparison(NamedTuple):
@@ -24,8 +31,18 @@ class Comparison(NamedTuple):
     obstacle: str | None = None
 
 
+class _Mirror(NamedTuple):
+    """An absolute folder of the new version, and where it is in the old one."""
+
+    new: str
+    old: str
+    workspace: Workspace
+    #: Set if the old version is this one file of the folder.
+    file: str | None = None
+
+
 class Earlier:
-    def __init__(self, workspace: Workspace, mirrors: list[Mirror], is_one_file: bool) -> None:
+    def __init__(self, workspace: Workspace, mirrors: list[_Mirror], is_one_file: bool) -> None:
         self._workspace = workspace
         self._mirrors = mirrors
         self._is_one_file = is_one_file
@@ -84,7 +101,7 @@ class Earlier:
             if inside is None:
                 continue
             if file:
-                if self._is_one_file or (not inside and unsharded(name) == unsharded(file)):
+                if self._is_one_file or (not inside and _unsharded(name) == _unsharded(file)):
                     yield workspace, _short(os.path.join(old, file))
                 continue
             there = os.path.normpath(os.path.join(old, inside))
@@ -105,8 +122,8 @@ def _names_of(name: str, parts: Iterable[str], folder: str, workspace: Workspace
         yield name
     key = _names_of, folder
     if key not in workspace.memos:
-        workspace.memos[key] = Remembered(lambda: by_unsharded_name(listing), Doubts())
-    yield from workspace.memos[key].value.get(unsharded(name), ())
+        workspace.memos[key] = Remembered(lambda: _by_unsharded_name(listing), Doubts())
+    yield from workspace.memos[key].value.get(_unsharded(name), ())
     yield from (part for part in dict.fromkeys(parts) if part in listing)
 
 
@@ -115,4 +132,76 @@ def open_earlier(workspace: Workspace, paths: list[str]) -> Iterator[Earlier]:
     """`paths` are what the user named in the workspace's source."""
     is_one_file = len(paths) == 1 and not workspace.source.is_folder(paths[0])
     with ExitStack() as stack:
-        yield Earlier(workspace, open_mirrors(workspace, paths, is_one_file, stack), is_one_file)
+        yield Earlier(workspace, _open_mirrors(workspace, paths, is_one_file, stack), is_one_file)
+
+
+def _unsharded(name: str) -> str:
+    return _SHARDING.sub("", name)
+
+
+def _by_unsharded_name(names: Iterable[str]) -> dict[str, list[str]]:
+    alike = defaultdict(list)
+    for name in sorted(names):
+        alike[_unsharded(name)].append(name)
+    return alike
+
+
+def _open_mirrors(
+    workspace: Workspace, paths: list[str], is_one_file: bool, stack: ExitStack
+) -> list[_Mirror]:
+    """In the order in which to try them. They can be read until `stack` is closed."""
+    against, source = workspace.options.against, workspace.source
+    if not against:
+        raise UsageError("--against needs a path or a revision, but is empty")
+    refuse_url(against)
+    folders = [os.path.abspath(p) if source.is_folder(p) else folder_of(p) for p in paths or ["."]]
+    if against.startswith(REMOTE_PREFIX) or _exists(against):
+        return _path_mirrors(workspace, against, folders, is_one_file)
+    return _revision_mirrors(workspace, against, folders, stack)
+
+
+def _exists(path: str) -> bool:
+    folder, name = os.path.split(os.path.abspath(path))
+    return Disk().is_folder(path) or name in Files(Disk()).listing(folder)
+
+
+def _path_mirrors(
+    workspace: Workspace, against: str, folders: list[str], is_one_file: bool
+) -> list[_Mirror]:
+    """The old folder stands for the one that was named, or else for the working folder."""
+    ((source, (path,)),) = open_places([against], Disk(), workspace.progress)
+    old, path, named = workspace.on(source), os.path.abspath(path), os.path.commonpath(folders)
+    if source.is_folder(path):
+        is_remote = workspace.source.is_remote
+        top = (workspace.source.repository_root(named) if is_remote else None) or os.getcwd()
+        return [_Mirror(each, path, old) for each in dict.fromkeys([named, top])]
+    folder, file = os.path.split(path)
+    namesakes = _by_unsharded_name(workspace.files.listing(named)).get(_unsharded(file))
+    if not is_one_file and (not namesakes or named == folder):
+        raise UsageError(f"--against {against} is one file: name the file to compare with it")
+    return [_Mirror(named, folder, old, file)]
+
+
+def _revision_mirrors(
+    workspace: Workspace, against: str, folders: list[str], stack: ExitStack
+) -> list[_Mirror]:
+    """A repository on the Hub is compared with the working folder, as the revision has it."""
+    from qlint.sources.revision import Revision
+
+    disk, source = Disk(), workspace.source
+    mirrors: dict[str, _Mirror] = {}
+    for folder in dict.fromkeys(folders):
+        local = os.getcwd() if source.is_remote else folder
+        root = disk.repository_root(local) or disk.repository_root(disk.real_path(local))
+        if root is None:
+            raise UsageError(
+                f"--against {against} is no path, and {local} is in no Git repository:"
+                " name the old file or folder"
+            )
+        new, old = (
+            (source.repository_root(folder) or folder, local) if source.is_remote else (root, root)
+        )
+        if new not in mirrors:
+            revision = stack.enter_context(closing(Revision(root, against)))
+            mirrors[new] = _Mirror(new, old, workspace.on(revision))
+    return [mirrors[new] for new in sorted(mirrors, key=len, reverse=True)]

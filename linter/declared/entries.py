@@ -1,10 +1,10 @@
 """Reading the entries of a table as tensors."""
 
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 from qlint.api import Context, Dimensions, DType, Fields, Path, Problem, Tensor, quote
-from qlint.declared.mapping import Mapping, Table
-from qlint.declared.places import FromRoot, Value, find_entries
+from qlint.declared.mapping import Mapping, Table, Value
 
 _FIELDS = ("name", "shape", "dtype", "nbytes", "elements", "offset")
 _FIELDS_OF_ENCODINGS = ("block-size", "block-axis", "scale", "zero-point")
@@ -46,7 +46,7 @@ class Entries:
 
     def _read_table(self, table: Table, index: int) -> None:
         seen: set[str] | None = None
-        for at, lineage in find_entries(table.each, table.excepted, (self._context.data,)):
+        for at, lineage in _find_entries(table.each, table.excepted, (self._context.data,)):
             found = ((key, source.find(at, lineage)) for key, source in table.sources.items())
             values = {key: value for key, value in found if value}
             seen = (seen or set()) | values.keys()
@@ -110,6 +110,15 @@ class Entries:
         return entry._replace(tensor=_with_range(entry))
 
 
+class _FromRoot(tuple[str | int, ...]):
+    """A path for `Fields` that does not start at the entry: `entry + _FromRoot(at)` is `at`."""
+
+    __slots__ = ()
+
+    def __radd__(self, entry: Path) -> Path:
+        return tuple(self)
+
+
 def _integer(values: dict[str, Value], key: str) -> int | None:
     return int(values[key].value) if key in values else None
 
@@ -133,14 +142,14 @@ def _fields(values: dict[str, Value], tensor_at: Path) -> Fields:
         if key in values
     }
     if "name" in values and values["name"].at == tensor_at:
-        places["name"] = FromRoot(tensor_at)  # an empty path would mean that the key is the name
+        places["name"] = _FromRoot(tensor_at)  # an empty path would mean that the key is the name
     return Fields(**places)
 
 
 def _relative(at: Path | None, tensor_at: Path) -> Path:
     if at is None:
         return ()
-    return at[len(tensor_at) :] if at[: len(tensor_at)] == tensor_at else FromRoot(at)
+    return at[len(tensor_at) :] if at[: len(tensor_at)] == tensor_at else _FromRoot(at)
 
 
 def _with_range(entry: Entry) -> Tensor:
@@ -161,3 +170,16 @@ def _with_range(entry: Entry) -> Tensor:
         nbytes = dtype.nbytes(tensor.elements)
         fields = fields._replace(nbytes=fields.elements)
     return tensor._replace(fields=fields, offset=offset, nbytes=nbytes)
+
+
+def _find_entries(
+    each: tuple[str, ...], excepted: Container[str], lineage: tuple[Any, ...], at: Path = ()
+) -> Iterator[tuple[Path, tuple[Any, ...]]]:
+    """The places that match a pointer with `*` in it, and the lineage of each."""
+    value = lineage[-1]
+    if len(at) == len(each):
+        yield at, lineage
+    elif isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if each[len(at)] == str(step) or (each[len(at)] == "*" and step not in excepted):
+                yield from _find_entries(each, excepted, (*lineage, child), (*at, step))

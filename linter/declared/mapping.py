@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from qlint.api import DTYPES, DType, DTypeNames, Path, Role, did_you_mean, quote
 from qlint.api.dtypes import COMMON_SPELLINGS
-from qlint.declared.places import parse_source, split_key
 
 Schema = dict[str, Any]
 #: Each faulty place in a value, with a phrase such as "must be an integer, but is null".
@@ -25,40 +24,31 @@ _AXIS = {"type": ["integer", "null"]}
 _MOST_SCALE_AXES = 8
 
 
-def _numbers(depth: int) -> Schema:
-    """Spelled out, since a `$ref` would have to resolve inside the user's own schema."""
-    return (
-        {"type": ["number", "array"], "items": _numbers(depth - 1)} if depth else {"type": "number"}
-    )
+class Value(NamedTuple):
+    value: Any
+    #: None for a constant.
+    at: Path | None
 
 
-def _checksum(name: str, digits: int) -> Schema:
-    """Some writers keep only the start of a digest."""
-    pattern = f"^({name}:)?[0-9a-fA-F]{{8,{digits}}}$"
-    return {"type": "string", "title": f"8 to {digits} hexadecimal digits", "pattern": pattern}
+class Source(NamedTuple):
+    steps: tuple[str, ...] | None
+    is_inherited: bool = False
+    constant: Any = None
 
+    @property
+    def is_own(self) -> bool:
+        return self.steps is not None and not self.is_inherited
 
-_NUMBERS = {**_numbers(_MOST_SCALE_AXES), "type": ["number", "array", "null"]}
-_SCHEMAS: dict[str, Schema] = {
-    "name": {"type": ["string", "integer"]},
-    "shape": {"type": "array", "items": _DIMENSION, "maxItems": 64, "x-rule": "input-too-large"},
-    "dtype": {"type": "string"},
-    "nbytes": _SIZE,
-    "elements": _SIZE,
-    "offset": _SIZE,
-    "end": _SIZE,
-    "file": {"type": "string", "minLength": 1},
-    "file-size": _SIZE,
-    "sha256": _checksum("sha256", 64),
-    "md5": _checksum("md5", 32),
-    "alignment": {**_SIZE, "minimum": 1},
-    "start": _SIZE,
-    "block-size": {**_BLOCK, "type": ["integer", "array", "null"], "items": _BLOCK, "maxItems": 64},
-    "block-axis": _AXIS,
-    "scale-axis": _AXIS,
-    "scale": _NUMBERS,
-    "zero-point": _NUMBERS,
-}
+    def find(self, at: Path, lineage: tuple[Any, ...]) -> Value | None:
+        """`lineage` holds the value at each prefix of `at`, from the root to the entry."""
+        if self.steps is None:
+            return Value(self.constant, None)
+        for depth in range(len(at), -1 if self.is_inherited else len(at) - 1, -1):
+            found = _follow(lineage[depth], self.steps, at[:depth])
+            # A key may have the name of a container that the entry itself lies in.
+            if found and found.at != at[: depth + len(self.steps)]:
+                return found
+        return None
 
 
 class MappingError(ValueError):
@@ -69,12 +59,12 @@ class Table:
     """One list of tensors."""
 
     def __init__(self, written: dict[str, Any]) -> None:
-        self.each = split_key(written["each"])
+        self.each = _split_key(written["each"])
         self.excepted: list[str] = written.get("except", [])
         self.role: Role = written.get("role", "weight")
         self.is_shared: bool = written.get("shared", False)
         self.offsets_in_elements = written.get("offset-unit") == "elements"
-        self.sources = {key: parse_source(written[key]) for key in _SCHEMAS if key in written}
+        self.sources = {key: _parse_source(written[key]) for key in _SCHEMAS if key in written}
         #: Where other tables read the same entries: the keys that only this one reads.
         self.distinct_keys: list[str] = []
 
@@ -126,6 +116,42 @@ class Mapping:
             yield _nested(table.each, {"type": "object", "allOf": parts or [{}]}, table.excepted)
 
 
+def _numbers(depth: int) -> Schema:
+    """Spelled out, since a `$ref` would have to resolve inside the user's own schema."""
+    return (
+        {"type": ["number", "array"], "items": _numbers(depth - 1)} if depth else {"type": "number"}
+    )
+
+
+def _checksum(name: str, digits: int) -> Schema:
+    """Some writers keep only the start of a digest."""
+    pattern = f"^({name}:)?[0-9a-fA-F]{{8,{digits}}}$"
+    return {"type": "string", "title": f"8 to {digits} hexadecimal digits", "pattern": pattern}
+
+
+_NUMBERS = {**_numbers(_MOST_SCALE_AXES), "type": ["number", "array", "null"]}
+_SCHEMAS: dict[str, Schema] = {
+    "name": {"type": ["string", "integer"]},
+    "shape": {"type": "array", "items": _DIMENSION, "maxItems": 64, "x-rule": "input-too-large"},
+    "dtype": {"type": "string"},
+    "nbytes": _SIZE,
+    "elements": _SIZE,
+    "offset": _SIZE,
+    "end": _SIZE,
+    "file": {"type": "string", "minLength": 1},
+    "file-size": _SIZE,
+    "sha256": _checksum("sha256", 64),
+    "md5": _checksum("md5", 32),
+    "alignment": {**_SIZE, "minimum": 1},
+    "start": _SIZE,
+    "block-size": {**_BLOCK, "type": ["integer", "array", "null"], "items": _BLOCK, "maxItems": 64},
+    "block-axis": _AXIS,
+    "scale-axis": _AXIS,
+    "scale": _NUMBERS,
+    "zero-point": _NUMBERS,
+}
+
+
 def _nested(steps: tuple[str, ...], schema: Schema, excepted: Sequence[str] = ()) -> Schema:
     for step in reversed(steps):
         if step == "*":
@@ -156,3 +182,33 @@ def _unknown_dtype(key: str, spelling: str, names: DTypeNames) -> MappingError:
     advice = did_you_mean(spelling, sorted(names.spellings))
     advice = advice or "declare it under dtypes, as { elements = N, bytes = M }"
     return MappingError(f"{key}: unknown dtype {quote(spelling)}; {advice}")
+
+
+def _parse_source(written: str | dict[str, Any]) -> Source:
+    if isinstance(written, str):
+        return Source(_split_key(written))
+    if "inherit" in written:
+        return Source(_split_key(written["inherit"]), is_inherited=True)
+    return Source(None, constant=written["value"])
+
+
+def _split_key(key: str) -> tuple[str, ...]:
+    """The steps of a JSON pointer, or a plain key as one step."""
+    if key and not key.startswith("/"):
+        return (key,)
+    return tuple(step.replace("~1", "/").replace("~0", "~") for step in key.split("/")[1:])
+
+
+def _follow(value: Any, steps: tuple[str, ...], at: Path) -> Value | None:
+    for step in steps:
+        if isinstance(value, dict):
+            value, at = value.get(step), (*at, step)
+        elif isinstance(value, list) and _is_index(step, value):
+            value, at = value[int(step)], (*at, int(step))
+        else:
+            return None
+    return None if value is None else Value(value, at)
+
+
+def _is_index(step: str, items: list[Any]) -> bool:
+    return step.isdecimal() and len(step) < 10 and int(step) < len(items)

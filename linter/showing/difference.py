@@ -6,8 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from qlint.analysis.names import fold, name_pattern
 from qlint.analysis.sizes import as_float
 from qlint.api import Item, plural
-from qlint.compare.batches import batches
-from qlint.compare.changes import Changes, Pair
+from qlint.compare.changes import Changes, Pair, batches
 from qlint.compare.properties import (
     PORTS,
     encoding_text,

@@ -1,9 +1,80 @@
 """What is said of one model, before a format lays it out."""
 
-from typing import NamedTuple
+from collections import Counter
+from typing import Literal, NamedTuple
 
 from qlint.analysis.sizes import as_float
-from qlint.showing.picture import Picture
+
+SHADES = 7
+#: What each mark means. Where two meet in a cell, the first one shows.
+MARKS = {
+    "X": "missing",
+    "/": "partly missing",
+    "!": "16 times its neighbours or more",
+    "v": "a 16th of them or less",
+    "?": "odd shape",
+}
+
+
+class Cell(NamedTuple):
+    #: A dtype's place in the legend, or a step of the scale. None if there is nothing to show.
+    shade: int | None = None
+    mark: str = ""
+
+
+class Row(NamedTuple):
+    label: str
+    cells: list[Cell]
+
+
+class Picture(NamedTuple):
+    prefix: str
+    measure: Literal["dtype", "range", "elements"]
+    columns: list[str]
+    has_layers: bool
+    rows: list[Row]
+    #: The dtype of each shade, or the two ends of the scale.
+    legend: list[str]
+    #: How many rows were left out, and how many of those have a mark.
+    hidden: int
+    hidden_marked: int
+
+    @property
+    def caption(self) -> str:
+        measure = "dtype" if self.measure == "dtype" else f"{self.measure} (log scale)"
+        return f"{measure} by {'layer' if self.has_layers else 'module'}"
+
+    @property
+    def marks(self) -> dict[str, str]:
+        used = {cell.mark for row in self.rows for cell in row.cells}
+        return {mark: meaning for mark, meaning in MARKS.items() if mark in used}
+
+    @property
+    def dtypes(self) -> dict[int, str]:
+        used = {cell.shade for row in self.rows for cell in row.cells}
+        return {shade: label for shade, label in enumerate(self.legend) if shade in used}
+
+    @property
+    def omission(self) -> str:
+        return f"and {self.hidden:,} more, {self.hidden_marked or 'none'} with a mark: -v draws all"
+
+    def narrowed(self, most_columns: int) -> tuple["Picture", int]:
+        """With as many layers to a cell as it takes, and that number. No mark is lost."""
+        step = -(-len(self.columns) // max(most_columns, 1))
+        if step == 1:
+            return self, 1
+        rows = [Row(label, self._merged(cells, step)) for label, cells in self.rows]
+        return self._replace(columns=self.columns[::step], rows=rows), step
+
+    def _merged(self, cells: list[Cell], step: int) -> list[Cell]:
+        """Of each few cells, the one with a mark, or else the rarest dtype or the highest value."""
+        counts = Counter(cells)
+
+        def interest(cell: Cell) -> tuple[int, bool, int]:
+            rank = -counts[cell] if self.measure == "dtype" else cell.shade or 0
+            return urgency(cell.mark), cell.shade is not None, rank
+
+        return [max(cells[n : n + step], key=interest) for n in range(0, len(cells), step)]
 
 
 class Share(NamedTuple):
@@ -61,3 +132,7 @@ def _scaled(count: int, units: tuple[str, ...]) -> str:
 
 def more_rows(count: int) -> str:
     return f"and {count:,} more: -v lists all"
+
+
+def urgency(mark: str) -> int:
+    return len(MARKS) - list(MARKS).index(mark) if mark else 0

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from qlint.api.wording import printable
-from qlint.showing.picture import SHADES
+from qlint.showing.page import SHADES
 
 #: In the terminal's table of 256. Red is kept for the marks.
 DTYPE_COLORS = (32, 172, 35, 134, 37, 169, 244)

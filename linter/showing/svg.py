@@ -4,8 +4,7 @@ from html import escape
 
 from qlint.api.wording import printable
 from qlint.showing import style
-from qlint.showing.page import Page, Share, Table, more_rows
-from qlint.showing.picture import SHADES, Cell, Picture
+from qlint.showing.page import SHADES, Cell, Page, Picture, Share, Table, more_rows
 from qlint.showing.style import columns_of, fitted, hex_color
 
 # In pixels. No common monospaced font is wider than `_CHAR` at this size.

@@ -5,8 +5,7 @@ from textwrap import wrap
 
 from qlint.api.wording import printable
 from qlint.showing import style
-from qlint.showing.page import Page, Share, Table, more_rows
-from qlint.showing.picture import Cell, Picture
+from qlint.showing.page import Cell, Page, Picture, Share, Table, more_rows
 from qlint.showing.style import clipped, columns_of, fitted
 
 # Each line of a page is indented, so that no name can open one, where CI runners look for commands.

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from qlint.analysis.names import fold, name_pattern, shared_length
 from qlint.api import Context, Inventory, Item, Model, Path, Problem, plural, quote, value_at
-from qlint.compare.batches import Batch, batches
-from qlint.compare.changes import Changes, Pair, compare
+from qlint.compare.changes import Batch, Changes, Pair, Rename, batches, compare
 from qlint.compare.properties import (
     PORTS,
     encoding_text,
@@ -15,7 +14,6 @@ from qlint.compare.properties import (
     shape_text,
     type_of,
 )
-from qlint.compare.renames import Rename
 from qlint.rules.checks.architecture.whole_models import at_name
 
 _UPDATE_CALLERS = "whatever runs the model must change with it"
