@@ -6,8 +6,7 @@ wrong shape would look the same, even with a second fault beside it.
 
 from math import prod
 
-from qlint.analysis.breaks import packed_starts
-from qlint.analysis.byte_layout import analyse_layout
+from qlint.analysis.byte_layout import analyse_layout, packed_starts
 from qlint.analysis.payloads import locate_payloads
 from qlint.analysis.sizes import has_right_size, needed_bytes, stored_type
 from qlint.api import Context, Model, Path, Problem, Shard, Tensor

@@ -1,15 +1,19 @@
 """Rules about where tensors lie in a shard."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from math import prod
+from typing import NamedTuple
 
-from qlint.analysis.breaks import Break
-from qlint.analysis.byte_layout import ShardLayout, analyse_layout
-from qlint.analysis.sizes import needed_bytes, stated_shape
+from qlint.analysis.byte_layout import Break, ShardLayout, analyse_layout
+from qlint.analysis.names import name_pattern
+from qlint.analysis.shapes import Shape, differing_axes
+from qlint.analysis.sizes import needed_bytes, stated_shape, stored_type
 from qlint.api import (
     Cause,
     Context,
     Model,
+    Path,
     Problem,
     Related,
     Shard,
@@ -21,7 +25,30 @@ from qlint.api import (
     show,
 )
 from qlint.rules.checks.bytes.fixes import file_size, offer_fix
-from qlint.rules.checks.bytes.size_blame import blame_shape_or_dtype
+
+_MOST_LOOKALIKES = 50
+
+
+class _Blame(NamedTuple):
+    at: Path
+    why: str
+
+
+class _SoundTensors:
+    """What the tensors whose sizes add up look like."""
+
+    def __init__(self, model: Model, context: Context) -> None:
+        self.by_pattern: dict[tuple[str, int | None], Tensor] = {}
+        self.by_size: dict[int | None, dict[tuple[Shape, str], Tensor]] = defaultdict(dict)
+        self.by_dtype: dict[str, Tensor] = {}
+        self.dimensions: set[int] = set()
+        for tensor in model.tensors:
+            if tensor.nbytes == needed_bytes(tensor, model) and tensor.shape and tensor.dtype:
+                self.by_pattern.setdefault((name_pattern(tensor.name), tensor.nbytes), tensor)
+                if len(self.by_size[tensor.nbytes]) < _MOST_LOOKALIKES:
+                    self.by_size[tensor.nbytes].setdefault((tensor.shape, tensor.dtype), tensor)
+                self.by_dtype.setdefault(tensor.dtype, tensor)
+                self.dimensions.update(tensor.shape)
 
 
 @rule("nbytes-mismatch", "error", topic="bytes")
@@ -101,7 +128,7 @@ def _wrong_size(
     if confirmed is None:
         return problem._replace(help="check the shape, the dtype and the byte count")
     advice = f"the shard leaves it exactly {confirmed} bytes"
-    blame = blame_shape_or_dtype(tensor, model, context)
+    blame = _blame_shape_or_dtype(tensor, model, context)
     if blame is None:
         return problem._replace(help=f"{advice}, so check the shape and the dtype too")
     related = (Related(problem.at, "the declared size"),)
@@ -221,3 +248,49 @@ def _advice_on_total(layout: ShardLayout, model: Model, context: Context) -> str
     if layout.has_holes:
         return "either the total is wrong, or a tensor is missing from the end of this shard"
     return "check the total against the file, and that no tensor is lost"
+
+
+def _blame_shape_or_dtype(tensor: Tensor, model: Model, context: Context) -> _Blame | None:
+    """Whether the dtype or a dimension is wrong, once nbytes is known to be right."""
+    sound = context.derive(_SoundTensors, model)
+    shape = tensor.shape or ()
+    sibling = sound.by_pattern.get((name_pattern(tensor.name), tensor.nbytes))
+    if sibling and (blame := _one_difference(tensor, sibling)):
+        return blame
+    if tensor.dtype not in sound.by_dtype:
+        for other in sound.by_dtype.values():
+            if needed_bytes(other._replace(shape=shape), model) == tensor.nbytes:
+                return _Blame(tensor.dtype_at, f"{other.dtype} would fit")
+    for other in sound.by_size[tensor.nbytes].values():
+        if blame := _one_difference(tensor, other):
+            return blame
+    return _solve_dimension(tensor, model, sound)
+
+
+def _one_difference(tensor: Tensor, other: Tensor) -> _Blame | None:
+    shape, other_shape = tensor.shape or (), other.shape or ()
+    why = f"{quote(other.name)} has that size as {other.dtype} {dims(other_shape)}"
+    if shape == other_shape:
+        return _Blame(tensor.dtype_at, why) if tensor.dtype != other.dtype else None
+    if tensor.dtype != other.dtype or len(shape) != len(other_shape):
+        return None
+    axes = differing_axes(shape, other_shape)
+    return _Blame(tensor.dimension_at(axes[0]), why) if len(axes) == 1 else None
+
+
+def _solve_dimension(tensor: Tensor, model: Model, sound: _SoundTensors) -> _Blame | None:
+    shape, dtype = tensor.shape or (), stored_type(tensor, model)
+    if dtype is None:
+        return None
+    bits = 8 * (tensor.nbytes or 0) * dtype.block_elements
+    solutions = {}
+    for axis in range(len(shape)):
+        step = prod(shape[:axis] + shape[axis + 1 :]) * dtype.block_bits
+        if step and bits % step == 0:
+            solutions[axis] = bits // step
+    if len(solutions) > 1:
+        solutions = {a: size for a, size in solutions.items() if shape[a] not in sound.dimensions}
+    if len(solutions) != 1:
+        return None
+    ((axis, size),) = solutions.items()
+    return _Blame(tensor.dimension_at(axis), f"{size} would fit here")

@@ -23,8 +23,7 @@ from qlint.api import (
 )
 from qlint.api.engine_rules import duplicate_key
 from qlint.rules.checks.bytes.ranges import nbytes_mismatch, offset_not_contiguous
-from qlint.rules.checks.payloads.files import payload_size_mismatch
-from qlint.rules.checks.payloads.paths import payload_path_unsafe
+from qlint.rules.checks.payloads.files import payload_path_unsafe, payload_size_mismatch
 from qlint.rules.dialects.onnx.model import Onnx, model_names
 from qlint.rules.dialects.onnx.stored import EXTERNAL, StoredTensor
 

@@ -8,7 +8,7 @@ from qlint.analysis.numbering import Numbered, list_absent, parse_numbered
 from qlint.analysis.payloads import is_local, locate_payloads
 from qlint.analysis.voting import majority
 from qlint.api import Cause, Context, Former, Payload, Problem, Stage, listing, plural, quote, rule
-from qlint.rules.checks.payloads.paths import shard_sequence_gap
+from qlint.rules.checks.payloads.files import shard_sequence_gap
 from qlint.rules.dialects.safetensors import SUFFIX
 from qlint.rules.dialects.safetensors.container import is_shard, shards_by_index
 from qlint.rules.dialects.safetensors.model import WEIGHT_MAP, Header, Index

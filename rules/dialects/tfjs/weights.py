@@ -7,8 +7,7 @@ from qlint.analysis.numbering import parse_numbered
 from qlint.analysis.payloads import locate_payloads, size_advice
 from qlint.api import Context, Problem, Stage, listing, plural, quote, rule, show
 from qlint.rules.checks.encodings.scales import scale_invalid
-from qlint.rules.checks.payloads.files import payload_size_mismatch
-from qlint.rules.checks.payloads.paths import shard_sequence_gap
+from qlint.rules.checks.payloads.files import payload_size_mismatch, shard_sequence_gap
 from qlint.rules.dialects.tfjs.model import DECODES_TO, QUANTIZATION, Tfjs
 
 
