@@ -11,8 +11,6 @@ from qlint.sources.source import CHUNK_BYTES, Kind, Source
 
 # Non-blocking, in case a file turns into a FIFO after it was looked at.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
-# Up to this length one system call does it, and a buffered file would cost more than the read.
-_SHORT_READ = 1 << 16
 
 
 class Disk(Source):
@@ -32,15 +30,9 @@ class Disk(Source):
         return status.st_size
 
     def read(self, path: str, start: int, length: int) -> bytes:
-        if start or length > _SHORT_READ:
-            with _open(path) as file:
-                file.seek(start)
-                return file.read(length)
-        descriptor = os.open(path, _READ_FLAGS)
-        try:
-            return os.read(descriptor, length)
-        finally:
-            os.close(descriptor)
+        with _open(path) as file:
+            file.seek(start)
+            return file.read(length)
 
     def stream(self, path: str, start: int, length: int) -> Iterator[memoryview]:
         buffer = memoryview(bytearray(min(length, CHUNK_BYTES)))

@@ -2,7 +2,6 @@
 
 import errno
 import os
-from collections import OrderedDict
 from collections.abc import Generator, Iterable
 
 from qlint.errors import UsageError
@@ -11,9 +10,8 @@ from qlint.sources.paths import relative_within
 from qlint.sources.source import ListedSource
 
 _BLOCK_BYTES = 1 << 14
-_BLOCKS_KEPT = 4096
 #: Of a file up to this long, even the blocks that are passed over are kept.
-_SMALL_FILE = _BLOCK_BYTES * _BLOCKS_KEPT // 4
+_SMALL_FILE = 16 << 20
 _LINK_MODE = "120000"
 _MOST_LINKS = 40
 _PARTIAL_CLONE = "this partial clone lacks its files, so clone without `--filter`"
@@ -40,7 +38,6 @@ class Revision(ListedSource):
         for path in self._links:
             folder, _, link = path.rpartition("/")
             self._folders[folder][link] = "link"
-        self._blocks: OrderedDict[tuple[str, int], bytes] = OrderedDict()
         #: Git cannot seek, so the last file stays open: its path, and the next block's number.
         self._position = "", 0
         self._pipe: Generator[bytes, None, None] | None = None
@@ -107,11 +104,6 @@ class Revision(ListedSource):
                 self._keep(inside, number, block)
         self._position = inside, wanted + 1
         return block
-
-    def _keep(self, inside: str, number: int, block: bytes) -> None:
-        self._blocks[inside, number] = block
-        if len(self._blocks) > _BLOCKS_KEPT:
-            self._blocks.popitem(last=False)
 
 
 def _list_tree(repository: Repository, name: str) -> list[str]:

@@ -3,7 +3,7 @@
 import errno
 import os
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from typing import Literal
 
@@ -14,6 +14,7 @@ Kind = Literal["file", "folder", "link", "other"]
 Progress = Callable[[str, int, int], None]
 #: A multiple of 8, so that no chunk splits a value.
 CHUNK_BYTES = 1 << 20
+_BLOCKS_BUDGET = 64 << 20
 
 
 class Source(ABC):
@@ -106,6 +107,8 @@ class ListedSource(Source):
         """`root` is the absolute folder that it appears in, and paths in `sizes` start there."""
         self._root = root
         self._sizes = sizes
+        #: The latest ones that were fetched, by their file and their number.
+        self._blocks: OrderedDict[tuple[str, int], bytes] = OrderedDict()
         self._folders: dict[str, dict[str, Kind]] = defaultdict(dict, {"": {}})
         for path in sizes:
             kind: Kind = "file"
@@ -148,6 +151,11 @@ class ListedSource(Source):
     @abstractmethod
     def _read_blocks(self, inside: str, numbers: range) -> Iterable[bytes]:
         """These blocks of a listed file, in order."""
+
+    def _keep(self, inside: str, number: int, block: bytes) -> None:
+        self._blocks[inside, number] = block
+        if len(self._blocks) * self.block_bytes > _BLOCKS_BUDGET:
+            self._blocks.popitem(last=False)
 
     def repository_root(self, folder: str) -> str | None:
         return None if relative_within(folder, self._root) is None else self._root

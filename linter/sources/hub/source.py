@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +13,6 @@ from qlint.sources.paths import REMOTE_FOLDER, relative_within, tidy
 from qlint.sources.source import CHUNK_BYTES, ListedSource, Progress
 
 _BLOCK_BYTES = HEAD_BYTES
-_BLOCKS_KEPT = 1024
 _HEADS_AT_ONCE = 256
 _CONNECTIONS = 8
 #: A stream reads on over a gap up to this long, which costs less than another request.
@@ -54,7 +52,6 @@ class Hub(ListedSource):
         # Without the revision, so that a baseline holds for all of them.
         self._mount = posixpath.join(REMOTE_FOLDER, address.repository)
         super().__init__(os.path.abspath(self._mount), self._client.list_files())
-        self._blocks: OrderedDict[tuple[str, int], bytes] = OrderedDict()
         self._streams: dict[str, _Stream] = {}
 
     def path_of(self, address: Address) -> str:
@@ -74,25 +71,16 @@ class Hub(ListedSource):
             self._fetch_heads_like(inside)
         blocks = {number: self._blocks.get((inside, number)) for number in numbers}
         if absent := [number for number, block in blocks.items() if block is None]:
-            fetched = self._fetch(inside, range(absent[0], absent[-1] + 1))
-            self._keep(inside, fetched)
-            blocks.update(fetched)
+            content = self._fetch(inside, absent[0], absent[-1])
+            for index, number in enumerate(range(absent[0], absent[-1] + 1)):
+                blocks[number] = block = content[index * _BLOCK_BYTES : (index + 1) * _BLOCK_BYTES]
+                self._keep(inside, number, block)
         return (block or b"" for block in blocks.values())
 
-    def _fetch(self, inside: str, numbers: range) -> dict[int, bytes]:
+    def _fetch(self, inside: str, first_block: int, last_block: int) -> bytes:
         size = self._sizes[inside]
-        start, end = numbers.start * _BLOCK_BYTES, min(numbers.stop * _BLOCK_BYTES, size)
-        content = b"".join(self._client.read(inside, start, end, size))
-        return {
-            number: content[index * _BLOCK_BYTES : (index + 1) * _BLOCK_BYTES]
-            for index, number in enumerate(numbers)
-        }
-
-    def _keep(self, inside: str, blocks: dict[int, bytes]) -> None:
-        for number, block in blocks.items():
-            self._blocks[inside, number] = block
-        while len(self._blocks) > _BLOCKS_KEPT:
-            self._blocks.popitem(last=False)
+        start, end = first_block * _BLOCK_BYTES, min((last_block + 1) * _BLOCK_BYTES, size)
+        return b"".join(self._client.read(inside, start, end, size))
 
     def _fetch_heads_like(self, inside: str) -> None:
         """Who reads the head of one shard will read them all, so fetch several at a time."""
@@ -110,9 +98,9 @@ class Hub(ListedSource):
         label, total = f"heads of {self._address.root}", len(paths) * _BLOCK_BYTES
         pool = ThreadPoolExecutor(_CONNECTIONS)
         try:
-            heads = pool.map(lambda path: self._fetch(path, range(1)), paths)
+            heads = pool.map(lambda path: self._fetch(path, 0, 0), paths)
             for done, (path, head) in enumerate(zip(paths, heads, strict=True), start=1):
-                self._keep(path, head)
+                self._keep(path, 0, head)
                 self._progress(label, done * _BLOCK_BYTES, total)
         finally:
             pool.shutdown(cancel_futures=True)
