@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 
@@ -19,7 +19,7 @@ from qlint.syntax.limits import MAX_BACKTRACKS, MAX_NESTING
 from qlint.validation.schemas import children
 
 #: How many subschemas may apply to one value.
-MOST_VISITS = 100_000
+_MOST_VISITS = 100_000
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _COMBINATIONS = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _SAME_VALUE = (*_COMBINATIONS, "dependentSchemas", "dependencies")
@@ -34,6 +34,17 @@ _ANY_MEMBER = (
 )
 
 _LONGEST_STRING = 2_000
+
+
+class Bounds(NamedTuple):
+    #: The deepest nesting of data that a schema handles in bounded time. None for any.
+    depth: int | None = None
+    #: Whether one of its patterns for strings _backtracks, and one of those for keys.
+    times_patterns: bool = False
+    limits_keys: bool = False
+
+    def is_too_deep(self, value: Any) -> bool:
+        return self.depth is not None and _is_deeper(value, self.depth)
 
 
 class _Node:
@@ -59,7 +70,7 @@ class TimedPattern:
         self._pattern = pattern
         options = jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)
         self._native = jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=options)
-        self._backtracks = backtracks(pattern)
+        self._backtracks = _backtracks(pattern)
 
     def validate(self, value: Any) -> None:
         if isinstance(value, str) and not self._matches(value):
@@ -77,12 +88,21 @@ class TimedPattern:
         return error is None
 
 
-def safe_depth(schema: dict[str, Any], load: Callable[[str], Any]) -> int | None:
-    """The deepest nesting of data that the schema handles in bounded time. None for any."""
+def bounds_for(schema: dict[str, Any], load: Callable[[str], Any]) -> Bounds:
+    """`load` reads the files that the schema refers to, which count as parts of it."""
     try:
         nodes = _in_dependency_order(_graph(schema, load))
     except RecursionError:
         raise UsageError("the schema's references are nested too deeply") from None
+    depth = _safe_depth(nodes)
+    parts = [node.schema for node in nodes]
+    for_strings = {part["pattern"] for part in parts if isinstance(part.get("pattern"), str)}
+    by_key = (part.get("patternProperties") for part in parts)
+    for_keys = {key for each in by_key if isinstance(each, dict) for key in each}
+    return Bounds(depth, any(map(_backtracks, for_strings)), any(map(_backtracks, for_keys)))
+
+
+def _safe_depth(nodes: list[_Node]) -> int | None:
     visits: dict[_Node, int] = {}
     for depth in range(MAX_NESTING + 1):
         # For each node: the visits to a value `depth` levels below the one that it applies to.
@@ -93,28 +113,20 @@ def safe_depth(schema: dict[str, Any], load: Callable[[str], Any]) -> int | None
             count += sum(above.get(each, 0) for each in node.any_member)
             visits[node] = count * node.passes
         most = max(visits.values())
-        if most > MOST_VISITS and depth == 0:
-            raise UsageError(f"the schema applies over {MOST_VISITS} subschemas to one value")
-        if most > MOST_VISITS:
+        if most > _MOST_VISITS and depth == 0:
+            raise UsageError(f"the schema applies over {_MOST_VISITS} subschemas to one value")
+        if most > _MOST_VISITS:
             return depth - 1
         if most == 0 or visits == above:
             break
     return None
 
 
-def patterns_in(schema: dict[str, Any], load: Callable[[str], Any]) -> tuple[set[str], set[str]]:
-    """Those for strings and those for keys, also in the files that it refers to."""
-    parts = [node.schema for node in _graph(schema, load)]
-    for_strings = {part["pattern"] for part in parts if isinstance(part.get("pattern"), str)}
-    by_key = (part.get("patternProperties") for part in parts)
-    return for_strings, {key for each in by_key if isinstance(each, dict) for key in each}
-
-
-def is_deeper(value: Any, depth: int) -> bool:
+def _is_deeper(value: Any, depth: int) -> bool:
     if not isinstance(value, dict | list) or not value:
         return False
     members = value.values() if isinstance(value, dict) else value
-    return depth == 0 or any(is_deeper(member, depth - 1) for member in members)
+    return depth == 0 or any(_is_deeper(member, depth - 1) for member in members)
 
 
 def _graph(root: dict[str, Any], load: Callable[[str], Any]) -> list[_Node]:
@@ -176,7 +188,7 @@ def _in_dependency_order(nodes: list[_Node]) -> list[_Node]:
         ) from None
 
 
-def backtracks(pattern: str) -> bool:
+def _backtracks(pattern: str) -> bool:
     try:
         linear = jsonschema_rs.RegexOptions()
         jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=linear)

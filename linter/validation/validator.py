@@ -12,14 +12,7 @@ from qlint.api.paths import Path
 from qlint.api.problems import Raised
 from qlint.errors import UsageError
 from qlint.syntax.limits import GAVE_UP, MAX_BACKTRACKS, MAX_SCHEMA_ERRORS
-from qlint.validation.cost import (
-    TimedPattern,
-    backtracks,
-    has_long_key,
-    is_deeper,
-    patterns_in,
-    safe_depth,
-)
+from qlint.validation.cost import Bounds, TimedPattern, bounds_for, has_long_key
 from qlint.validation.native_errors import ErrorPaths, bounded_errors
 from qlint.validation.schemas import (
     KEY_TOO_LONG_FOR_SCHEMA,
@@ -45,20 +38,11 @@ class SchemaValidator:
         self._retrieve = partial(load_local_reference, on_reference=on_reference)
         self.schema = dict(schema)
         self._is_foreign = is_foreign
-        self._safe_depth: int | None = None
-        self._keywords: dict[str, Any] = {}
-        self._limits_keys = False
-        if is_foreign and schema:
-            self._bound_cost()
+        self._bounds = (
+            bounds_for(self.schema, self._retrieve) if is_foreign and schema else Bounds()
+        )
         if is_foreign:  # its mistakes must show now
             self._native = self._compile(self.schema)
-
-    def _bound_cost(self) -> None:
-        self._safe_depth = safe_depth(self.schema, self._retrieve)
-        for_strings, for_keys = patterns_in(self.schema, self._retrieve)
-        if any(map(backtracks, for_strings)):
-            self._keywords["pattern"] = TimedPattern
-        self._limits_keys = any(map(backtracks, for_keys))
 
     @cached_property
     def _native(self) -> Any:
@@ -70,7 +54,7 @@ class SchemaValidator:
             return jsonschema_rs.validator_for(
                 schema,
                 mask="",
-                keywords=self._keywords,
+                keywords={"pattern": TimedPattern} if self._bounds.times_patterns else {},
                 retriever=self._retrieve,
                 pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS),
             )
@@ -86,9 +70,9 @@ class SchemaValidator:
         self, data: Any, *, strict_integers: bool = False, spelling: bool = True
     ) -> list[Raised]:
         """`spelling` also looks for unknown keys that are close to a known one."""
-        if self._is_too_deep(data):
+        if self._bounds.is_too_deep(data):
             return [TOO_DEEP_FOR_SCHEMA]
-        if self._limits_keys and has_long_key(data):
+        if self._bounds.limits_keys and has_long_key(data):
             return [KEY_TOO_LONG_FOR_SCHEMA]
         instance = _with_stand_ins(data, strict=True) if strict_integers else data
         has_unknown_keys = spelling and not self._closed.is_valid(instance)
@@ -112,16 +96,13 @@ class SchemaValidator:
 
     def complaints(self, value: Any) -> list[tuple[Path, str]]:
         """Each faulty place in a small value, with a phrase: "must be at most 3, but is 4"."""
-        if self._is_too_deep(value):
+        if self._bounds.is_too_deep(value):
             return [((), "is nested too deeply for its schema")]
         instance = _with_stand_ins(value, strict=False)  # or NaN would pass as null
         if self._native.is_valid(instance):
             return []
         errors = self._native.iter_errors(instance)
         return complaints(islice(errors, MAX_SCHEMA_ERRORS), self.schema, value)
-
-    def _is_too_deep(self, data: Any) -> bool:
-        return self._safe_depth is not None and is_deeper(data, self._safe_depth)
 
 
 def _with_stand_ins(value: Any, *, strict: bool) -> Any:

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import compress
 from typing import Any
 
@@ -12,14 +13,12 @@ import jiter
 from qlint.api.paths import Path
 from qlint.api.problems import Raised, Unreadable
 from qlint.api.wording import quote
-from qlint.syntax import limits
 from qlint.syntax.decoding import Decoded
-from qlint.syntax.limits import MAX_INTEGER_DIGITS, MAX_NESTING, too_deep
+from qlint.syntax.limits import MAX_INTEGER_DIGITS, MAX_NESTING, too_deep, too_many_digits
 from qlint.syntax.text import TextDocument, duplicate_key, merge_marker
 
 _PROBE_STEP = MAX_INTEGER_DIGITS // 2
 
-_CHUNK = 1 << 20
 _TO_BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 # A string may run to the end, or an unclosed one would be rescanned from each quote in it.
@@ -33,15 +32,11 @@ _LITERALS = ("true", "false", "null", "NaN", "Infinity", "-Infinity")
 
 def parse_json(decoded: Decoded) -> TextDocument:
     """jiter also refuses repeated keys and lone surrogates, and its own limit is `MAX_NESTING`."""
-    may_have_huge_integer = _has_digit_run(decoded.text)
-    if not may_have_huge_integer:
-        try:
+    if not _has_digit_run(decoded.text):
+        with suppress(ValueError):
             data = jiter.from_json(decoded.text.encode(), catch_duplicate_keys=True)
-        except ValueError:
-            pass
-        else:
             return TextDocument(decoded, "json", data)
-    return parse_with_diagnosis(decoded, may_have_huge_integer=may_have_huge_integer)
+    return parse_with_diagnosis(decoded)
 
 
 def _has_digit_run(text: str) -> bool:
@@ -51,7 +46,7 @@ def _has_digit_run(text: str) -> bool:
     return any(text[start : start + _PROBE_STEP].isdigit() for start in starts)
 
 
-def parse_with_diagnosis(decoded: Decoded, *, may_have_huge_integer: bool) -> TextDocument:
+def parse_with_diagnosis(decoded: Decoded) -> TextDocument:
     text = decoded.text
     _refuse_deep_nesting(text)
     # The object is kept beside its keys so that its id cannot be reused.
@@ -63,8 +58,14 @@ def parse_with_diagnosis(decoded: Decoded, *, may_have_huge_integer: bool) -> Te
             repeats[id(members)] = (members, [key for key, _ in pairs])
         return members
 
-    parse_int = _bounded_int if may_have_huge_integer else None
-    data = _loads(text, object_pairs_hook=make_object, parse_int=parse_int)
+    try:
+        data = json.loads(text, object_pairs_hook=make_object, parse_int=_bounded_int)
+    except json.JSONDecodeError as error:
+        raise _explain_json_error(text, error) from None
+    except RecursionError:
+        raise too_deep(0) from None
+    except OverflowError as error:
+        raise too_many_digits(text.find(error.args[0])) from None
     if "\\u" in text:
         _refuse_lone_surrogates(text)
     document = TextDocument(decoded, "json", data)
@@ -73,19 +74,8 @@ def parse_with_diagnosis(decoded: Decoded, *, may_have_huge_integer: bool) -> Te
     return document
 
 
-def _loads(text: str, **hooks: Any) -> Any:
-    try:
-        return json.loads(text, **hooks)
-    except json.JSONDecodeError as error:
-        raise _explain_json_error(text, error) from None
-    except RecursionError:
-        raise limits.too_deep(0) from None
-    except OverflowError as error:
-        raise limits.too_many_digits(text.find(error.args[0])) from None
-
-
 def _bounded_int(digits: str) -> int:
-    if len(digits) > limits.MAX_INTEGER_DIGITS:
+    if len(digits) > MAX_INTEGER_DIGITS:
         raise OverflowError(digits)
     return int(digits)
 
@@ -130,11 +120,8 @@ def _refuse_deep_nesting(text: str) -> None:
 def _brackets_outside_strings(text: str) -> bytes:
     if "\\" in text:
         text = text.replace("\\\\", "").replace('\\"', "")
-    skeleton = b"".join(
-        text[start : start + _CHUNK].encode().translate(_TO_BRACKETS, _NOT_STRUCTURE)
-        for start in range(0, len(text), _CHUNK)
-    ).replace(b'""', b"")
-    return b"".join(skeleton.split(b'"')[::2]) if b'"' in skeleton else skeleton
+    skeleton = text.encode().translate(_TO_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
+    return b"".join(skeleton.split(b'"')[::2])
 
 
 def _may_be_too_deep(brackets: bytes) -> bool:

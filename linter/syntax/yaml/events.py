@@ -39,9 +39,8 @@ def _explain(text: str, error: Any) -> Unreadable:
         message = f"the file holds binary data or a control character (U+{code:04X})"
         return Unreadable(message, span=(offset, offset + 1))
     offset = error.problem_mark.index
-    if (
-        "nesting depth" in error.problem
-    ):  # the scanner looks ahead, and may meet its own limit first
+    # The scanner looks ahead, and may meet its own limit first.
+    if "nesting depth" in error.problem:
         return too_deep(offset)
     end = len(text.rstrip())
     if offset >= end:

@@ -110,8 +110,8 @@ class _Builder:
         self._expanded_nodes += 1
         if type(event) is yaml.ScalarEvent:
             value = _scalar(event)
-            if type(value) is float and not event.tag:
-                self._note_if_ambiguous(event.value, at)
+            if type(value) is float and not event.tag and _is_string_in_yaml_1_1(event.value):
+                self._ambiguous.append((at, event.value))
             return value
         if event.tag not in _COLLECTION_TAGS:
             raise _unsupported_tag(event.tag, event.start_mark.index)
@@ -122,10 +122,6 @@ class _Builder:
         while not isinstance(event := next(self._stream), yaml.SequenceEndEvent):
             items.append(self._node(event, (*at, len(items))))
         return items
-
-    def _note_if_ambiguous(self, number: str, at: Path) -> None:
-        if _is_string_in_yaml_1_1(number):
-            self._ambiguous.append((at, number))
 
     def _mapping(self, at: Path) -> dict[str, Any]:
         members: dict[str, Any] = {}
@@ -165,7 +161,7 @@ def parse_yaml(decoded: Decoded) -> list[TextDocument]:
     # Some conflicts are valid YAML: the markers are read as parts of plain scalars.
     if "<<<<<<<" in decoded.text and (conflict := merge_marker(decoded.text)):
         raise conflict
-    if not decoded.text.isascii() and _NO_BREAK_SPACE.search(decoded.text):
+    if _NO_BREAK_SPACE.search(decoded.text):
         _refuse_no_break_spaces(decoded.text)
     stream = events(decoded.text)
     documents: list[TextDocument] = []

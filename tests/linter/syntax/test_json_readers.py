@@ -20,9 +20,9 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=7).map("".join)
 FRAMES = st.sampled_from(["%s", "[%s]", '["%s"]', '{"a":%s}', '{"a":1,%s:2}', "[1%s]"])
 
 
-def outcome(read, text, **options):
+def outcome(read, text):
     try:
-        document = read(Decoded(text), **options)
+        document = read(Decoded(text))
     except Unreadable as failure:
         return failure.raised
     return repr(document.data), document.faults
@@ -30,7 +30,7 @@ def outcome(read, text, **options):
 
 @given(FRAMES, TEXTS)
 def test_both_readers_give_the_same_data_and_faults(frame, text):
-    expected = outcome(parse_with_diagnosis, frame % text, may_have_huge_integer=True)
+    expected = outcome(parse_with_diagnosis, frame % text)
     assert outcome(parse_json, frame % text) == expected
 
 
