@@ -200,7 +200,9 @@ def _by_key(items: Iterable[Item], knows_ports: bool) -> dict[tuple[str, str, st
 def _find_renames(removed: Sequence[Item], added: Sequence[Item]) -> list[Rename]:
     if not removed or not added:
         return []
-    gone, come = ({_key(item, item.name): item for item in side} for side in (removed, added))
+    gone, come = (
+        {_rename_key(item, item.name): item for item in side} for side in (removed, added)
+    )
     alike = _grouped(added, _likeness)
     renames, hopeless = [], set()
     for _ in range(_ROUNDS):
@@ -209,20 +211,22 @@ def _find_renames(removed: Sequence[Item], added: Sequence[Item]) -> list[Rename
         if first is None:
             break
         sample = list(gone.values())[:: len(gone) // _SAMPLE + 1]
-        free = [each for each in alike.get(_likeness(first), ()) if _key(each, each.name) in come]
-        edits = [_edit(first.name, each.name) for each in _likeliest(first, free)]
-        edit = max(edits, key=lambda each: len(_pairs(each, sample, come)), default=None)
-        pairs = _pairs(edit, gone.values(), come) if edit else []
+        free = [
+            each for each in alike.get(_likeness(first), ()) if _rename_key(each, each.name) in come
+        ]
+        edits = [_least_edit(first.name, each.name) for each in _likeliest(first, free)]
+        edit = max(edits, key=lambda each: len(_renamed_pairs(each, sample, come)), default=None)
+        pairs = _renamed_pairs(edit, gone.values(), come) if edit else []
         if edit is None or len({before.name for before, _ in pairs}) < 2:
             hopeless.add(_words(first))
             continue
         renames.append(Rename(edit.shown(edit.old), edit.shown(edit.new), pairs))
         for before, after in pairs:
-            del gone[_key(before, before.name)], come[_key(after, after.name)]
+            del gone[_rename_key(before, before.name)], come[_rename_key(after, after.name)]
     return renames + _lone_renames(gone.values(), come.values())
 
 
-def _key(item: Item, name: str | None) -> Hashable:
+def _rename_key(item: Item, name: str | None) -> Hashable:
     return item.graph, item.role, fixed_shape(item), name
 
 
@@ -232,7 +236,7 @@ def _words(item: Item) -> tuple[str, ...]:
 
 def _likeness(item: Item) -> Hashable:
     """A tensor that is renamed stays in its layer."""
-    return _key(item, None), tuple(split_name(item.name)[1::2])
+    return _rename_key(item, None), tuple(split_name(item.name)[1::2])
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hashable, list[Item]]:
@@ -244,12 +248,11 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Has
 
 def _likeliest(item: Item, candidates: list[Item]) -> list[Item]:
     words = set(_WORD.findall(item.name))
-    return sorted(candidates, key=lambda each: len(words ^ set(_WORD.findall(each.name))))[
-        :_GUESSES
-    ]
+    ranked = sorted(candidates, key=lambda each: len(words ^ set(_WORD.findall(each.name))))
+    return ranked[:_GUESSES]
 
 
-def _edit(old_name: str, new_name: str) -> _Edit:
+def _least_edit(old_name: str, new_name: str) -> _Edit:
     """The least change of whole words that makes one name of the other."""
     old, new = _WORD.findall(old_name), _WORD.findall(new_name)
     tail = shared_length([old[::-1], new[::-1]])
@@ -260,22 +263,22 @@ def _edit(old_name: str, new_name: str) -> _Edit:
     return _Edit("".join(old[head:]), "".join(new[head:]), head == 0, tail == 0)
 
 
-def _pairs(
+def _renamed_pairs(
     edit: _Edit, gone: Iterable[Item], come: dict[Hashable, Item]
 ) -> list[tuple[Item, Item]]:
-    by_new_key = {_key(item, edit.apply(item.name)): item for item in gone}
+    by_new_key = {_rename_key(item, edit.apply(item.name)): item for item in gone}
     return [(item, come[key]) for key, item in by_new_key.items() if key in come]
 
 
 def _lone_renames(gone: Iterable[Item], come: Iterable[Item]) -> list[Rename]:
     """One tensor has gone and one has come, and nothing but their names tells them apart."""
 
-    def traits(item: Item) -> Hashable:
-        return _key(item, None) if item.role in PORTS else _likeness(item), type_of(item)
+    def all_but_name(item: Item) -> Hashable:
+        return _rename_key(item, None) if item.role in PORTS else _likeness(item), type_of(item)
 
-    arrivals = _grouped(come, traits)
+    arrivals = _grouped(come, all_but_name)
     pairs: dict[tuple[str, str], list[tuple[Item, Item]]] = defaultdict(list)
-    for key, (before, *others) in _grouped(gone, traits).items():
+    for key, (before, *others) in _grouped(gone, all_but_name).items():
         if not others and before.shape is not None and len(arrivals.get(key, ())) == 1:
             pairs[before.name, arrivals[key][0].name].append((before, arrivals[key][0]))
     return [Rename(old, new, alike) for (old, new), alike in pairs.items()]

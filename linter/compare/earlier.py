@@ -44,6 +44,7 @@ class _Mirror(NamedTuple):
 class Earlier:
     def __init__(self, workspace: Workspace, mirrors: list[_Mirror], is_one_file: bool) -> None:
         self._workspace = workspace
+        #: In the order in which to try them.
         self._mirrors = mirrors
         self._is_one_file = is_one_file
 
@@ -130,9 +131,18 @@ def _names_of(name: str, parts: Iterable[str], folder: str, workspace: Workspace
 @contextmanager
 def open_earlier(workspace: Workspace, paths: list[str]) -> Iterator[Earlier]:
     """`paths` are what the user named in the workspace's source."""
-    is_one_file = len(paths) == 1 and not workspace.source.is_folder(paths[0])
+    against, source = workspace.options.against, workspace.source
+    if not against:
+        raise UsageError("--against needs a path or a revision, but is empty")
+    refuse_url(against)
+    is_one_file = len(paths) == 1 and not source.is_folder(paths[0])
+    folders = [os.path.abspath(p) if source.is_folder(p) else folder_of(p) for p in paths or ["."]]
     with ExitStack() as stack:
-        yield Earlier(workspace, _open_mirrors(workspace, paths, is_one_file, stack), is_one_file)
+        if against.startswith(REMOTE_PREFIX) or _exists(against):
+            mirrors = _path_mirrors(workspace, against, folders, is_one_file)
+        else:
+            mirrors = _revision_mirrors(workspace, against, folders, stack)
+        yield Earlier(workspace, mirrors, is_one_file)
 
 
 def _unsharded(name: str) -> str:
@@ -144,20 +154,6 @@ def _by_unsharded_name(names: Iterable[str]) -> dict[str, list[str]]:
     for name in sorted(names):
         alike[_unsharded(name)].append(name)
     return alike
-
-
-def _open_mirrors(
-    workspace: Workspace, paths: list[str], is_one_file: bool, stack: ExitStack
-) -> list[_Mirror]:
-    """In the order in which to try them. They can be read until `stack` is closed."""
-    against, source = workspace.options.against, workspace.source
-    if not against:
-        raise UsageError("--against needs a path or a revision, but is empty")
-    refuse_url(against)
-    folders = [os.path.abspath(p) if source.is_folder(p) else folder_of(p) for p in paths or ["."]]
-    if against.startswith(REMOTE_PREFIX) or _exists(against):
-        return _path_mirrors(workspace, against, folders, is_one_file)
-    return _revision_mirrors(workspace, against, folders, stack)
 
 
 def _exists(path: str) -> bool:

@@ -30,6 +30,10 @@ def shape_text(shape: Dimensions | None) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
+def type_and_shape(item: Item) -> str:
+    return " ".join(filter(None, [type_of(item), shape_text(item.shape)]))
+
+
 def numbers_in(value: Any, at: Path = ()) -> Iterator[tuple[Path, float]]:
     """Those of a number or a nested list, with their relative paths."""
     if isinstance(value, list):
@@ -56,7 +60,7 @@ def number_text(number: float, digits: int = 3) -> str:
     return f"{number:.0f}" if 10**digits <= abs(number) < 1e7 else f"{number:.{digits}g}"
 
 
-def span_text(numbers: list[float], digits: int = 3) -> str:
+def _span_text(numbers: list[float], digits: int = 3) -> str:
     low, high = (number_text(each, digits) for each in (min(numbers), max(numbers)))
     return low if low == high else f"{low}..{high}"
 
@@ -65,10 +69,10 @@ def encoding_text(items: list[Item], digits: int = 3) -> str:
     """The scales and zero points of some tensors, or else their measured maxima."""
     scales = [scale for item in items for scale in scales_of(item)]
     zeros = [zero for item in items for zero in zero_points_of(item)]
-    words = [f"scale {span_text(scales, digits)}"] if scales else []
-    words += [f"{_zero_label(items)} {span_text(zeros, 10)}"] if zeros else []
+    words = [f"scale {_span_text(scales, digits)}"] if scales else []
+    words += [f"{_zero_label(items)} {_span_text(zeros, 10)}"] if zeros else []
     maxima = [maximum for maximum in map(maximum_of, items) if maximum is not None]
-    return ", ".join(words) or (f"max {span_text(maxima, digits)}" if maxima else "")
+    return ", ".join(words) or (f"max {_span_text(maxima, digits)}" if maxima else "")
 
 
 def _zero_label(items: list[Item]) -> str:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from qlint.analysis.names import fold, name_pattern
 from qlint.analysis.sizes import as_float
-from qlint.api import Item, plural
+from qlint.api import Inventory, Item, plural
 from qlint.compare.changes import Changes, Pair, batches
 from qlint.compare.properties import (
     PORTS,
     encoding_text,
     full_name,
     number_text,
-    shape_text,
+    type_and_shape,
     type_of,
 )
 from qlint.showing.page import Page, Table, bytes_text, count_text
@@ -31,8 +31,8 @@ def describe_difference(shown: Shown, difference: Difference, *, is_verbose: boo
         )
         return Page(shown.path, [[*identity(shown), verdict]], shown.notes, [], [])
     tables = []
-    for title, roles in (("input", PORTS[:1]), ("output", PORTS[1:]), ("tensor", None)):
-        rows = list(_Rows(shown, difference, changes, roles, is_verbose))
+    for title in (*PORTS, "tensor"):
+        rows = list(_rows(_part(changes, title), difference.inventory, shown.inventory, is_verbose))
         tables.append(_table(("change", title, "count", "detail"), rows, _MOST_ROWS, is_verbose))
     header = "ratio", "largest moves", "graph", "detail"
     tables.append(_table(header, _ratios(changes), _MOST_RATIOS, is_verbose))
@@ -75,65 +75,60 @@ def _growth(
         yield f"{name} {text(before)} -> {text(after)}{percent}"
 
 
-class _Rows:
-    """The changes to the tensors of some roles. None stands for all but inputs and outputs."""
+def _part(changes: Changes, title: str) -> Changes:
+    """Those to the inputs, to the outputs, or to any other tensor."""
 
-    def __init__(
-        self,
-        shown: Shown,
-        difference: Difference,
-        changes: Changes,
-        roles: Sequence[str] | None,
-        is_verbose: bool,
-    ) -> None:
-        self._old, self._new = difference.inventory.items, shown.inventory.items
-        self._changes = changes
-        self._roles = roles
-        self._is_verbose = is_verbose
+    def belongs(item: Item) -> bool:
+        return title == (item.role if item.role in PORTS else "tensor")
 
-    def _wants(self, item: Item) -> bool:
-        return item.role not in PORTS if self._roles is None else item.role in self._roles
+    renames = [
+        rename._replace(pairs=[pair for pair in rename.pairs if belongs(pair[1])])
+        for rename in changes.renames
+    ]
+    changed = [pair for pair in changes.changed if belongs(pair.after)]
+    removed, added = (list(filter(belongs, items)) for items in (changes.removed, changes.added))
+    return Changes(changed, renames, removed, added)
 
-    def __iter__(self) -> Iterator[_Row]:
-        yield from self._one_sided("removed", self._changes.removed, self._new)
-        yield from self._one_sided("added", self._changes.added, self._old)
-        for rename in self._changes.renames:
-            pairs = [pair for pair in rename.pairs if self._wants(pair[1])]
-            if self._is_verbose:
-                yield from (("renamed", full_name(old), "", f"to {new.name}") for old, new in pairs)
-            elif pairs:
-                yield "renamed", rename.old, _count(pairs), f"to {rename.new}"
-        yield from self._changed()
 
-    def _one_sided(self, verb: str, items: list[Item], other: Sequence[Item]) -> Iterator[_Row]:
-        items = list(filter(self._wants, items))
-        if self._is_verbose:
-            yield from ((verb, full_name(item), "", _kind(item)) for item in items)
-            return
-        for batch in batches(items, other):
-            kinds = set(map(_kind, batch.items))
-            detail = "a whole graph" if batch.is_graph else kinds.pop() if len(kinds) == 1 else ""
-            yield verb, batch.label, _count(batch.items), detail
+def _rows(changes: Changes, old: Inventory, new: Inventory, is_verbose: bool) -> Iterator[_Row]:
+    yield from _one_sided("removed", changes.removed, new, is_verbose)
+    yield from _one_sided("added", changes.added, old, is_verbose)
+    for rename in changes.renames:
+        if is_verbose:
+            for before, after in rename.pairs:
+                yield "renamed", full_name(before), "", f"to {after.name}"
+        elif rename.pairs:
+            yield "renamed", rename.old, _count(rename.pairs), f"to {rename.new}"
+    yield from _changed(changes.changed, is_verbose)
 
-    def _changed(self) -> Iterator[_Row]:
-        groups: dict[tuple[str, str, Hashable], list[Pair]] = defaultdict(list)
-        for index, pair in enumerate(self._changes.changed):
-            before, after = pair
-            if not self._wants(after):
-                continue
-            name = index if self._is_verbose else name_pattern(after.name)
-            if pair.is_reshaped:
-                groups["reshaped", f"{_kind(before)} -> {_kind(after)}", name].append(pair)
-            elif pair.is_retyped:
-                groups["retyped", f"{type_of(before)} -> {type_of(after)}", name].append(pair)
-            elif pair.is_reencoded and (self._roles or pair.move is None):
-                groups["encoded", "", name].append(pair)
-        for (verb, detail, _), pairs in groups.items():
-            befores, afters = ([pair[side] for pair in pairs] for side in (0, 1))
-            digits = 3 if len(pairs) > 1 else 7
-            encodings = (encoding_text(side, digits) or "none" for side in (befores, afters))
-            label = fold(item.name for item in afters) if len(pairs) > 1 else full_name(afters[0])
-            yield verb, label, _count(pairs), detail or " -> ".join(encodings)
+
+def _one_sided(verb: str, items: list[Item], other: Inventory, is_verbose: bool) -> Iterator[_Row]:
+    if is_verbose:
+        yield from ((verb, full_name(item), "", type_and_shape(item)) for item in items)
+        return
+    for batch in batches(items, other.items):
+        kinds = set(map(type_and_shape, batch.items))
+        detail = "a whole graph" if batch.is_graph else kinds.pop() if len(kinds) == 1 else ""
+        yield verb, batch.label, _count(batch.items), detail
+
+
+def _changed(changed: list[Pair], is_verbose: bool) -> Iterator[_Row]:
+    groups: dict[tuple[str, str, Hashable], list[Pair]] = defaultdict(list)
+    for index, pair in enumerate(changed):
+        before, after = pair
+        name = index if is_verbose else name_pattern(after.name)
+        if pair.is_reshaped:
+            groups["reshaped", " -> ".join(map(type_and_shape, pair)), name].append(pair)
+        elif pair.is_retyped:
+            groups["retyped", f"{type_of(before)} -> {type_of(after)}", name].append(pair)
+        elif pair.is_reencoded and (after.role in PORTS or pair.move is None):
+            groups["encoded", "", name].append(pair)
+    for (verb, detail, _), pairs in groups.items():
+        befores, afters = ([pair[side] for pair in pairs] for side in (0, 1))
+        digits = 3 if len(pairs) > 1 else 7
+        encodings = (encoding_text(side, digits) or "none" for side in (befores, afters))
+        label = fold(item.name for item in afters) if len(pairs) > 1 else full_name(afters[0])
+        yield verb, label, _count(pairs), detail or " -> ".join(encodings)
 
 
 def _ratios(changes: Changes) -> list[_Row]:
@@ -150,7 +145,3 @@ def _ratios(changes: Changes) -> list[_Row]:
 
 def _count(members: Sequence[object]) -> str:
     return str(len(members)) if len(members) > 1 else ""
-
-
-def _kind(item: Item) -> str:
-    return " ".join(filter(None, [type_of(item), shape_text(item.shape)]))

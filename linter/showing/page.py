@@ -38,11 +38,15 @@ class Picture(NamedTuple):
     #: How many rows were left out, and how many of those have a mark.
     hidden: int
     hidden_marked: int
+    #: More than 1 once the picture is narrowed.
+    layers_per_cell: int = 1
 
     @property
-    def caption(self) -> str:
+    def caption(self) -> list[str]:
         measure = "dtype" if self.measure == "dtype" else f"{self.measure} (log scale)"
-        return f"{measure} by {'layer' if self.has_layers else 'module'}"
+        title = f"{measure} by {'layer' if self.has_layers else 'module'}"
+        step = f"{self.layers_per_cell} layers to a cell" if self.layers_per_cell > 1 else ""
+        return [phrase for phrase in (title, self.prefix, step) if phrase]
 
     @property
     def marks(self) -> dict[str, str]:
@@ -58,13 +62,11 @@ class Picture(NamedTuple):
     def omission(self) -> str:
         return f"and {self.hidden:,} more, {self.hidden_marked or 'none'} with a mark: -v draws all"
 
-    def narrowed(self, most_columns: int) -> tuple["Picture", int]:
-        """With as many layers to a cell as it takes, and that number. No mark is lost."""
+    def narrowed(self, most_columns: int) -> "Picture":
+        """With as many layers to a cell as it takes. No mark is lost."""
         step = -(-len(self.columns) // max(most_columns, 1))
-        if step == 1:
-            return self, 1
         rows = [Row(label, self._merged(cells, step)) for label, cells in self.rows]
-        return self._replace(columns=self.columns[::step], rows=rows), step
+        return self._replace(columns=self.columns[::step], rows=rows, layers_per_cell=step)
 
     def _merged(self, cells: list[Cell], step: int) -> list[Cell]:
         """Of each few cells, the one with a mark, or else the rarest dtype or the highest value."""

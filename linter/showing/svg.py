@@ -127,9 +127,8 @@ class _Canvas:
         self.top += _LINE // 2
 
     def _picture(self, picture: Picture) -> None:
-        picture, step = picture.narrowed(_MOST_COLUMNS)
-        caption = [picture.caption, picture.prefix, f"{step} layers to a cell" * (step > 1)]
-        self._line(" · ".join(filter(None, caption)), "bold")
+        picture = picture.narrowed(_MOST_COLUMNS)
+        self._line(" · ".join(picture.caption), "bold")
         labels = [fitted(row.label, _LONGEST_TEXT) for row in picture.rows]
         left = round(_MARGIN + (max(map(columns_of, labels)) + 2) * _CHAR)
         columns = [fitted(name, 12) for name in picture.columns]

@@ -1,17 +1,19 @@
 """Pages for a terminal."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from textwrap import wrap
 
 from qlint.api.wording import printable
 from qlint.showing import style
-from qlint.showing.page import Cell, Page, Picture, Share, Table, more_rows
+from qlint.showing.page import SHADES, Cell, Page, Picture, Share, Table, more_rows
 from qlint.showing.style import clipped, columns_of, fitted
 
 # Each line of a page is indented, so that no name can open one, where CI runners look for commands.
 _INDENT = "  "
 _BAR, _LEAST_NAME = 24, 24
 _NUMERIC = ("count", "size")
+_COLOR_CODE = re.compile("\x1b\\[[0-9;]*m")
 
 
 class Terminal:
@@ -21,9 +23,7 @@ class Terminal:
         self._cuts_names = cuts_names
 
     def page(self, page: Page, title: str) -> str:
-        facts = [
-            line for phrases in page.facts for line in self._flow(list(map(printable, phrases)))
-        ]
+        facts = [line for phrases in page.facts for line in self._flow(map(printable, phrases))]
         notes = [line for note in page.notes for line in wrap(printable(note) + ".", self._width)]
         blocks = [facts + notes, self.shares(page.shares), *map(self._table, page.tables)]
         blocks.append(self.picture(page.picture) if page.picture else [])
@@ -33,13 +33,12 @@ class Terminal:
     def _paint(self, text: str, code: str) -> str:
         return f"\x1b[{code}m{text}\x1b[0m" if self._has_color and text else text
 
-    def _flow(
-        self, phrases: list[str], gap: str = " · ", sizes: list[int] | None = None
-    ) -> list[str]:
-        """As many phrases to a line as fit. `sizes` are their widths, if they hold colours."""
+    def _flow(self, phrases: Iterable[str], gap: str = " · ") -> list[str]:
+        """As many phrases to a line as fit."""
         lines: list[str] = []
         used = 0
-        for phrase, size in zip(phrases, sizes or map(columns_of, phrases), strict=True):
+        for phrase in phrases:
+            size = columns_of(_COLOR_CODE.sub("", phrase))
             if lines and used + len(gap) + size <= self._width:
                 lines[-1] += gap + phrase
                 used += len(gap) + size
@@ -93,16 +92,14 @@ class Terminal:
     def picture(self, picture: Picture) -> list[str]:
         longest = max(columns_of(printable(row.label)) for row in picture.rows)
         room = self._width - min(longest, _LEAST_NAME) - 2
-        picture, step = picture.narrowed(room)
+        picture = picture.narrowed(room)
         count = len(picture.columns)
         if picture.has_layers:
             cell_width = 2 if 2 * count <= self._width - min(longest, 2 * _LEAST_NAME) - 2 else 1
         else:
             cell_width = min(max(map(len, picture.columns)) + 2, 10, room // count)
         label_width = min(longest, self._width - count * cell_width - 2)
-        caption = [picture.caption, *filter(None, [printable(picture.prefix)])]
-        caption += [f"{step} layers to a cell"] * (step > 1)
-        lines = [self._paint(line, "1") for line in self._flow(caption)]
+        lines = [self._paint(line, "1") for line in self._flow(map(printable, picture.caption))]
         if axis := self._axis(picture, cell_width):
             lines.append(" " * (label_width + 2) + self._paint(axis, "2"))
         for label, cells in picture.rows:
@@ -110,8 +107,7 @@ class Terminal:
             lines.append(f"{_padded(fitted(label, label_width), label_width)}  {drawn}".rstrip())
         if picture.hidden:
             lines += [self._paint(line, "2") for line in wrap(picture.omission, self._width)]
-        phrases, sizes = zip(*self._legend(picture), strict=True)
-        return lines + self._flow(list(phrases), "   ", list(sizes))
+        return lines + self._flow(self._legend(picture), "   ")
 
     def _axis(self, picture: Picture, cell_width: int) -> str:
         if not picture.has_layers:
@@ -133,21 +129,19 @@ class Terminal:
         color = (style.DTYPE_COLORS if is_dtype else style.SCALE_COLORS)[cell.shade]
         return self._paint(sign, f"38;5;{color}") + " " * (width - 1)
 
-    def _legend(self, picture: Picture) -> Iterator[tuple[str, int]]:
-        """Each entry, with its width."""
+    def _legend(self, picture: Picture) -> Iterator[str]:
         if picture.measure == "dtype":
             entries = [(Cell(shade), fitted(name, 30)) for shade, name in picture.dtypes.items()]
         else:
             low, high = picture.legend
-            steps = range(len(style.SCALE_SIGNS))
-            ramp = "".join(self._cell(Cell(shade), picture, 1) for shade in steps)
-            yield f"{low} {ramp} {high}", len(low) + len(steps) + len(high) + 2
+            ramp = "".join(self._cell(Cell(shade), picture, 1) for shade in range(SHADES))
+            yield f"{low} {ramp} {high}"
             entries = []
         if any(Cell() in row.cells for row in picture.rows):
             entries.append((Cell(), "none"))
         entries += [(Cell(mark=mark), meaning) for mark, meaning in picture.marks.items()]
         for cell, meaning in entries:
-            yield self._cell(cell, picture, 2) + meaning, 2 + columns_of(meaning)
+            yield self._cell(cell, picture, 2) + meaning
 
 
 def _padded(text: str, width: int) -> str:

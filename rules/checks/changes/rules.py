@@ -24,6 +24,7 @@ from qlint.compare.properties import (
     full_name,
     scales_of,
     shape_text,
+    type_and_shape,
     type_of,
 )
 from qlint.rules.checks.architecture.whole_models import at_name
@@ -113,7 +114,7 @@ class _Compared:
             message = f"{count} {noun}s {quote(batch.label)} are gone"
         else:
             message = f"{_named(first)} is gone"
-            if kind := " ".join(filter(None, [type_of(first), shape_text(first.shape)])):
+            if kind := type_and_shape(first):
                 message += f": it was {kind}"
             elif encoding := encoding_text([first]):
                 message += f": it had {encoding}"
