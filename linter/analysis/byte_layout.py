@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 from collections import Counter
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from qlint.analysis.sizes import needed_bytes
+from qlint.analysis.sizes import taken_bytes
 from qlint.api import Context, Model, Path, Shard, Tensor
 
 # Any hole may be a stray tensor's place, but trying them all is quadratic.
@@ -157,10 +158,7 @@ def analyse_layout(model: Model, context: Context) -> Layout:
 def analyse_shard(shard: Shard, model: Model, layout: Layout) -> ShardLayout:
     if not shard.tensors:
         return ShardLayout(shard, [], None, shard.first_offset)
-    ranges = []
-    for tensor in shard.tensors:
-        needed = needed_bytes(tensor, model)
-        ranges.append(_Range(tensor, tensor.nbytes if needed is None else needed, shard))
+    ranges = [_Range(tensor, taken_bytes(tensor, model), shard) for tensor in shard.tensors]
     if shard.shares_ranges:
         ranges = _without_repeats(ranges)
 
@@ -227,21 +225,17 @@ def _in_offset_order(ranges: list[_Range]) -> list[_Range]:
     return sorted(ranges, key=lambda each: (each.start, each.size))
 
 
-def packed_starts(sizes: list[int]) -> list[int]:
-    """Where a writer puts tensors of these sizes, followed by where the last one ends."""
-    starts = [0]
-    for size in sizes:
-        starts.append(starts[-1] + size)
-    return starts
+def _packed_starts(ranges: list[_Range]) -> list[int]:
+    """Where a writer would put each of them."""
+    return list(accumulate((each.size for each in ranges), initial=0))[:-1]
 
 
 def _is_back_to_back(ranges: list[_Range]) -> bool:
-    starts = packed_starts([each.size for each in ranges])
-    return [each.start for each in ranges] == starts[:-1]
+    return [each.start for each in ranges] == _packed_starts(ranges)
 
 
 def _undo_swap(ranges: list[_Range]) -> Break | None:
-    starts = packed_starts([each.size for each in ranges])
+    starts = _packed_starts(ranges)
     moved = [index for index, each in enumerate(ranges) if each.start != starts[index]]
     if len(moved) != 2:
         return None
@@ -294,9 +288,8 @@ def _gaps_and_overlaps(ordered: list[_Range]) -> list[Break]:
             sound_end = each.end
         if not is_in_place:
             other = furthest.tensor if furthest else None
-            breaks.append(
-                Break("gap" if each.start > expected else "overlap", each.tensor, expected, other)
-            )
+            kind: Literal["gap", "overlap"] = "gap" if each.start > expected else "overlap"
+            breaks.append(Break(kind, each.tensor, expected, other))
         previous = each
         if furthest is None or each.end >= furthest.end or not furthest.has_sure_size:
             furthest = each

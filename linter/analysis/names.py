@@ -122,8 +122,8 @@ def is_typo(written: str, meant: str) -> bool:
 
     Digits and the first letter of a word carry meaning, as in `w1` and `w3`, or `qweight`.
     """
-    start = _common_length(written, meant)
-    end = _common_length(written[start:][::-1], meant[start:][::-1])
+    start = shared_length([written, meant])
+    end = shared_length([written[start:][::-1], meant[start:][::-1]])
     ours, theirs = written[start : len(written) - end], meant[start : len(meant) - end]
     if not (ours + theirs).isalpha():
         return False
@@ -131,11 +131,6 @@ def is_typo(written: str, meant: str) -> bool:
         return True
     is_inside_a_word = meant[:start][-1:].isalpha()
     return is_inside_a_word and len(ours) <= 1 and len(theirs) <= 1
-
-
-def _common_length(first: str, second: str) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def is_counter(before: str) -> bool:

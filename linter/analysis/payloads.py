@@ -188,8 +188,6 @@ def _find_renamed(
 def _by_name(
     payloads: list[Payload], folder: _Folder, taken: set[str], neighbours: Neighbours
 ) -> Iterator[tuple[str, str]]:
-    if not folder.by_plain_name:
-        return
     for payload in payloads:
         for path in folder.by_plain_name.get(_plain_name(payload.path), ()):
             if path not in taken and _size(path, neighbours) is not None:

@@ -40,6 +40,12 @@ def _bytes_of(dtype: DType | None, shape: tuple[int, ...] | None) -> int | None:
     return dtype.nbytes(prod(shape))
 
 
+def taken_bytes(tensor: Tensor, model: Model) -> int | None:
+    """What the tensor needs, or else what it declares."""
+    needed = needed_bytes(tensor, model)
+    return tensor.nbytes if needed is None else needed
+
+
 def has_right_size(tensor: Tensor, model: Model) -> bool:
     return tensor.nbytes is not None and tensor.nbytes == needed_bytes(tensor, model)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from qlint.api import DTYPES, DType, DTypeNames, Path, Role, did_you_mean, quote
 from qlint.api.dtypes import COMMON_SPELLINGS
+from qlint.api.paths import split_pointer
 
 Schema = dict[str, Any]
 #: Each faulty place in a value, with a phrase such as "must be an integer, but is null".
@@ -196,7 +197,7 @@ def _split_key(key: str) -> tuple[str, ...]:
     """The steps of a JSON pointer, or a plain key as one step."""
     if key and not key.startswith("/"):
         return (key,)
-    return tuple(step.replace("~1", "/").replace("~0", "~") for step in key.split("/")[1:])
+    return tuple(split_pointer(key))
 
 
 def _follow(value: Any, steps: tuple[str, ...], at: Path) -> Value | None:

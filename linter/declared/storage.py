@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from qlint.analysis.byte_layout import Layout, analyse_shard
 from qlint.analysis.payloads import is_local
-from qlint.analysis.sizes import needed_bytes
+from qlint.analysis.sizes import taken_bytes
 from qlint.api import Context, Model, Path, Payload, Problem, Related, Shard, Tensor, quote, show
 from qlint.declared.entries import Entries, Entry
 
@@ -96,8 +96,7 @@ class Storage:
         placed: list[Tensor] = []
         end = shard.first_offset
         for entry in members[:1] if _names_own_file(members[0]) else members:
-            needed = needed_bytes(entry.tensor, self._model)
-            size = entry.tensor.nbytes if needed is None else needed
+            size = taken_bytes(entry.tensor, self._model)
             if size is None and shard.size is None:
                 self._skip_size("The size of a tensor is unknown")
             is_disputed = entry.tensor.nbytes not in (None, size, shard.padded(size or 0))

@@ -4,11 +4,12 @@ A rule finds the likeliest fault. The gate asks whether a lost tensor, a lost sh
 wrong shape would look the same, even with a second fault beside it.
 """
 
+from itertools import accumulate
 from math import prod
 
-from qlint.analysis.byte_layout import analyse_layout, packed_starts
+from qlint.analysis.byte_layout import analyse_layout
 from qlint.analysis.payloads import locate_payloads
-from qlint.analysis.sizes import has_right_size, needed_bytes, stored_type
+from qlint.analysis.sizes import has_right_size, stored_type, taken_bytes
 from qlint.api import Context, Model, Path, Problem, Shard, Tensor
 
 Values = dict[Path, int]
@@ -17,7 +18,7 @@ Values = dict[Path, int]
 def offer_fix(problem: Problem, value: int, advice: str, model: Model, context: Context) -> Problem:
     """The problem with `value` as its fix and `advice` as its help, or unchanged if unproven."""
 
-    if context.derive(proven_values, model).get(problem.at) != value:
+    if context.derive(_proven_values, model).get(problem.at) != value:
         return problem
     return problem._replace(fix=value, help=advice)
 
@@ -32,7 +33,7 @@ def file_size(shard: Shard, model: Model, context: Context) -> int | None:
     return found.state.size
 
 
-def proven_values(model: Model, context: Context) -> Values:
+def _proven_values(model: Model, context: Context) -> Values:
     tally = model.tally(context)
     wrong = [total for total in tally.totals if total.declared != total.listed]
     one_agrees = model.is_whole or len(wrong) < len(tally.totals)
@@ -74,13 +75,12 @@ def _mend_shard(
         return None  # a tensor that fits a hole may be a tied one, and the hole a lost one
     sizes = []
     for tensor in shard.tensors:
-        needed = needed_bytes(tensor, model)
-        size = tensor.nbytes if needed is None else needed
+        size = taken_bytes(tensor, model)
         if size is None:
             return None
         sizes.append(size)
     origin = shard.padded(shard.first_offset)
-    *starts, end = [origin + start for start in packed_starts(list(map(shard.padded, sizes)))]
+    *starts, end = accumulate(map(shard.padded, sizes), initial=origin)
     ends = (end, starts[-1] + sizes[-1] if sizes else shard.first_offset)
     if on_disk not in (None, *ends):
         return None
@@ -128,9 +128,7 @@ def _has_sound_sizes(shard: Shard, sizes: list[int], ends: tuple[int, int]) -> b
 
 def _has_checked_end(shard: Shard, model: Model) -> bool:
     """Whether the last tensor states its size twice, as a shape and as a byte count."""
-    if not shard.tensors:
-        return True
-    return has_right_size(shard.tensors[-1], model)
+    return not shard.tensors or has_right_size(shard.tensors[-1], model)
 
 
 def _corrections(tensor: Tensor, start: int, size: int) -> Values:

@@ -74,7 +74,7 @@ def nbytes_mismatch(model: Model, context: Context) -> Iterator[Problem]:
         for tensor in shard.tensors
     }
     for tensor in model.tensors:
-        if tensor.shape is not None and _has_wrong_count(tensor):
+        if tensor.shape is not None and tensor.elements not in (None, prod(tensor.shape)):
             yield _wrong_count(tensor, tensor.shape, layout.confirmed.get(tensor.at), model)
             continue
         needed = needed_bytes(tensor, model)
@@ -82,10 +82,6 @@ def nbytes_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             continue
         if tensor.at not in aligned or aligned[tensor.at].padded(needed) != tensor.nbytes:
             yield _wrong_size(tensor, needed, layout.confirmed.get(tensor.at), model, context)
-
-
-def _has_wrong_count(tensor: Tensor) -> bool:
-    return tensor.shape is not None and tensor.elements not in (None, prod(tensor.shape))
 
 
 def _wrong_count(
@@ -180,7 +176,7 @@ def _swapped_offsets(first: Tensor, second: Tensor) -> Problem:
     )
 
 
-def _wrong_offset(fault: "Break", shard: Shard) -> Problem:
+def _wrong_offset(fault: Break, shard: Shard) -> Problem:
     tensor, previous, expected = fault.tensor, fault.other, fault.expected
     start = tensor.offset or 0
     message = f"{quote(tensor.name)} starts at byte {start}, but "

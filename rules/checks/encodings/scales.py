@@ -73,8 +73,6 @@ def scale_invalid(model: Model, context: Context) -> Iterator[Problem]:
       +       y: {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 0}}
     """
     for encoding in model.doubtful_encodings():
-        if type(encoding.scale) is float and is_positive(encoding.scale):
-            continue
         for place, scale in failing_numbers(encoding.scale, is_positive):
             yield Problem(
                 encoding.at + encoding.fields.scale + place,
