@@ -65,7 +65,7 @@ class ShardLayout(NamedTuple):
         return self.shard.padded(self.end) < self.shard.size
 
 
-class Layout(NamedTuple):
+class ByteLayout(NamedTuple):
     shards: list[ShardLayout]
     #: For a tensor whose nbytes and shape disagree: which of the two its neighbours confirm.
     confirmed: dict[Path, int]
@@ -147,15 +147,15 @@ class _Edges:
         each.has_sure_size = True
 
 
-def analyse_layout(model: Model, context: Context) -> Layout:
-    layout = Layout([], {}, set())
+def analyse_layout(model: Model, context: Context) -> ByteLayout:
+    layout = ByteLayout([], {}, set())
     for shard in model.shards:
         if shard.complete:
             layout.shards.append(analyse_shard(shard, model, layout))
     return layout
 
 
-def analyse_shard(shard: Shard, model: Model, layout: Layout) -> ShardLayout:
+def analyse_shard(shard: Shard, model: Model, layout: ByteLayout) -> ShardLayout:
     if not shard.tensors:
         return ShardLayout(shard, [], None, shard.first_offset)
     ranges = [_Range(tensor, taken_bytes(tensor, model), shard) for tensor in shard.tensors]
@@ -185,7 +185,7 @@ def _without_repeats(ranges: list[_Range]) -> list[_Range]:
 
 
 def _settle_sizes(
-    ranges: list[_Range], shard: Shard, total: int | None, layout: Layout
+    ranges: list[_Range], shard: Shard, total: int | None, layout: ByteLayout
 ) -> list[Break]:
     """Where nbytes and shape disagree, ask the neighbours. Returns the starts found to be wrong."""
     disputed = [

@@ -36,11 +36,11 @@ def declare_dialect(entry: Table, folder: str, registry: Registry, tree: Tree) -
     if "tensors" not in entry:
         return Declaration(files, Dialect(entry["name"], _DESCRIPTION, lambda _: Model(), schema))
 
-    from qlint.declared.mapping import Mapping, MappingError
+    from qlint.declared.mapping import FormatMapping, MappingError
     from qlint.declared.model import DeclaredModel, unusable_values
 
     try:
-        mapping = Mapping(entry, lambda schema: SchemaValidator(schema).complaints)
+        mapping = FormatMapping(entry, lambda schema: SchemaValidator(schema).complaints)
     except MappingError as error:
         raise UsageError(str(error)) from None
     # Older drafts ignore whatever stands beside `$ref`.

@@ -4,14 +4,14 @@ from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 from qlint.api import Context, Dimensions, DType, Fields, Path, Problem, Tensor, quote
-from qlint.declared.mapping import Mapping, Table, Value
+from qlint.declared.mapping import FormatMapping, TensorList, Value
 
 _FIELDS = ("name", "shape", "dtype", "nbytes", "elements", "offset")
 _FIELDS_OF_ENCODINGS = ("block-size", "block-axis", "scale", "zero-point")
 
 
-class Entry(NamedTuple):
-    table: Table
+class TensorEntry(NamedTuple):
+    table: TensorList
     #: The object that holds the values. Several tables may read one.
     at: Path
     values: dict[str, Value]
@@ -32,10 +32,10 @@ class Entry(NamedTuple):
 
 
 class Entries:
-    def __init__(self, mapping: Mapping, context: Context) -> None:
-        self.usable: list[Entry] = []
+    def __init__(self, mapping: FormatMapping, context: Context) -> None:
+        self.usable: list[TensorEntry] = []
         #: The entries that were left out, each with its table.
-        self.unusable: list[tuple[Table, Path]] = []
+        self.unusable: list[tuple[TensorList, Path]] = []
         #: Wrong values that the schema cannot see, such as inherited ones.
         self.faults: dict[Path, Problem] = {}
         self._mapping = mapping
@@ -44,10 +44,10 @@ class Entries:
         for index, table in enumerate(mapping.tables):
             self._read_table(table, index)
 
-    def _read_table(self, table: Table, index: int) -> None:
+    def _read_table(self, table: TensorList, index: int) -> None:
         seen: set[str] | None = None
         for at, lineage in _find_entries(table.each, table.excepted, (self._context.data,)):
-            found = ((key, source.find(at, lineage)) for key, source in table.sources.items())
+            found = ((key, lookup.find(at, lineage)) for key, lookup in table.lookups.items())
             values = {key: value for key, value in found if value}
             seen = (seen or set()) | values.keys()
             if table.distinct_keys and values.keys().isdisjoint(table.distinct_keys):
@@ -59,13 +59,13 @@ class Entries:
                 self.unusable.append((table, at))
         self._state_what_is_absent(table, seen)
 
-    def _state_what_is_absent(self, table: Table, seen: set[str] | None) -> None:
+    def _state_what_is_absent(self, table: TensorList, seen: set[str] | None) -> None:
         if seen is None:
             pointer = quote("".join(f"/{step}" for step in table.each))
             self._context.skip("tensors", f"Nothing matches {pointer}", "tensor checks")
             return
-        for key in sorted(table.sources.keys() - seen):
-            written = quote("/".join(table.sources[key].steps or ()))
+        for key in sorted(table.lookups.keys() - seen):
+            written = quote("/".join(table.lookups[key].steps or ()))
             self._context.skip(key, f"No tensor has the key {written}", f"{key} checks")
 
     def _are_usable(self, values: dict[str, Value]) -> bool:
@@ -83,7 +83,9 @@ class Entries:
             self._verdicts[key, at] = is_valid and not complaints
         return self._verdicts[key, at]
 
-    def _entry(self, table: Table, index: int, at: Path, values: dict[str, Value]) -> Entry:
+    def _entry(
+        self, table: TensorList, index: int, at: Path, values: dict[str, Value]
+    ) -> TensorEntry:
         # Rules tell tensors apart by their paths, so those of one entry each take one of its keys.
         own = [values[key].at for key in table.distinct_keys if key in values]
         tensor_at = own[0] if own and own[0] else at
@@ -106,7 +108,7 @@ class Entries:
             values["file"] = Value(
                 path, tensor.name_at if "{name}" in values["file"].value else None
             )
-        entry = Entry(table, at, values, tensor, shape, dtype)
+        entry = TensorEntry(table, at, values, tensor, shape, dtype)
         return entry._replace(tensor=_with_range(entry))
 
 
@@ -152,7 +154,7 @@ def _relative(at: Path | None, tensor_at: Path) -> Path:
     return at[len(tensor_at) :] if at[: len(tensor_at)] == tensor_at else _FromRoot(at)
 
 
-def _with_range(entry: Entry) -> Tensor:
+def _with_range(entry: TensorEntry) -> Tensor:
     """The tensor with its offset and size in bytes, in whatever way they are written."""
     tensor, dtype, fields = entry.tensor, entry.dtype, entry.tensor.fields
     offset, end, nbytes = (entry.integer(key) for key in ("offset", "end", "nbytes"))

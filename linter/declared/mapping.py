@@ -31,7 +31,7 @@ class Value(NamedTuple):
     at: Path | None
 
 
-class Source(NamedTuple):
+class Lookup(NamedTuple):
     steps: tuple[str, ...] | None
     is_inherited: bool = False
     constant: Any = None
@@ -56,7 +56,7 @@ class MappingError(ValueError):
     """A mistake in the declaration. The message starts with its key."""
 
 
-class Table:
+class TensorList:
     """One list of tensors."""
 
     def __init__(self, written: dict[str, Any]) -> None:
@@ -65,19 +65,19 @@ class Table:
         self.role: Role = written.get("role", "weight")
         self.is_shared: bool = written.get("shared", False)
         self.offsets_in_elements = written.get("offset-unit") == "elements"
-        self.sources = {key: _parse_source(written[key]) for key in _SCHEMAS if key in written}
+        self.lookups = {key: _parse_lookup(written[key]) for key in _SCHEMAS if key in written}
         #: Where other tables read the same entries: the keys that only this one reads.
         self.distinct_keys: list[str] = []
 
     def own_steps(self) -> set[tuple[str, ...] | None]:
-        return {source.steps for source in self.sources.values() if source.is_own}
+        return {lookup.steps for lookup in self.lookups.values() if lookup.is_own}
 
 
-class Mapping:
+class FormatMapping:
     def __init__(self, entry: dict[str, Any], compile_schema: Callable[[Schema], Complain]) -> None:
         written = entry["tensors"]
         self.tables = [
-            Table(each) for each in (written if isinstance(written, list) else [written])
+            TensorList(each) for each in (written if isinstance(written, list) else [written])
         ]
         self.dtypes = _dtypes(entry.get("dtypes", {}))
         self.pairs: dict[str, str] | None = entry.get("pairs")
@@ -90,29 +90,29 @@ class Mapping:
             self._check_constants(table, f"tensors[{index}]" if len(self.tables) > 1 else "tensors")
             self._tell_apart(table)
 
-    def _check_constants(self, table: Table, label: str) -> None:
-        for key, source in table.sources.items():
-            if source.steps is not None:
+    def _check_constants(self, table: TensorList, label: str) -> None:
+        for key, lookup in table.lookups.items():
+            if lookup.steps is not None:
                 continue
-            for _, complaint in self.complain_of(key)(source.constant):
+            for _, complaint in self.complain_of(key)(lookup.constant):
                 raise MappingError(f"{label}.{key}: the value {complaint}")
-            if key == "dtype" and not self.dtypes.knows(str(source.constant)):
-                raise _unknown_dtype(f"{label}.dtype", str(source.constant), self.dtypes)
+            if key == "dtype" and not self.dtypes.knows(str(lookup.constant)):
+                raise _unknown_dtype(f"{label}.dtype", str(lookup.constant), self.dtypes)
 
-    def _tell_apart(self, table: Table) -> None:
+    def _tell_apart(self, table: TensorList) -> None:
         others = [each for each in self.tables if each is not table and each.each == table.each]
         if others:
             taken = {steps for other in others for steps in other.own_steps()}
-            own = [key for key, source in table.sources.items() if source.is_own]
-            table.distinct_keys = [key for key in own if table.sources[key].steps not in taken]
+            own = [key for key, lookup in table.lookups.items() if lookup.is_own]
+            table.distinct_keys = [key for key in own if table.lookups[key].steps not in taken]
 
     def schemas(self) -> Iterator[Schema]:
         """The types that the shared rules need, however lax the user's own schema is."""
         for table in self.tables:
             parts = [
-                _nested(source.steps, self._schemas[key])
-                for key, source in table.sources.items()
-                if source.steps and source.is_own and not table.distinct_keys
+                _nested(lookup.steps, self._schemas[key])
+                for key, lookup in table.lookups.items()
+                if lookup.steps and lookup.is_own and not table.distinct_keys
             ]
             yield _nested(table.each, {"type": "object", "allOf": parts or [{}]}, table.excepted)
 
@@ -185,12 +185,12 @@ def _unknown_dtype(key: str, spelling: str, names: DTypeNames) -> MappingError:
     return MappingError(f"{key}: unknown dtype {quote(spelling)}; {advice}")
 
 
-def _parse_source(written: str | dict[str, Any]) -> Source:
+def _parse_lookup(written: str | dict[str, Any]) -> Lookup:
     if isinstance(written, str):
-        return Source(_split_key(written))
+        return Lookup(_split_key(written))
     if "inherit" in written:
-        return Source(_split_key(written["inherit"]), is_inherited=True)
-    return Source(None, constant=written["value"])
+        return Lookup(_split_key(written["inherit"]), is_inherited=True)
+    return Lookup(None, constant=written["value"])
 
 
 def _split_key(key: str) -> tuple[str, ...]:

@@ -14,13 +14,13 @@ from qlint.api import (
     quote,
     show,
 )
-from qlint.declared.entries import Entries, Entry
-from qlint.declared.mapping import Mapping
+from qlint.declared.entries import Entries, TensorEntry
+from qlint.declared.mapping import FormatMapping
 from qlint.declared.storage import Storage
 
 
 class DeclaredModel(Model):
-    def __init__(self, mapping: Mapping, context: Context) -> None:
+    def __init__(self, mapping: FormatMapping, context: Context) -> None:
         entries = Entries(mapping, context)
         self._entries = usable = entries.usable
         self.dtypes = mapping.dtypes
@@ -59,7 +59,7 @@ class DeclaredModel(Model):
         return Inventory(items, complete=self.complete)
 
 
-def _lost_check(entry: Entry) -> tuple[str, str, str] | None:
+def _lost_check(entry: TensorEntry) -> tuple[str, str, str] | None:
     """What cannot be checked although the entry has the numbers for it."""
     tensor, values = entry.tensor, entry.values
     has_size = "nbytes" in values or "end" in values
@@ -79,7 +79,7 @@ def unusable_values(model: DeclaredModel, context: Context) -> list[Problem]:
     return model.faults
 
 
-def _encoding_of(entry: Entry) -> Encoding:
+def _encoding_of(entry: TensorEntry) -> Encoding:
     tensor, dtype = entry.tensor, entry.dtype
     return Encoding(
         tensor.name,
@@ -92,7 +92,7 @@ def _encoding_of(entry: Entry) -> Encoding:
     )
 
 
-def _block_sizes(entry: Entry) -> dict[int, int]:
+def _block_sizes(entry: TensorEntry) -> dict[int, int]:
     """By axis. 0 is the whole axis."""
     sizes = entry.get("block-size", [])
     if not isinstance(sizes, list):
@@ -100,7 +100,7 @@ def _block_sizes(entry: Entry) -> dict[int, int]:
     return {axis: max(int(size), 0) for axis, size in enumerate(sizes, start=-len(sizes))}
 
 
-def _blocks_of(entry: Entry) -> Iterator[BlockLayout]:
+def _blocks_of(entry: TensorEntry) -> Iterator[BlockLayout]:
     tensor = entry.tensor
     if tensor.shape is None:
         return
@@ -112,7 +112,7 @@ def _blocks_of(entry: Entry) -> Iterator[BlockLayout]:
             yield BlockLayout(tensor, size or 1, axis)
 
 
-def _grouping_of(entry: Entry) -> Grouping | None:
+def _grouping_of(entry: TensorEntry) -> Grouping | None:
     """None if the entry does not say, or names an axis that the tensor lacks."""
     sizes, axis = _block_sizes(entry), entry.integer("scale-axis")
     if entry.shape is None or (not sizes and axis is None):
@@ -128,7 +128,7 @@ def _grouping_of(entry: Entry) -> Grouping | None:
     return Grouping(_encoding_of(entry), shape, tuple(block), entry.place(key))
 
 
-def _stray_scale_axis(entry: Entry) -> Problem | None:
+def _stray_scale_axis(entry: TensorEntry) -> Problem | None:
     axis, scales = entry.integer("scale-axis"), entry.get("scale")
     if axis is None or entry.shape is None or not isinstance(scales, list) or len(scales) == 1:
         return None
@@ -139,9 +139,9 @@ def _stray_scale_axis(entry: Entry) -> Problem | None:
     return Problem(entry.place("scale-axis"), message)
 
 
-def _find_pairs(entries: list[Entry], patterns: dict[str, str]) -> Iterator[EncodingPair]:
+def _find_pairs(entries: list[TensorEntry], patterns: dict[str, str]) -> Iterator[EncodingPair]:
     """Where a format lists several graphs, a pair lies in the one that both are nearest in."""
-    inputs: dict[tuple[object, str], Entry] = {}
+    inputs: dict[tuple[object, str], TensorEntry] = {}
     for entry in entries:
         stem = _stem(entry.tensor.name, patterns["input"])
         if stem is not None and entry.table.role != "output":
@@ -162,7 +162,7 @@ def _stem(name: str, pattern: str) -> str | None:
     return name[len(prefix) : len(name) - len(suffix)] if is_match else None
 
 
-def _resolved(entry: Entry) -> Encoding:
+def _resolved(entry: TensorEntry) -> Encoding:
     """With the dtype's own name, so that two spellings of one type agree."""
     encoding = _encoding_of(entry)
     return encoding._replace(dtype=entry.dtype.name) if entry.dtype else encoding

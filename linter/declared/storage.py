@@ -3,11 +3,11 @@
 import posixpath
 from collections import defaultdict
 
-from qlint.analysis.byte_layout import Layout, analyse_shard
+from qlint.analysis.byte_layout import ByteLayout, analyse_shard
 from qlint.analysis.payloads import is_local
 from qlint.analysis.sizes import taken_bytes
 from qlint.api import Context, Model, Path, Payload, Problem, Related, Shard, Tensor, quote, show
-from qlint.declared.entries import Entries, Entry
+from qlint.declared.entries import Entries, TensorEntry
 
 #: What all the tensors of a file or a container must agree on.
 _KEYS_OF_A_FILE = ("file-size", "sha256", "md5", "alignment", "start")
@@ -20,24 +20,26 @@ class Storage:
         self.faults: list[Problem] = []
         self._model = model
         self._context = context
-        containers: dict[Path, list[Entry]] = defaultdict(list)
-        files: dict[str, list[Entry]] = defaultdict(list)
+        containers: dict[Path, list[TensorEntry]] = defaultdict(list)
+        files: dict[str, list[TensorEntry]] = defaultdict(list)
         for entry in entries.usable:
             if "file" in entry.values:
                 files[posixpath.normpath(entry.get("file"))].append(entry)
-            elif "offset" in entry.table.sources:
+            elif "offset" in entry.table.lookups:
                 containers[entry.at[:-1]].append(entry)
         damaged = {at[:-1] for _, at in entries.unusable}
         for at, members in containers.items():
             name = "/".join(map(str, at)) or "the file"
             self.shards.append(self._shard(name, at, members, is_complete=at not in damaged))
         # Nothing tells which file an unusable entry belongs to.
-        is_complete = not any("file" in table.sources for table, _ in entries.unusable)
+        is_complete = not any("file" in table.lookups for table, _ in entries.unusable)
         for members in files.values():
             for users in _separate_uses(members):
                 self._add_file(users, is_complete=is_complete)
 
-    def _shard(self, name: str, at: Path, members: list[Entry], *, is_complete: bool) -> Shard:
+    def _shard(
+        self, name: str, at: Path, members: list[TensorEntry], *, is_complete: bool
+    ) -> Shard:
         stating = {key: self._first_to_state(key, members) for key in _KEYS_OF_A_FILE}
         sized = stating["file-size"]
         is_lost = (each.tensor.offset is None and "offset" in each.values for each in members)
@@ -54,7 +56,7 @@ class Storage:
             is_fixable=all(map(_is_written_in_bytes, members)),
         )
 
-    def _first_to_state(self, key: str, members: list[Entry]) -> Entry:
+    def _first_to_state(self, key: str, members: list[TensorEntry]) -> TensorEntry:
         first, *others = _stating(key, members)
         for other in others:
             if other.get(key) != first.get(key):
@@ -67,7 +69,7 @@ class Storage:
                 break
         return first
 
-    def _add_file(self, members: list[Entry], *, is_complete: bool) -> None:
+    def _add_file(self, members: list[TensorEntry], *, is_complete: bool) -> None:
         path, at = members[0].get("file"), members[0].place("file")
         name, on_disk = self._look_for(path)
         shard = self._shard(path, at, members, is_complete=is_complete)._replace(files=[name])
@@ -88,7 +90,7 @@ class Storage:
             payload = payload._replace(sha256=digest, sha256_at=sha256.place("sha256"))
         self.payloads.append(payload)
 
-    def _in_listed_order(self, shard: Shard, members: list[Entry]) -> Shard:
+    def _in_listed_order(self, shard: Shard, members: list[TensorEntry]) -> Shard:
         """Without offsets, a tensor is its whole file, or follows the one listed before it."""
         if shard.name.lower().endswith(".npy") and "start" not in members[0].values:
             self._skip_size("A .npy payload has a header of its own")
@@ -121,7 +123,7 @@ class Storage:
         """Where the tensors end. The file has the say on padding, and on a misplaced last one."""
         if not shard.complete:
             return None
-        layout = analyse_shard(shard._replace(size=on_disk), self._model, Layout([], {}, set()))
+        layout = analyse_shard(shard._replace(size=on_disk), self._model, ByteLayout([], {}, set()))
         if layout.end is None:
             self._skip_size("The size of a tensor is unknown")
             return None
@@ -135,16 +137,16 @@ class Storage:
         self._context.skip("payload-sizes", cause, "file size checks")
 
 
-def _stating(key: str, members: list[Entry]) -> list[Entry]:
+def _stating(key: str, members: list[TensorEntry]) -> list[TensorEntry]:
     """The entries that have a key, or else any one."""
     return [each for each in members if key in each.values] or members[:1]
 
 
-def _names_own_file(entry: Entry) -> bool:
+def _names_own_file(entry: TensorEntry) -> bool:
     return entry.place("file")[: len(entry.at)] == entry.at and entry.values["file"].at is not None
 
 
-def _separate_uses(members: list[Entry]) -> list[list[Entry]]:
+def _separate_uses(members: list[TensorEntry]) -> list[list[TensorEntry]]:
     """Entries that each claim to be the whole file become payloads of their own, and so clash."""
     is_whole = all(_names_own_file(each) and "offset" not in each.values for each in members)
     if is_whole and not any(each.table.is_shared for each in members):
@@ -152,7 +154,7 @@ def _separate_uses(members: list[Entry]) -> list[list[Entry]]:
     return [members]
 
 
-def _is_written_in_bytes(entry: Entry) -> bool:
+def _is_written_in_bytes(entry: TensorEntry) -> bool:
     """Whether `--fix` could write a number without a conversion, and without changing others."""
     if entry.table.offsets_in_elements or "elements" in entry.values:
         return False

@@ -15,7 +15,7 @@ from qlint.compare.properties import (
     type_and_shape,
     type_of,
 )
-from qlint.showing.page import Page, Table, bytes_text, count_text
+from qlint.showing.page import Page, PageTable, bytes_text, count_text
 from qlint.showing.summary import identity
 from qlint.showing.survey import Difference, Shown
 
@@ -41,9 +41,9 @@ def describe_difference(shown: Shown, difference: Difference, *, is_verbose: boo
     return Page(shown.path, facts, shown.notes, [], [table for table in tables if table.rows])
 
 
-def _table(header: _Row, rows: list[_Row], most: int, is_verbose: bool) -> Table:
+def _table(header: _Row, rows: list[_Row], most: int, is_verbose: bool) -> PageTable:
     kept = rows if is_verbose else rows[:most]
-    return Table(header, kept, 1, len(rows) - len(kept)).without_empty_columns()
+    return PageTable(header, kept, 1, len(rows) - len(kept)).without_empty_columns()
 
 
 def _tally(changes: Changes) -> list[str]:

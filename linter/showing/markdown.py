@@ -3,7 +3,7 @@
 import re
 
 from qlint.api.wording import printable
-from qlint.showing.page import Page, Table, more_rows
+from qlint.showing.page import Page, PageTable, more_rows
 from qlint.showing.text import Terminal
 
 _WIDTH = 112
@@ -36,7 +36,7 @@ def _text(text: str) -> str:
     return text if _PLAIN.fullmatch(text) else _code(text)
 
 
-def _table(table: Table) -> str:
+def _table(table: PageTable) -> str:
     rows = [table.header, ("---",) * len(table.header)]
     for row in table.rows:
         cells = (_code(cell) if n == table.names else _text(cell) for n, cell in enumerate(row))

@@ -87,7 +87,7 @@ class Share(NamedTuple):
     amount: str
 
 
-class Table(NamedTuple):
+class PageTable(NamedTuple):
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]
     #: The column of the tensors' names, which is the one to shorten.
@@ -95,14 +95,14 @@ class Table(NamedTuple):
     #: How many rows were left out.
     hidden: int = 0
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> "PageTable":
         kept = [
             index
             for index in range(len(self.header))
             if index == self.names or any(row[index] for row in self.rows)
         ]
         header, *rows = (tuple(row[index] for index in kept) for row in [self.header, *self.rows])
-        return Table(header, rows, kept.index(self.names), self.hidden)
+        return PageTable(header, rows, kept.index(self.names), self.hidden)
 
 
 class Page(NamedTuple):
@@ -111,7 +111,7 @@ class Page(NamedTuple):
     facts: list[list[str]]
     notes: list[str]
     shares: list[Share]
-    tables: list[Table]
+    tables: list[PageTable]
     picture: Picture | None = None
 
 

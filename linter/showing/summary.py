@@ -8,7 +8,7 @@ from qlint.analysis.subjects import bits_per_weight, stored_weights
 from qlint.api import Item, plural
 from qlint.compare.properties import PORTS, encoding_text, shape_text
 from qlint.showing.drawing import draw, type_label
-from qlint.showing.page import Page, Share, Table, bytes_text, count_text
+from qlint.showing.page import Page, PageTable, Share, bytes_text, count_text
 from qlint.showing.survey import Shown
 
 _PORT_ROWS, _TENSOR_ROWS = 8, 12
@@ -64,7 +64,7 @@ def _shares(items: Sequence[Item]) -> list[Share]:
     ]
 
 
-def _table(title: str, items: list[Item], most_rows: int, is_verbose: bool) -> Table:
+def _table(title: str, items: list[Item], most_rows: int, is_verbose: bool) -> PageTable:
     groups: dict[Hashable, list[Item]] = defaultdict(list)
     aliases = {} if is_verbose else first_layer_aliases(item.name for item in items)
     for index, item in enumerate(items):
@@ -79,7 +79,7 @@ def _table(title: str, items: list[Item], most_rows: int, is_verbose: bool) -> T
     has_graphs = is_verbose and len({item.graph for item in items}) > 1
     header = title, "graph", "count", "dtype", "shape", "size", "encoding"
     rows = [_row(group, aliases, has_graphs) for group in listed]
-    return Table(header, rows, hidden=len(groups) - len(rows)).without_empty_columns()
+    return PageTable(header, rows, hidden=len(groups) - len(rows)).without_empty_columns()
 
 
 def _bulk(group: list[Item]) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from html import escape
 
 from qlint.api.wording import printable
 from qlint.showing import style
-from qlint.showing.page import SHADES, Cell, Page, Picture, Share, Table, more_rows
+from qlint.showing.page import SHADES, Cell, Page, PageTable, Picture, Share, more_rows
 from qlint.showing.style import columns_of, fitted, hex_color
 
 # In pixels. No common monospaced font is wider than `_CHAR` at this size.
@@ -111,7 +111,7 @@ class _Canvas:
             self.top += _LINE
         self.top += _LINE // 2
 
-    def _table(self, table: Table) -> None:
+    def _table(self, table: PageTable) -> None:
         rows = [
             [fitted(text, _LONGEST_TEXT) for text in row] for row in [table.header, *table.rows]
         ]

@@ -6,7 +6,7 @@ from textwrap import wrap
 
 from qlint.api.wording import printable
 from qlint.showing import style
-from qlint.showing.page import SHADES, Cell, Page, Picture, Share, Table, more_rows
+from qlint.showing.page import SHADES, Cell, Page, PageTable, Picture, Share, more_rows
 from qlint.showing.style import clipped, columns_of, fitted
 
 # Each line of a page is indented, so that no name can open one, where CI runners look for commands.
@@ -64,7 +64,7 @@ class Terminal:
             lines.append(f"{sign} {_padded(label, label_width)}  {bar} {figures}")
         return lines
 
-    def _table(self, table: Table) -> list[str]:
+    def _table(self, table: PageTable) -> list[str]:
         rows = [list(map(printable, row)) for row in [table.header, *table.rows]]
         widths = [max(map(columns_of, column)) for column in zip(*rows, strict=True)]
         if self._cuts_names:
