@@ -42,7 +42,7 @@ from qlint.sources.source import Progress, Source
 from qlint.syntax.binary import HeaderDocument
 from qlint.syntax.decoding import Decoded
 from qlint.syntax.text import TextDocument
-from qlint.validation.dialect_schemas import DialectSchemas
+from qlint.validation.validator import DialectSchemas
 
 _Loaded = tuple[Claim | None, list[Manifest]]
 _LARGE_TEXT = 1 << 18

@@ -13,9 +13,8 @@ from qlint.config.tables import Table, read_globs
 from qlint.errors import UsageError
 from qlint.plugins.registry import Registry
 from qlint.privacy import Tree
-from qlint.validation.dialect_schemas import DialectSchemas, ValidSchema
 from qlint.validation.schemas import read_schema, require_valid_schema
-from qlint.validation.validator import SchemaValidator
+from qlint.validation.validator import DialectSchemas, SchemaValidator, ValidSchema
 
 _DESCRIPTION = "declared in the configuration"
 

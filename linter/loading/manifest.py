@@ -13,8 +13,8 @@ from qlint.loading.neighbours import FolderNeighbours
 from qlint.plugins.loading import imported
 from qlint.syntax.limits import GAVE_UP
 from qlint.syntax.text import TextDocument
-from qlint.validation.dialect_schemas import DialectSchemas
 from qlint.validation.schemas import KEY_TOO_LONG_FOR_SCHEMA, TOO_DEEP_FOR_SCHEMA
+from qlint.validation.validator import DialectSchemas
 
 
 class Manifest(NamedTuple):

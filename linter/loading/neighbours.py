@@ -17,7 +17,7 @@ from qlint.sources.files import Files, served_pointer
 from qlint.sources.paths import beside, folder_of, relative_within, with_lower_suffix
 from qlint.sources.source import Progress
 from qlint.syntax.decoding import as_utf8, decode
-from qlint.validation.dialect_schemas import DialectSchemas
+from qlint.validation.validator import DialectSchemas
 
 T = TypeVar("T")
 _MOST_THREADS = 8

@@ -8,6 +8,7 @@ from typing import Any
 
 import jsonschema_rs
 
+from qlint.api import Dialect
 from qlint.api.paths import Path
 from qlint.api.problems import Raised
 from qlint.errors import UsageError
@@ -17,8 +18,11 @@ from qlint.validation.native_errors import ErrorPaths, bounded_errors
 from qlint.validation.schemas import (
     KEY_TOO_LONG_FOR_SCHEMA,
     TOO_DEEP_FOR_SCHEMA,
+    bundled_schema,
     closed_copy,
     load_local_reference,
+    read_schema,
+    require_valid_schema,
 )
 from qlint.validation.violations import complaints, misspelled_keys, violations
 
@@ -103,6 +107,50 @@ class SchemaValidator:
             return []
         errors = self._native.iter_errors(instance)
         return complaints(islice(errors, MAX_SCHEMA_ERRORS), self.schema, value)
+
+
+class ValidSchema(dict[str, Any]):
+    """A schema whose parts were checked already. Checking is slower than a small run."""
+
+
+class DialectSchemas:
+    """The schema of each dialect, compiled once in a run."""
+
+    def __init__(self, is_built_in: Callable[[Dialect], bool]) -> None:
+        self._is_built_in = is_built_in
+        # The dialect is kept beside its validator so that its id cannot be reused.
+        self._validators: dict[tuple[int, str | None], tuple[Dialect, SchemaValidator]] = {}
+        self._bundled: dict[str, SchemaValidator] = {}
+
+    def schema(self, dialect: Dialect) -> Any:
+        if self._is_built_in(dialect):
+            return bundled_schema(dialect.name)
+        source = dialect.schema
+        if isinstance(source, ValidSchema):
+            return source
+        try:
+            schema = read_schema(source) if isinstance(source, str) else source or {}
+            require_valid_schema(schema)
+        except UsageError as error:
+            raise UsageError(f"dialect {dialect.name}: {error}") from None
+        return schema
+
+    def validator(self, dialect: Dialect, definition: str | None) -> SchemaValidator:
+        """For the whole schema, or for one entry of its `$defs`."""
+        key = id(dialect), definition
+        if key not in self._validators:
+            schema = self.schema(dialect)
+            is_foreign = not self._is_built_in(dialect)
+            if definition:
+                schema = {"$defs": schema["$defs"], **schema["$defs"][definition]}
+            self._validators[key] = dialect, SchemaValidator(schema, is_foreign=is_foreign)
+        return self._validators[key][1]
+
+    def bundled(self, name: str) -> SchemaValidator:
+        """For one of qlint's own schemas, such as that of a companion."""
+        if name not in self._bundled:
+            self._bundled[name] = SchemaValidator(bundled_schema(name))
+        return self._bundled[name]
 
 
 def _with_stand_ins(value: Any, *, strict: bool) -> Any:
