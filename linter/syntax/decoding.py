@@ -1,6 +1,7 @@
-"""Text from bytes, in the encodings that editors and shells save."""
+"""Text from bytes, in the encodings that editors and shells save, and the damage that it shows."""
 
 import json
+import re
 from typing import NamedTuple
 
 from qlint.api.problems import Unreadable
@@ -38,3 +39,14 @@ def decode(raw: bytes, codec: str | None = None) -> Decoded:
             message = f"bad encoding: byte 0x{byte:02x} is not {error.encoding.upper()}"
             advice = "save the file as UTF-8"
         return Decoded(text, codec, Unreadable(message, help=advice, span=(offset, offset + 1)))
+
+
+def merge_marker(text: str) -> Unreadable | None:
+    marker = re.search(r"(?m)^(?:<{7}|={7}|>{7})(?=[ \r]|$)", text)
+    if marker is None:
+        return None
+    return Unreadable(
+        "the file holds a merge conflict marker",
+        help="resolve the conflict, and delete the marker lines",
+        span=marker.span(),
+    )

@@ -1,11 +1,10 @@
 """A JSON or YAML document, and the text that it came from."""
 
-import re
 from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from qlint.api import Document, Path, Problem, Region, Related, quote
-from qlint.api.problems import Raised, Unreadable
+from qlint.api.problems import Raised
 from qlint.syntax.decoding import Decoded
 from qlint.syntax.json.regions import find_regions
 from qlint.syntax.lines import Extent
@@ -52,14 +51,3 @@ def duplicate_key(at: Path, key: tuple[int, int] | None, first: tuple[int, int] 
         span=key,
     )
     return Raised("duplicate-key", problem)
-
-
-def merge_marker(text: str) -> Unreadable | None:
-    marker = re.search(r"(?m)^(?:<{7}|={7}|>{7})(?=[ \r]|$)", text)
-    if marker is None:
-        return None
-    return Unreadable(
-        "the file holds a merge conflict marker",
-        help="resolve the conflict, and delete the marker lines",
-        span=marker.span(),
-    )

@@ -13,9 +13,9 @@ import jiter
 from qlint.api.paths import Path
 from qlint.api.problems import Raised, Unreadable
 from qlint.api.wording import quote
-from qlint.syntax.decoding import Decoded
+from qlint.syntax.decoding import Decoded, merge_marker
 from qlint.syntax.limits import MAX_INTEGER_DIGITS, MAX_NESTING, too_deep, too_many_digits
-from qlint.syntax.text import TextDocument, duplicate_key, merge_marker
+from qlint.syntax.text import TextDocument, duplicate_key
 
 _PROBE_STEP = MAX_INTEGER_DIGITS // 2
 

@@ -6,8 +6,8 @@ from typing import Any
 import yaml
 
 from qlint.api.problems import Unreadable
+from qlint.syntax.decoding import merge_marker
 from qlint.syntax.limits import too_deep
-from qlint.syntax.text import merge_marker
 
 _Loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 

@@ -13,8 +13,8 @@ from qlint.api.paths import Path
 from qlint.api.problems import Problem, Raised, Unreadable
 from qlint.api.wording import show
 from qlint.syntax import limits, lines
-from qlint.syntax.decoding import Decoded
-from qlint.syntax.text import TextDocument, duplicate_key, merge_marker
+from qlint.syntax.decoding import Decoded, merge_marker
+from qlint.syntax.text import TextDocument, duplicate_key
 from qlint.syntax.yaml.events import event_span, events, is_merge_key
 
 _CORE_TAG = "tag:yaml.org,2002:"
