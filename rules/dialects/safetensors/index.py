@@ -6,7 +6,7 @@ from qlint.analysis.names import is_typo
 from qlint.analysis.payloads import locate_payloads
 from qlint.api import Cause, Context, Problem, Stage, quote, rule
 from qlint.rules.dialects.safetensors import SUFFIX
-from qlint.rules.dialects.safetensors.model import WEIGHT_MAP, Index, agreeing_shards, read_headers
+from qlint.rules.dialects.safetensors.model import WEIGHT_MAP, Index, read_headers
 from qlint.rules.dialects.safetensors.roles import is_mlx
 
 # What a file may hold besides tensor data. Real headers take 110 to 392 bytes for a tensor.
@@ -36,15 +36,12 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
         {"w": {"dtype": "F16", "shape": [4], "data_offsets": [0, 8]}}
     """
     headers = context.derive(read_headers, index)
-    if _all_agree(index, context):
-        return
     holder = {name: shard for shard, header in headers.items() for name in header.names}
-    misplaced = set()
     lost = {n: s for n, s in index.shard_of.items() if s in headers and n not in headers[s].names}
+    misplaced = set(lost)
     # Looking for typos is quadratic, and many unmapped names are no slip.
     unmapped = sorted(holder.keys() - index.shard_of.keys())[:_MOST_TYPOS]
     for name, shard in lost.items():
-        misplaced.add(name)
         advice = "no shard holds it"
         if name in holder:
             advice = f"it is in {quote(holder[name])}"
@@ -60,12 +57,15 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
             group=(shard, is_harmless),
             covers=(Cause.NAMES,),
         )
+    if not index.complete:
+        return
     found = context.derive(locate_payloads, index).found
-    for shard, header in headers.items() if index.complete else ():
-        for name in sorted(header.names - misplaced):
+    for shard, header in headers.items():
+        strays = {name for name in header.names if index.shard_of.get(name) != shard}
+        for name in sorted(strays - misplaced):
             mapped = index.shard_of.get(name)
             # A tensor mapped to a file that is absent is reported as that missing file.
-            if mapped != shard and (mapped is None or mapped in found):
+            if mapped is None or mapped in found:
                 where = f"maps it to {quote(mapped)}" if mapped else "does not map it"
                 yield Problem(
                     (*WEIGHT_MAP, name) if mapped else WEIGHT_MAP,
@@ -75,14 +75,6 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
                     group=shard,
                     covers=(Cause.NAMES,),
                 )
-
-
-def _all_agree(index: Index, context: Context) -> bool:
-    headers = context.derive(read_headers, index)
-    if len(context.derive(agreeing_shards, index)) < len(headers):
-        return False
-    mapped = sum(map(headers.__contains__, index.shard_of.values()))
-    return mapped == sum(len(header.names) for header in headers.values())
 
 
 @rule(

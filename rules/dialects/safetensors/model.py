@@ -1,6 +1,6 @@
 """A checkpoint, as one file's header or as an index of several files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import repeat
 from operator import attrgetter
@@ -49,19 +49,12 @@ _DTYPES = {
 }
 
 
-#: A whole model's tensors by name, in the manifest's order. Those from a header have an offset.
-Described = Mapping[str, Tensor]
-
-
 class Checkpoint(Model):
     dtypes = DTypeNames((), _DTYPES)
     #: Whether `config.json` describes these very tensors, and not a whole that they are part of.
     is_whole_model = True
     role = "weight"
     has_uniform_layers = True
-
-    def describe(self, context: Context) -> Described:
-        return {tensor.name: tensor for tensor in self.tensors}
 
     def stored_items(self, context: Context) -> Sequence[Item]:
         return ()
@@ -75,10 +68,6 @@ class Checkpoint(Model):
             return None
         items = context.derive(type(self).stored_items, self)
         return StateDict(items, self.read_metadata(context), bool(variant_of(context.name)))
-
-
-def describe(checkpoint: Checkpoint, context: Context) -> Described:
-    return checkpoint.describe(context)
 
 
 class Header(Checkpoint):
@@ -120,11 +109,9 @@ class Header(Checkpoint):
 
     def inventory(self, context: Context) -> Inventory:
         items = context.derive(type(self).stored_items, self)
-        numbered = parse_numbered(context.name)
-        if self._is_listed or (numbered and numbered.of > 1):
-            return Inventory(
-                items, "part", self.complete, index_of(context.name, context.neighbours)
-            )
+        if self._is_listed or _is_one_of_several(context.name):
+            index = index_of(context.name, context.neighbours)
+            return Inventory(items, "part", self.complete, index)
         return Inventory(
             with_packing(items, self, context),
             complete=self.complete,
@@ -142,8 +129,7 @@ class UnfetchedCheckpoint(Unfetched, Checkpoint):
 
     def inventory(self, context: Context) -> Inventory:
         inventory = super().inventory(context)
-        numbered = parse_numbered(context.name)
-        return inventory._replace(scope="part") if numbered and numbered.of > 1 else inventory
+        return inventory._replace(scope="part") if _is_one_of_several(context.name) else inventory
 
 
 class Index(Checkpoint):
@@ -160,8 +146,7 @@ class Index(Checkpoint):
         )
         first_tensors: dict[str, str] = {}
         for name, shard in self.shard_of.items():
-            if shard not in first_tensors:
-                first_tensors[shard] = name
+            first_tensors.setdefault(shard, name)
         self.payloads = [Payload(s, (*WEIGHT_MAP, first_tensors[s])) for s in sorted(first_tensors)]
         self.members = [
             shard
@@ -170,19 +155,17 @@ class Index(Checkpoint):
             if context.neighbours.state(shard).kind == "file"
         ]
 
-    def describe(self, context: Context) -> Described:
+    def _with_headers(self, context: Context) -> dict[str, Tensor]:
+        """The tensors by name, each as its header has it if that was read. Those have an offset."""
         tensors = dict(zip(self.shard_of, self.tensors, strict=True))
-        agreeing = context.derive(agreeing_shards, self)
         for shard, header in context.derive(read_headers, self).items():
-            held = header.sound_tensors
-            if shard not in agreeing:
-                held = [each for each in held if self.shard_of.get(each.name) == shard]
-            for tensor in held:
-                tensors[tensor.name] = tensor
+            for tensor in header.sound_tensors:
+                if self.shard_of.get(tensor.name) == shard:
+                    tensors[tensor.name] = tensor
         return tensors
 
     def file_of(self, tensor: Tensor, context: Context) -> str | None:
-        is_from_header = context.derive(describe, self)[tensor.name].offset is not None
+        is_from_header = context.derive(Index._with_headers, self)[tensor.name].offset is not None
         return self.shard_of[tensor.name] if is_from_header else None
 
     def inventory(self, context: Context) -> Inventory:
@@ -197,7 +180,8 @@ class Index(Checkpoint):
         )
 
     def read_metadata(self, context: Context) -> dict[str, Any] | None:
-        if any(tensor.shape is None for tensor in context.derive(describe, self).values()):
+        tensors = context.derive(Index._with_headers, self).values()
+        if any(tensor.shape is None for tensor in tensors):
             return None
         headers = context.derive(read_headers, self).values()
         return {key: value for header in headers for key, value in header.metadata.items()}
@@ -205,7 +189,7 @@ class Index(Checkpoint):
     def stored_items(self, context: Context) -> Sequence[Item]:
         headers = context.derive(read_headers, self)
         starts = {shard: header.shards[0].start for shard, header in headers.items()}
-        tensors, shards = context.derive(describe, self).values(), self.shard_of.values()
+        tensors, shards = context.derive(Index._with_headers, self).values(), self.shard_of.values()
         places = [
             None if tensor.offset is None else starts[shard] + tensor.offset
             for tensor, shard in zip(tensors, shards, strict=True)
@@ -222,6 +206,11 @@ class Index(Checkpoint):
             start=places,
             file=[None if start is None else s for start, s in zip(places, shards, strict=True)],
         )
+
+
+def _is_one_of_several(name: str) -> bool:
+    numbered = parse_numbered(name)
+    return numbered is not None and numbered.of > 1
 
 
 def _model_type(context: Context) -> str | None:
@@ -254,9 +243,3 @@ def read_headers(index: Index, context: Context) -> dict[str, Header]:
         context.skip("headers", "Shards are pickles", "header checks")
     models = {shard: context.neighbours.model(shard, "header") for shard in index.members}
     return {shard: model for shard, model in models.items() if isinstance(model, Header)}
-
-
-def agreeing_shards(index: Index, context: Context) -> set[str]:
-    """Those to which the index maps every tensor that they hold."""
-    headers = context.derive(read_headers, index).items()
-    return {shard for shard, each in headers if set(map(index.shard_of.get, each.names)) <= {shard}}

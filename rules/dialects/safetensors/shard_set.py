@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from qlint.analysis.numbering import Numbered, list_absent, parse_numbered
 from qlint.analysis.payloads import is_local, locate_payloads
@@ -187,14 +187,17 @@ def gaps_in_index(index: Index, context: Context) -> Iterator[Problem]:
         strangers = [
             each for numbered, each in members if not numbered.number <= numbered.of == total
         ]
-        # Writers count 1 to M, 0 to M, or 0 to M - 1.
-        wanted = range(total) if 0 in numbers else range(1, total + 1)
         if strangers:
             message = f"{quote(strangers[0].path)} does not belong in a set of {total}"
             yield Problem(strangers[0].at, message, subject=strangers[0].path)
-        elif absent := list_absent(wanted, numbers, 5):
+        elif absent := _absent_shards(numbers, total):
             message = f"no tensor is mapped to shard {absent} of {total}"
             yield Problem(WEIGHT_MAP, message, on_key=True, subject="sequence")
+
+
+def _absent_shards(present: Collection[int], total: int) -> str:
+    """Writers count 1 to M, 0 to M, or 0 to M - 1."""
+    return list_absent(range(total) if 0 in present else range(1, total + 1), present, 5)
 
 
 @rule("index-missing", "warning", topic="folder", on=Header)
@@ -221,9 +224,8 @@ def index_missing(header: Header, context: Context) -> Iterator[Problem]:
         return
     shards = context.neighbours.remember(_numbered_sets, lambda: _numbered_sets(names))
     present = shards.get((own.series, own.of), {own.number: context.name})
-    # Writers count 1 to M, 0 to M, or 0 to M - 1.
-    absent = list_absent(range(own.of) if 0 in present else range(1, own.of + 1), present, 5)
-    if not absent and context.get(("__metadata__", "format")) == "mlx":
+    absent = _absent_shards(present, own.of)
+    if not absent and header.format == "mlx":
         return
     message = f"the set of {plural(own.of, 'shard')} has no {quote(index)}"
     # Every shard raises the same problem, so that naming any one of them shows it.
