@@ -208,10 +208,8 @@ def find_modules(
     anchors: dict[str, Tensor] = {}
     for name, tensor in stored.tensors.items():
         if name.endswith(suffixes):
-            for suffix in suffixes:
-                if name.endswith(suffix):
-                    anchors.setdefault(name.removesuffix(suffix), tensor)
-                    break
+            suffix = next(filter(name.endswith, suffixes))
+            anchors.setdefault(name.removesuffix(suffix), tensor)
         elif name.endswith(".weight") and stored.dtype(name) in or_weight_of:
             anchors.setdefault(name.removesuffix(".weight"), tensor)
     return [Module(prefix, anchor, stored) for prefix, anchor in anchors.items()]

@@ -128,9 +128,8 @@ def _promises_weights(quantization: Quantization) -> bool:
     """False where only activations or the KV cache are quantized, or only sparsity is applied."""
     settings = quantization.settings
     if quantization.method == "compressed-tensors":
-        groups = settings.get("config_groups")
-        schemes = groups.values() if isinstance(groups, dict) else ()
-        return any(value_at(each, ("weights",)) for each in schemes)
+        groups = members(settings, "config_groups").values()
+        return any(value_at(each, ("weights",)) for each in groups)
     if quantization.method == "modelopt":
         return bool(settings.get("quant_algo"))
     return not settings.get("dequantize") and settings.get("packing_format") != "fake"

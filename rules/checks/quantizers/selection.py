@@ -10,6 +10,7 @@ from qlint.rules.checks.quantizers.modules import Settings, Stored
 from qlint.rules.checks.quantizers.names import GRAMMARS, NameList, last_name
 from qlint.rules.checks.quantizers.overrides import Groups, read_overrides
 from qlint.rules.checks.quantizers.table import Renames, Scheme, module_names
+from qlint.rules.checks.settings.reading import is_untied
 
 _HEAD = "lm_head"
 _PLAIN_DTYPES = {None, "float16", "bfloat16", "float32"}
@@ -76,7 +77,7 @@ class Selection:
                 if is_loaded and is_expected and not self._may_be_last(module):
                     severity = skips.lacking
             elif skips.has_targets and last_name(module) == _HEAD:
-                severity = "error" if _is_untied(self._stored.config) else None
+                severity = "error" if is_untied(self._stored.config) else None
             elif skips.has_targets and is_linear and any(word in module for word in _TOWERS):
                 severity = "warning"  # a loader may leave the whole tower out
             if severity and self._is_surely_chosen(module):
@@ -144,9 +145,3 @@ def _words(value: Any) -> list[str]:
     return [
         f"{word.strip()}." for text in texts if isinstance(text, str) for word in text.split(",")
     ]
-
-
-def _is_untied(config: Any) -> bool:
-    places: list[Path] = [("tie_word_embeddings",), ("text_config", "tie_word_embeddings")]
-    values = [value_at(config, at) for at in places]
-    return False in values and True not in values

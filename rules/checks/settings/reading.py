@@ -8,6 +8,9 @@ from qlint.api import ModelSettings, Path, Setting, to_pointer, value_at
 from qlint.api.paths import split_pointer
 from qlint.rules.tables import read_data_file
 
+#: Loaders, and the releases of each, differ in which of the two they read.
+TIE_KEYS = (("tie_word_embeddings",), ("text_config", "tie_word_embeddings"))
+
 
 @cache
 def _formats() -> dict[str, Any]:
@@ -55,6 +58,16 @@ def first_written(format: str, config: Any, file: str, *spellings: str) -> Setti
         if (value := value_at(config, at)) is not None:
             return Setting(value, at, file)
     return None
+
+
+def tie_flags(config: Any) -> list[Any]:
+    return [value_at(config, at) for at in TIE_KEYS]
+
+
+def is_untied(config: Any) -> bool:
+    """Whether the head has weights of its own, whichever key a loader reads."""
+    flags = tie_flags(config)
+    return False in flags and True not in flags
 
 
 def _place(spelling: str, section: Path, prefix: str = "") -> Path:

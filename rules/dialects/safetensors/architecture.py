@@ -8,10 +8,11 @@ from qlint.api import Context, Description, Doubt, Key, quote, value_at
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.quantizers.declared import AWQ_CONFIG_NAME, read_quantization
 from qlint.rules.checks.quantizers.table import packed_endings
+from qlint.rules.checks.settings.reading import TIE_KEYS, is_untied, tie_flags
 from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.roles import is_mlx, lacks_config
+from qlint.rules.dialects.safetensors.roles import MODULES_NAME, has_own_code, is_mlx, lacks_config
 from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
 
 _OWN_CODE = Doubt("The model brings its own code")
@@ -20,8 +21,6 @@ _MLX = Doubt("MLX has laid the model out in its own way", "error", drops_tensors
 # What a language model holds besides its layers: the embedding, the final norm and the head.
 _TRUNK = r"(?:(?:model|language_model|transformer|decoder|gpt_neox|backbone)\.){0,4}\w+\.weight"
 _TRUNK_WITHOUT_HEAD = rf"(?!.*lm_head){_TRUNK}"
-_TIE = "tie_word_embeddings"
-_TIE_KEYS = ((_TIE,), ("text_config", _TIE))
 # EAGLE's draft models name the architecture of the model that they serve, and borrow its parts.
 _DRAFT = Doubt("The model is a draft for speculative decoding", drops_tensors=True)
 _DRAFT_NAMES = ("fc.weight", "model.fc.weight")
@@ -48,11 +47,11 @@ def describe_checkpoint(checkpoint: Checkpoint, context: Context) -> Description
         config,
         file=CONFIG_NAME,
         classes=_classes(config),
-        needs_head="modules.json" not in context.neighbours.names(),  # sentence-transformers
+        needs_head=MODULES_NAME not in context.neighbours.names(),  # sentence-transformers
         is_quantized=_is_quantized(checkpoint, context),
         doubt=_doubt(checkpoint, config, context),
         invalid=_invalid_settings(config, context),
-        disputed=_TIE_KEYS if True in _tie_flags(config) else (),
+        disputed=TIE_KEYS if True in tie_flags(config) else (),
     )
 
 
@@ -61,11 +60,6 @@ def _invalid_settings(config: dict[str, Any], context: Context) -> list[Key]:
     places = context.neighbours.validate(MODEL_CONFIG)
     values = {at: without_point(value_at(config, at)) for at in places}
     return [tuple(map(str, at)) for at, value in values.items() if not is_size(value)]
-
-
-def _tie_flags(config: dict[str, Any]) -> list[Any]:
-    """Loaders, and the releases of each, differ in which of the two they read."""
-    return [value_at(config, key) for key in _TIE_KEYS]
 
 
 def _classes(config: dict[str, Any]) -> list[str]:
@@ -90,17 +84,12 @@ def _is_quantized(checkpoint: Checkpoint, context: Context) -> bool:
 
 
 def _doubt(checkpoint: Checkpoint, config: dict[str, Any], context: Context) -> Doubt | None:
-    for classes in (config.get("auto_map"), value_at(config, ("text_config", "auto_map"))):
-        keys = classes if isinstance(classes, dict) else ()
-        if any(key.startswith(("AutoModel", "AutoConfig")) for key in keys):
-            return _OWN_CODE
-    if "draft_vocab_size" in config or any(
-        each.name in _DRAFT_NAMES for each in checkpoint.tensors
-    ):
+    if has_own_code(config) or has_own_code(config.get("text_config")):
+        return _OWN_CODE
+    has_draft_layer = any(each.name in _DRAFT_NAMES for each in checkpoint.tensors)
+    if has_draft_layer or "draft_vocab_size" in config:
         return _DRAFT
     if not is_mlx(checkpoint, context):
         return None
     # Where the config does not say, many of MLX's classes tie a head that transformers does not.
-    flags = _tie_flags(config)
-    is_untied = False in flags and True not in flags
-    return _MLX._replace(keeps=_TRUNK if is_untied else _TRUNK_WITHOUT_HEAD)
+    return _MLX._replace(keeps=_TRUNK if is_untied(config) else _TRUNK_WITHOUT_HEAD)

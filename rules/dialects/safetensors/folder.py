@@ -12,7 +12,7 @@ from qlint.rules.checks.folder.rules import folder_incomplete
 from qlint.rules.checks.payloads.files import payload_missing
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME, CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.roles import MODULES_NAME, lacks_config
+from qlint.rules.dialects.safetensors.roles import MODULES_NAME, lacks_config, listed_modules
 from qlint.rules.tables import read_data_file
 
 _ADAPTER_WEIGHTS = r"adapter_model[.-].*"
@@ -134,12 +134,8 @@ def _references(value: Any, at: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _modules_absent(context: Context) -> Iterator[Problem]:
-    modules = context.neighbours.data(MODULES_NAME, "module")
-    if not isinstance(modules, list):
-        return
-    for index, module in enumerate(modules):
-        folder, kind = value_at(module, ("path",)), str(value_at(module, ("type",)))
-        if not isinstance(folder, str) or not folder or not is_local(folder):
+    for index, folder, kind in listed_modules(context):
+        if not folder or not is_local(folder):
             continue
         if kind.endswith(_WITHOUT_FILES) or context.neighbours.names(folder):
             continue

@@ -1,9 +1,10 @@
 """What a checkpoint is to its loader: a configured model, a PEFT adapter, or just tensors."""
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-from qlint.api import Context, Path, Severity, Whole, value_at
+from qlint.api import Context, Severity, Whole, value_at
 from qlint.rules.checks.quantizers.declared import read_quantization
 from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.safetensors import ADAPTER_WEIGHTS, CONFIG_NAME
@@ -16,45 +17,26 @@ MODULES_NAME = "modules.json"
 _WITHOUT_CONFIG = ("StaticEmbedding", "WordEmbeddings", "CNN", "LSTM")
 
 
-class ModelConfig(NamedTuple):
-    values: dict[str, Any]
-
-    @property
-    def is_transformers(self) -> bool:
-        return "model_type" in self.values and "_class_name" not in self.values
-
-    @property
-    def severity(self) -> Severity | None:
-        """For a fault that the model's own code could explain."""
-        classes = self.values.get("auto_map")
-        keys = classes if isinstance(classes, dict) else ()
-        has_own_code = any(key.startswith(("AutoModel", "AutoConfig")) for key in keys)
-        return "warning" if has_own_code else None
-
-    @property
-    def has_own_lora(self) -> bool:
-        """Some designs keep an adapter apart on purpose. Latent attention only borrows the word."""
-        keys = (key for key, value in self.values.items() if value)
-        return any("lora" in key and not key.endswith("_lora_rank") for key in keys)
-
-    def sections(self) -> dict[Path, dict[str, Any]]:
-        """The root, and the settings of each tower."""
-        sections: dict[Path, dict[str, Any]] = {(): self.values}
-        for key, value in self.values.items():
-            if key.endswith("_config") and isinstance(value, dict):
-                sections[key,] = value
-        return sections
+def has_own_code(config: Any) -> bool:
+    classes = value_at(config, ("auto_map",))
+    keys = classes if isinstance(classes, dict) else ()
+    return any(key.startswith(("AutoModel", "AutoConfig")) for key in keys)
 
 
-def folder_config(context: Context) -> ModelConfig | None:
+def severity_under(config: Any) -> Severity | None:
+    """For a fault that the model's own code could explain."""
+    return "warning" if has_own_code(config) else None
+
+
+def folder_config(context: Context) -> dict[str, Any] | None:
     """`config.json`, if transformers or diffusers wrote it. Many other tools use the name."""
     values = context.neighbours.data(CONFIG_NAME, "config")
     if isinstance(values, dict) and ("model_type" in values or "_class_name" in values):
-        return ModelConfig(values)
+        return values
     return None
 
 
-def model_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None:
+def model_config(checkpoint: Checkpoint, context: Context) -> dict[str, Any] | None:
     """The config that a loader builds a model from, and then fills with these very tensors."""
     if not checkpoint.is_whole_model or not is_loaded_by_name(context):
         return None
@@ -65,9 +47,9 @@ def model_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None
     return config
 
 
-def transformers_config(checkpoint: Checkpoint, context: Context) -> ModelConfig | None:
+def transformers_config(checkpoint: Checkpoint, context: Context) -> dict[str, Any] | None:
     config = context.derive(model_config, checkpoint)
-    return config if config and config.is_transformers else None
+    return config if config and "_class_name" not in config else None
 
 
 def lacks_config(checkpoint: Checkpoint, context: Context) -> bool:
@@ -83,14 +65,19 @@ def _is_module_without_config(checkpoint: Checkpoint, context: Context) -> bool:
         return True
     neighbours = context.neighbours
     for root in ("", "../"):
-        modules = neighbours.data(root + MODULES_NAME, "module")
-        for module in modules if isinstance(modules, list) else ():
-            folder, kind = value_at(module, ("path",)), str(value_at(module, ("type",)))
-            if not isinstance(folder, str) or kind.rpartition(".")[2] not in _WITHOUT_CONFIG:
-                continue
-            if neighbours.names(root + folder) == neighbours.names():
+        for _, folder, kind in listed_modules(context, root):
+            has_no_config = kind.rpartition(".")[2] in _WITHOUT_CONFIG
+            if has_no_config and neighbours.names(root + folder) == neighbours.names():
                 return True
     return False
+
+
+def listed_modules(context: Context, root: str = "") -> Iterator[tuple[int, str, str]]:
+    """The position, the folder and the class of each module of sentence-transformers."""
+    modules = context.neighbours.data(root + MODULES_NAME, "module")
+    for index, module in enumerate(modules if isinstance(modules, list) else ()):
+        if isinstance(folder := value_at(module, ("path",)), str):
+            yield index, folder, str(module.get("type"))
 
 
 def is_mlx(checkpoint: Checkpoint, context: Context) -> bool:

@@ -22,7 +22,7 @@ from qlint.rules.checks.settings.rules import contradiction
 from qlint.rules.checks.settings.shown import sizes_by_name
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.roles import transformers_config
+from qlint.rules.dialects.safetensors.roles import severity_under, transformers_config
 
 _LAYER_LISTS = ("layer_types", "mlp_layer_types")
 #: By `model_type`, the rows that a class adds to its embedding without a setting that says so.
@@ -36,16 +36,16 @@ def checkpoint_settings(checkpoint: Checkpoint, context: Context) -> ModelSettin
     if not isinstance(values, dict):
         return None
     text = read_config("transformers", values, CONFIG_NAME)
-    config = transformers_config(checkpoint, context)
-    if config is None:
+    if transformers_config(checkpoint, context) is None:
         # Other loaders borrow the keys of transformers, and agree with it only on these.
         return ModelSettings(layers=text.layers, extra_layers=text.extra_layers, width=text.width)
+    nested = [key for key in values if key.endswith("_config") and isinstance(values[key], dict)]
     towers = [
         read_config("transformers", values, CONFIG_NAME, section=section)
-        for section in config.sections()
+        for section in [(), *((key,) for key in nested)]
         if section != text_section("transformers", values)
     ]
-    return text._replace(towers=towers, severity=config.severity)
+    return text._replace(towers=towers, severity=severity_under(values))
 
 
 def checkpoint_sizes(checkpoint: Checkpoint, context: Context) -> ShownSizes:
@@ -103,12 +103,8 @@ def layer_types_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[P
         extra = tower.extra_layers.value if tower.extra_layers else 0
         section = layers.at[:-1]
         for key in _LAYER_LISTS:
-            entries = value_at(config.values, (*section, key))
+            entries = value_at(config, (*section, key))
             if isinstance(entries, list) and len(entries) - layers.value not in (0, extra):
                 listed = Setting(entries, (*section, key), CONFIG_NAME)
-                complaint = (
-                    f"has {plural(len(entries), 'entry')}, but {layers.key} is {layers.value}"
-                )
-                yield contradiction(listed, layers, complaint, config.severity)._replace(
-                    group=section
-                )
+                has = f"has {plural(len(entries), 'entry')}, but {layers.key} is {layers.value}"
+                yield contradiction(listed, layers, has, settings.severity)._replace(group=section)

@@ -20,6 +20,7 @@ from qlint.api import (
 )
 from qlint.rules.checks.architecture.library import Library
 from qlint.rules.checks.quantizers.declared import quantization_name
+from qlint.rules.checks.settings.reading import TIE_KEYS
 from qlint.rules.checks.tensors.parts import find_embedding
 from qlint.rules.checks.values.scan import scan_ahead
 from qlint.rules.dialects.safetensors import CONFIG_NAME
@@ -104,7 +105,7 @@ def tied_head_differs(checkpoint: Checkpoint, context: Context) -> Iterator[Prob
 
 def _tied_at(config: Any, context: Context) -> Path | None:
     """Where the config ties the two. Its root, if that is the architecture's default."""
-    for at in [(_TIE,), ("text_config", _TIE)]:
+    for at in TIE_KEYS:
         if (is_tied := value_at(config, at)) is not None:
             return at if is_tied is True else None
     if not isinstance(architecture := config.get("model_type"), str):

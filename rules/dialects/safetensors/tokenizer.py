@@ -34,18 +34,18 @@ def _special_ids(checkpoint: Checkpoint, context: Context) -> list[SpecialId]:
     config, settings = transformers_config(checkpoint, context), context.model_settings(checkpoint)
     if config is None or settings is None:
         return []
-    section = text_section("transformers", config.values)
+    section = text_section("transformers", config)
     # Models of audio codes keep their special tokens just past the codebook.
-    if value_at(config.values, (*section, "num_codebooks")) is not None:
+    if value_at(config, (*section, "num_codebooks")) is not None:
         return []
     names = (item.name for item in context.derive(embeddings, checkpoint))
     checks_padding = any(re.fullmatch(_PADDED_EMBEDDING, name) for name in names)
     ids = []
     for setting in settings.padding_ids:
         is_fatal = checks_padding and setting.at == (*section, "pad_token_id")
-        ids.append(SpecialId(setting, (config.severity or "error") if is_fatal else "warning"))
+        ids.append(SpecialId(setting, (settings.severity or "error") if is_fatal else "warning"))
     # A class that does not generate never reads the start and end ids that it inherits.
-    classes = config.values.get("architectures")
+    classes = config.get("architectures")
     if not classes or re.search(_GENERATIVE_CLASS, str(classes)):
         ids += map(SpecialId, (*settings.start_ids, *settings.end_ids))
     return ids

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from qlint.api import Cause, Context, Item, Problem, Stage, quote, rule, value_at
 from qlint.rules.checks.architecture.description import description_of
@@ -12,6 +13,7 @@ from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.roles import (
     PEFT_PREFIX,
     model_config,
+    severity_under,
     transformers_config,
 )
 
@@ -31,6 +33,12 @@ _LORA_STEP = r"\.(?:lora_(?:embedding_)?[AB]|base_layer)(?:\.|$)"
 
 _PREFIX = "model."
 _DOUBLED = "model.model.layers."
+
+
+def _has_own_lora(config: dict[str, Any]) -> bool:
+    """Some designs keep an adapter apart on purpose. Latent attention only borrows the word."""
+    keys = (key for key, value in config.items() if value)
+    return any("lora" in key and not key.endswith("_lora_rank") for key in keys)
 
 
 def _unmerged(items: Sequence[Item]) -> list[Item]:
@@ -64,8 +72,7 @@ def tensor_name_wrapped(checkpoint: Checkpoint, context: Context) -> Iterator[Pr
     config = context.derive(model_config, checkpoint)
     for step, source in _OUTER_WRAPPERS[whole].items():
         if items and all(item.name.startswith(step) for item in items):
-            problem = _wrapped(items, step, source)
-            yield problem._replace(severity=config.severity if config else None)
+            yield _wrapped(items, step, source)._replace(severity=severity_under(config))
 
 
 def _wrapped(items: Sequence[Item], step: str, source: str) -> Problem:
@@ -94,7 +101,7 @@ def lora_not_merged(checkpoint: Checkpoint, context: Context) -> Iterator[Proble
       + {"head.weight": {"dtype": "F16", "shape": [2, 2], "data_offsets": [0, 8]}}
     """
     config = context.derive(model_config, checkpoint)
-    if config is None or config.has_own_lora or context.reported(Cause.NAMES):
+    if config is None or _has_own_lora(config) or context.reported(Cause.NAMES):
         return
     if unmerged := _unmerged(context.inventory(checkpoint).items):
         first = min(unmerged, key=lambda item: item.name)
@@ -104,7 +111,7 @@ def lora_not_merged(checkpoint: Checkpoint, context: Context) -> Iterator[Proble
         )
         yield at_name(first, message)._replace(
             help="save the result of merge_and_unload(), or save the adapter alone",
-            severity=config.severity,
+            severity=severity_under(config),
             subject="lora",
             covers=(Cause.NAMES,),
         )
@@ -126,7 +133,7 @@ def adapter_beside_model(checkpoint: Checkpoint, context: Context) -> Iterator[P
       - {"peft_type": "LORA", "r": 8, "target_modules": ["head"]}
     """
     config = transformers_config(checkpoint, context)
-    if config is None or config.has_own_lora:
+    if config is None or _has_own_lora(config):
         return
     if value_at(context.neighbours.data(ADAPTER_CONFIG_NAME, "adapter"), ("peft_type",)):
         yield Problem(

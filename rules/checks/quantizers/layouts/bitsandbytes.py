@@ -19,9 +19,8 @@ _BLOCK_SIZES = (64, 32, 128, 256, 512, 1024, 2048, 4096)
 
 
 def bitsandbytes(stored: Stored, settings: Settings) -> Iterator[Quantized]:
-    for module in find_modules(
-        stored, *schemes()["bitsandbytes"].companions, or_weight_of=["int8"]
-    ):
+    companions = schemes()["bitsandbytes"].companions
+    for module in find_modules(stored, *companions, or_weight_of=["int8"]):
         yield Quantized(module, settings, _weight)
 
 

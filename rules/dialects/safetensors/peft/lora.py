@@ -44,9 +44,8 @@ def halves_differ(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]
                     yield _unequal_ranks(down, up)
             elif present := down or up:
                 message = f"{quote(present.name)} has no {halves[1] if down else halves[0]}"
-                yield at_name(present, message)._replace(
-                    help="save the adapter again", group="half"
-                )
+                problem = at_name(present, message)
+                yield problem._replace(help="save the adapter again", group="half")
 
 
 def _ranks_agree(down: Item, up: Item, adapter: Adapter) -> bool:
