@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
 from qlint.analysis.numbering import parse_numbered
@@ -26,7 +24,6 @@ from qlint.rules.checks.quantizers.declared import quantization_name
 from qlint.rules.checks.quantizers.survey import with_packing
 from qlint.rules.dialects.safetensors import CONFIG_NAME, SUFFIX
 from qlint.rules.dialects.safetensors.container import data_start, index_of, is_shard
-from qlint.rules.dialects.safetensors.records import from_columns
 from qlint.rules.dialects.safetensors.weight_names import is_described_by_config, variant_of
 
 WEIGHT_MAP = ("weight_map",)
@@ -79,13 +76,11 @@ class Header(Checkpoint):
         self.format = context.get(("__metadata__", "format"))
         self.metadata = context.members(("__metadata__",))
         is_valid = context.valid(())
-        self.tensors: list[Tensor] = _header_tensors(
-            {
-                name: entry
-                for name, entry in entries.items()
-                if name != "__metadata__" and (is_valid or context.valid((name,)))
-            }
-        )
+        self.tensors: list[Tensor] = [
+            _header_tensor(name, entry)
+            for name, entry in entries.items()
+            if name != "__metadata__" and (is_valid or context.valid((name,)))
+        ]
         self.complete = isinstance(context.data, dict) and len(self.tensors) == len(self.names)
         start = data_start(context.name, context.neighbours)
         size = context.neighbours.state(context.name).size - start
@@ -140,10 +135,7 @@ class Index(Checkpoint):
         if not self.complete:
             entries = self.shard_of.items()
             self.shard_of = {name: s for name, s in entries if context.valid((*WEIGHT_MAP, name))}
-        places = zip(repeat(WEIGHT_MAP[0]), self.shard_of)
-        self.tensors = from_columns(
-            Tensor, name=self.shard_of, at=places, fields=repeat(_INDEX_FIELDS)
-        )
+        self.tensors = [Tensor(name, (*WEIGHT_MAP, name), _INDEX_FIELDS) for name in self.shard_of]
         first_tensors: dict[str, str] = {}
         for name, shard in self.shard_of.items():
             first_tensors.setdefault(shard, name)
@@ -188,24 +180,26 @@ class Index(Checkpoint):
 
     def stored_items(self, context: Context) -> Sequence[Item]:
         headers = context.derive(read_headers, self)
-        starts = {shard: header.shards[0].start for shard, header in headers.items()}
-        tensors, shards = context.derive(Index._with_headers, self).values(), self.shard_of.values()
-        places = [
-            None if tensor.offset is None else starts[shard] + tensor.offset
-            for tensor, shard in zip(tensors, shards, strict=True)
-        ]
-        return from_columns(
-            Item,
-            name=self.shard_of,
-            role=repeat(self.role),
-            written=tensors,
-            shape=map(attrgetter("shape"), tensors),
-            dtype=map(self.dtypes.spellings.get, map(attrgetter("dtype"), tensors)),
-            nbytes=map(attrgetter("nbytes"), tensors),
-            payload=shards,
-            start=places,
-            file=[None if start is None else s for start, s in zip(places, shards, strict=True)],
-        )
+        tensors = context.derive(Index._with_headers, self)
+        items = []
+        for name, shard in self.shard_of.items():
+            tensor = tensors[name]
+            if tensor.offset is None:
+                items.append(Item(name, self.role, tensor, payload=shard))
+                continue
+            item = Item(
+                name=name,
+                role=self.role,
+                written=tensor,
+                shape=tensor.shape,
+                dtype=self.dtypes.get(tensor.dtype or ""),
+                nbytes=tensor.nbytes,
+                payload=shard,
+                start=headers[shard].shards[0].start + tensor.offset,
+                file=shard,
+            )
+            items.append(item)
+        return items
 
 
 def _is_one_of_several(name: str) -> bool:
@@ -218,20 +212,10 @@ def _model_type(context: Context) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def _header_tensors(entries: dict[str, Any]) -> list[Tensor]:
-    ranges = [entry["data_offsets"] for entry in entries.values()]
-    shapes = [tuple(entry["shape"]) for entry in entries.values()]
-    sizes = [end - start for start, end in ranges]
-    return from_columns(
-        Tensor,
-        name=entries,
-        at=zip(entries),
-        fields=repeat(_HEADER_FIELDS),
-        shape=shapes,
-        dtype=[entry["dtype"] for entry in entries.values()],
-        nbytes=sizes,
-        offset=[start for start, _ in ranges],
-    )
+def _header_tensor(name: str, entry: dict[str, Any]) -> Tensor:
+    start, end = entry["data_offsets"]
+    shape = tuple(entry["shape"])
+    return Tensor(name, (name,), _HEADER_FIELDS, shape, entry["dtype"], end - start, offset=start)
 
 
 def read_headers(index: Index, context: Context) -> dict[str, Header]:
