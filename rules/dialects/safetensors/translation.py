@@ -15,7 +15,7 @@ from qlint.api import (
 from qlint.rules.dialects.safetensors.architecture import describe_checkpoint
 from qlint.rules.dialects.safetensors.container import is_binary
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
-from qlint.rules.dialects.safetensors.peft.exceptions import adapter_sets_apart
+from qlint.rules.dialects.safetensors.peft.adapter import adapter_sets_apart
 from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as
 from qlint.rules.dialects.safetensors.settings import checkpoint_settings, checkpoint_sizes
 from qlint.rules.dialects.safetensors.stored_values import locate_values

@@ -1,10 +1,15 @@
-"""An adapter's tensors by the module that they adapt, and the settings beside them."""
+"""A PEFT adapter as its loader reads it: the modules, and where the settings place each."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Item
+from qlint.analysis.names import indexes_in, module_pattern
+from qlint.analysis.patterns import Patterns, Undecidable
+from qlint.api import Cause, Context, Item, Path, plural
 from qlint.rules.checks.architecture.whole_models import loaded_as
+from qlint.rules.checks.tensors.parts import is_part
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG, ADAPTER_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
@@ -15,6 +20,9 @@ _PARAMETER = (
     r"\.(lora_(?:embedding_)?[ABE]|lora_magnitude_vector|ia3_l|(?:hada|lokr)_[wt][12](?:_[ab])?)"
     r"(?:\.(?!weight$|bias$)([^.]+))?(?:\.weight|(\.bias))?$"
 )
+
+_DEFAULT_RANK = 8
+_LONGEST_NAME = 300
 
 
 class Module(NamedTuple):
@@ -44,6 +52,134 @@ class Adapter(NamedTuple):
     def names(self, key: str) -> list[str]:
         value = self.settings.get(key)
         return value if isinstance(value, list) else []
+
+
+class BadPattern(Exception):
+    """A setting is no regular expression."""
+
+    def __init__(self, at: Path, reason: str) -> None:
+        self.at, self.reason = at, reason
+
+
+class Targets:
+    def __init__(self, adapter: Adapter) -> None:
+        self._settings = adapter.settings
+        self._patterns = Patterns()
+        self._listed = {
+            key: set(adapter.names(key)) for key in ("target_modules", "exclude_modules")
+        }
+        parameters = adapter.names("target_parameters")
+        self._owners = {name.rpartition(".")[0] for name in parameters}
+
+    def has_parameter(self, module: str) -> bool:
+        """Whether `target_parameters` may name a parameter of this module itself."""
+        module = re.sub(r"(?:\.base_layer)+$", "", module)
+        # A bare name fits any module, but only fused experts hold parameters with such names.
+        if "" in self._owners and module.endswith("experts"):
+            return True
+        return not self._owners.isdisjoint(endings(module))
+
+    def refusal(self, module: str) -> str | None:
+        """The setting that keeps PEFT from adapting a module, if one does."""
+        if self.has_parameter(module):
+            return None
+        # torch's MultiheadAttention is adapted together with the projection inside it.
+        module = module.partition(".base_layer")[0]
+        if self.chooses("exclude_modules", module):
+            return "exclude_modules"
+        targets = self._settings.get("target_modules")
+        # Both leave the choice to the base model, which is not here.
+        if targets is None or targets == "all-linear":
+            return None
+        if not self.chooses("target_modules", module):
+            return "target_modules"
+        is_named_in_full = isinstance(targets, str) or module in self._listed["target_modules"]
+        return None if is_named_in_full or self._is_in_layers(module) else "layers_to_transform"
+
+    def chooses(self, key: str, module: str) -> bool:
+        value = self._settings.get(key)
+        if isinstance(value, str):
+            return _matches(self._patterns, value, module, (key,))
+        return not self._listed[key].isdisjoint(endings(module))
+
+    def _is_in_layers(self, module: str) -> bool:
+        layers = self._settings.get("layers_to_transform")
+        if layers is None or layers == []:
+            return True
+        # Which number is the layer's depends on `layers_pattern` and on PEFT's release.
+        numbers = set(indexes_in(module))
+        return not numbers.isdisjoint(layers if isinstance(layers, list) else [layers])
+
+
+class Ranks:
+    def __init__(self, adapter: Adapter) -> None:
+        self._default: int = adapter.settings.get("r", _DEFAULT_RANK)
+        self._pattern: dict[str, int] = adapter.settings.get("rank_pattern") or {}
+        self._order = {key: position for position, key in enumerate(self._pattern)}
+        # Some tools write a key for every module, so plain names are looked up and not matched.
+        self._expressions = [key for key in self._pattern if not re.fullmatch(r"[\w.]+", key)]
+        self._patterns = Patterns()
+
+    def possible(self) -> set[int]:
+        return {self._default, *self._pattern.values()}
+
+    def of(self, module: str) -> tuple[int, Path]:
+        """The rank, and where it is set. The first key of `rank_pattern` that fits wins."""
+        tails = list(endings(module))
+        keys = [tail for tail in tails if tail in self._pattern]
+        for key in self._expressions:
+            candidates = [module] if key.startswith("^") else tails
+            at = ("rank_pattern", key)
+            if any(_matches(self._patterns, key, tail, at) for tail in candidates):
+                keys.append(key)
+                break
+        if not keys:
+            return self._default, ("r",)
+        key = min(keys, key=self._order.__getitem__)
+        return self._pattern[key], ("rank_pattern", key)
+
+
+class Placed(NamedTuple):
+    module: Module
+    #: The setting that keeps the module from being adapted, if one does.
+    refusal: str | None
+    #: The ranks that would load, if it is a LoRA, and where they are set.
+    ranks: set[int]
+    rank_at: Path
+    #: True if it adapts a bare parameter. Its rank axis then holds the ranks of all experts.
+    is_parameter: bool
+
+
+class Comparison(NamedTuple):
+    adapter: Adapter
+    #: None if a regular expression could not be run.
+    placed: list[Placed] | None
+    bad_pattern: BadPattern | None = None
+
+
+class Exceptions:
+    def __init__(self, adapter: Adapter, placed: list[Placed]) -> None:
+        self._targets = Targets(adapter)
+        self._saved_whole = {item.name for item in adapter.others}
+        self._kinds = {
+            each.module.name: (module_pattern(each.module.name), frozenset(each.ranks))
+            for each in placed
+        }
+        self._counts = Counter(self._kinds.values())
+
+    def include(self, tensor: str) -> bool:
+        """Whether the tensor's module has a rank of its own, or is meant to have no adapter."""
+        module = module_of(tensor)
+        if module is None:
+            return False
+        if module in self._kinds:
+            return self._counts[self._kinds[module]] == 1
+        if f"{PEFT_PREFIX}{module}.weight" in self._saved_whole:
+            return True
+        try:
+            return self._targets.refusal(module) is not None
+        except (BadPattern, Undecidable):
+            return False
 
 
 def read_adapter(checkpoint: Checkpoint, context: Context) -> Adapter | None:
@@ -96,3 +232,67 @@ def _read_settings(context: Context) -> dict[str, Any]:
 
 def skip_adapter(context: Context, cause: str) -> None:
     context.skip("adapter", cause, "adapter checks")
+
+
+def endings(name: str) -> Iterator[str]:
+    """The name itself, and what follows each of its dots."""
+    steps = name[-_LONGEST_NAME:].split(".")
+    return (".".join(steps[start:]) for start in range(len(steps)))
+
+
+def _matches(patterns: Patterns, pattern: str, name: str, at: Path) -> bool:
+    if len(name) > _LONGEST_NAME:
+        raise Undecidable
+    try:
+        return patterns.matches(pattern, name, "fullmatch")
+    except re.error as error:
+        raise BadPattern(at, error.msg) from None
+
+
+def compare(checkpoint: Checkpoint, context: Context) -> Comparison | None:
+    """None unless the names are sound and the method is known. For stages after `RELATIONS`."""
+    adapter = context.derive(read_adapter, checkpoint)
+    if adapter is None or adapter.method not in METHODS or context.reported(Cause.NAMES):
+        return None
+    try:
+        placed = _place(adapter)
+    except BadPattern as error:
+        return Comparison(adapter, None, error)
+    except Undecidable:
+        skip_adapter(context, "A regular expression is too costly to run")
+        return Comparison(adapter, None)
+    context.verified(f"{plural(len(placed), 'adapted module')} against {ADAPTER_CONFIG_NAME}")
+    return Comparison(adapter, placed)
+
+
+def _place(adapter: Adapter) -> list[Placed]:
+    targets = Targets(adapter)
+    ranks = Ranks(adapter) if adapter.method == "LORA" else None
+    placed = []
+    is_tied = adapter.settings.get("ensure_weight_tying")
+    for module in adapter.modules:
+        follows_embedding = is_tied and is_part(module.name, "head")
+        refusal = None if follows_embedding else targets.refusal(module.name)
+        is_parameter = targets.has_parameter(module.name)
+        if ranks is None:
+            placed.append(Placed(module, refusal, set(), (), is_parameter))
+        elif is_parameter or follows_embedding:
+            placed.append(Placed(module, refusal, ranks.possible(), ("r",), is_parameter))
+        else:
+            rank, at = ranks.of(module.name.partition(".base_layer")[0])
+            placed.append(Placed(module, refusal, {rank}, at, is_parameter))
+    return placed
+
+
+def adapter_sets_apart(checkpoint: Checkpoint, name: str, context: Context) -> bool:
+    if context.derive(loaded_as, checkpoint) != "adapter":
+        return False
+    exceptions = context.derive(_find_exceptions, checkpoint)
+    return exceptions is not None and exceptions.include(name)
+
+
+def _find_exceptions(checkpoint: Checkpoint, context: Context) -> Exceptions | None:
+    comparison = context.derive(compare, checkpoint)
+    if comparison is None or comparison.placed is None:
+        return None
+    return Exceptions(comparison.adapter, comparison.placed)

@@ -20,8 +20,13 @@ from qlint.rules.checks.adapters.rules import adapter_pair_mismatch
 from qlint.rules.checks.architecture.whole_models import and_others, at_name
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.peft.adapter import Adapter, Module, read_adapter
-from qlint.rules.dialects.safetensors.peft.matching import Placed, compare
+from qlint.rules.dialects.safetensors.peft.adapter import (
+    Adapter,
+    Module,
+    Placed,
+    compare,
+    read_adapter,
+)
 
 _PAIRS = (("lora_A", "lora_B"), ("lora_embedding_A", "lora_embedding_B"))
 #: Each switch, with the tensor that it adds to a module.
