@@ -1,13 +1,12 @@
 """What a checkpoint is to its loader: a configured model, a PEFT adapter, or just tensors."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from qlint.api import Context, Severity, Whole, value_at
+from qlint.api import Context, Severity, value_at
 from qlint.rules.checks.quantizers.declared import read_quantization
 from qlint.rules.companions import MODEL_CONFIG
-from qlint.rules.dialects.safetensors import ADAPTER_WEIGHTS, CONFIG_NAME
+from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, read_headers
 from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
 
@@ -88,9 +87,3 @@ def is_mlx(checkpoint: Checkpoint, context: Context) -> bool:
         headers = context.derive(read_headers, checkpoint).values()
         return any(header.format == "mlx" for header in headers)
     return isinstance(checkpoint, Header) and checkpoint.format == "mlx"
-
-
-def checkpoint_loaded_as(checkpoint: Checkpoint, context: Context) -> Whole | None:
-    if re.fullmatch(ADAPTER_WEIGHTS, context.name):
-        return "adapter" if context.inventory(checkpoint).scope == "model" else None
-    return "model" if context.derive(model_config, checkpoint) else None

@@ -1,82 +1,38 @@
-"""What `config.json` says of a checkpoint, and what its tensors show of that."""
+"""What `config.json` says of the layers and of the head, against the checkpoint."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from qlint.analysis.settings import is_size
 from qlint.api import (
     Cause,
     Context,
-    ModelSettings,
+    Item,
+    Path,
     Problem,
+    Related,
     Setting,
-    ShownSizes,
     Stage,
+    Values,
     plural,
+    quote,
     rule,
     value_at,
+    values_of,
 )
-from qlint.rules.checks.settings.reading import read_config, text_section
+from qlint.rules.checks.architecture.library import Library
+from qlint.rules.checks.settings.reading import TIE_KEYS
 from qlint.rules.checks.settings.rules import contradiction
-from qlint.rules.checks.settings.shown import sizes_by_name
+from qlint.rules.checks.tensors.parts import find_embedding
+from qlint.rules.checks.values.scan import scan_ahead
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.roles import severity_under, transformers_config
+from qlint.rules.dialects.safetensors.roles import transformers_config
 
 _LAYER_LISTS = ("layer_types", "mlp_layer_types")
-#: By `model_type`, the rows that a class adds to its embedding without a setting that says so.
-_SPARE_ROWS = {"moshi": 1}
 
 
-def checkpoint_settings(checkpoint: Checkpoint, context: Context) -> ModelSettings | None:
-    if not checkpoint.is_whole_model:
-        return None
-    values = context.neighbours.data(CONFIG_NAME, "config")
-    if not isinstance(values, dict):
-        return None
-    text = read_config("transformers", values, CONFIG_NAME)
-    if transformers_config(checkpoint, context) is None:
-        # Other loaders borrow the keys of transformers, and agree with it only on these.
-        return ModelSettings(layers=text.layers, extra_layers=text.extra_layers, width=text.width)
-    nested = [key for key in values if key.endswith("_config") and isinstance(values[key], dict)]
-    towers = [
-        read_config("transformers", values, CONFIG_NAME, section=section)
-        for section in [(), *((key,) for key in nested)]
-        if section != text_section("transformers", values)
-    ]
-    return text._replace(towers=towers, severity=severity_under(values))
-
-
-def checkpoint_sizes(checkpoint: Checkpoint, context: Context) -> ShownSizes:
-    """An embedding shows nothing where another setting gives its size."""
-    settings, shown = context.model_settings(checkpoint), sizes_by_name(checkpoint, context)
-    if settings is None:
-        return {}
-    config = context.neighbours.data(CONFIG_NAME, "config")
-    text = value_at(config, text_section("transformers", config))
-    own_widths = _sizes_named(text, r"embed\w*_(?:size|dim)")
-    if any(each.size in own_widths for each in shown.get("width", ())):
-        del shown["width"]
-    if settings.vocabulary and shown.get("vocabulary"):
-        declared, rows = settings.vocabulary.value, shown["vocabulary"][0].size
-        has_spare_rows = rows - declared == _SPARE_ROWS.get(str(config["model_type"]))
-        if has_spare_rows or _is_padded(text, declared, rows):
-            del shown["vocabulary"]
-    return shown
-
-
-def _sizes_named(text: dict[str, Any], pattern: str) -> list[int]:
-    return [value for key, value in text.items() if re.search(pattern, key) and is_size(value)]
-
-
-def _is_padded(text: dict[str, Any], declared: int, rows: int) -> bool:
-    """Whether a setting gives the padded size, the number of extra rows, or a multiple."""
-    others = {key: value for key, value in text.items() if key != "vocab_size"}
-    return any(
-        rows in (value, declared + value, declared + -declared % value)
-        for value in _sizes_named(others, "vocab|embedding_size")
-    )
+_TIE = "tie_word_embeddings"
+_HEADS = ("lm_head.weight", "language_model.lm_head.weight", "embed_out.weight")
 
 
 @rule("layer-types-mismatch", "error", topic="settings", on=Checkpoint, stage=Stage.LAST)
@@ -108,3 +64,78 @@ def layer_types_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[P
                 listed = Setting(entries, (*section, key), CONFIG_NAME)
                 has = f"has {plural(len(entries), 'entry')}, but {layers.key} is {layers.value}"
                 yield contradiction(listed, layers, has, settings.severity)._replace(group=section)
+
+
+@rule(
+    "tied-head-differs",
+    "warning",
+    topic="values",
+    on=Checkpoint,
+    stage=Stage.CONSEQUENCES,
+    deep=True,
+    needs="payloads",
+)
+def tied_head_differs(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    """With `--deep`: the config ties the output head to the embedding, but another head is stored.
+
+    transformers 4 drops the stored head without a word, so the model is not the one that was
+    trained. transformers 5 warns and keeps it. A head that is a copy of the embedding passes.
+    In the example, `wte.weight` holds 1 and `lm_head.weight` holds 2.
+
+    Options: --deep
+
+    Example config.json:
+      - {"tie_word_embeddings": true}
+      + {"tie_word_embeddings": false}
+    Example model.safetensors:
+        <hex 7f000000000000007b227774652e776569676874223a7b226474797065223a224938222c22736861\
+7065223a5b315d2c22646174615f6f666673657473223a5b302c315d7d2c226c6d5f686561642e77\
+6569676874223a7b226474797065223a224938222c227368617065223a5b315d2c22646174615f6f\
+666673657473223a5b312c325d7d7d0102>
+    """
+    config = context.neighbours.data(CONFIG_NAME, "config") if checkpoint.is_whole_model else None
+    entry = find_embedding(checkpoint.tensors) if isinstance(config, dict) else None
+    if entry is None or context.payloads == "skip":
+        return
+    items = {item.name: item for item in context.inventory(checkpoint).items}
+    embedding, head = items[entry.name], next(filter(None, map(items.get, _HEADS)), None)
+    if head is None or head.shape != embedding.shape or head.packing or embedding.packing:
+        return
+    tied_at = _tied_at(config, context)
+    both = [values for item in (embedding, head) if (values := _at_hand(item, context))]
+    if tied_at is None or len(both) < 2:
+        return
+    if head.dtype != embedding.dtype:
+        context.skip("tied-head", "The head and the embedding differ in dtype", "tied head checks")
+        return
+    first, second = scan_ahead(both, context, crc=True)
+    if first.crc != second.crc:
+        yield Problem(
+            tied_at,
+            f"{_TIE} is true{'' if tied_at else ' by default'}, "
+            f"but {quote(head.name)} differs from {quote(embedding.name)}",
+            help=f"set {_TIE} to false, or leave the head out if it is stale",
+            related=(Related(head.written.name_at, "the stored head", head.file or context.name),),
+            file=CONFIG_NAME,
+            subject=head.name,
+        )
+
+
+def _tied_at(config: Any, context: Context) -> Path | None:
+    """Where the config ties the two. Its root, if that is the architecture's default."""
+    for at in TIE_KEYS:
+        if (is_tied := value_at(config, at)) is not None:
+            return at if is_tied is True else None
+    if not isinstance(architecture := config.get("model_type"), str):
+        return None
+    table = Library("transformers", context.settings.get("architectures", ())).find(architecture)
+    return () if table and table.defaults.get(_TIE) is True else None
+
+
+def _at_hand(item: Item, context: Context) -> Values | None:
+    """None unless all of the tensor's bytes are there."""
+    values = values_of(item)
+    if values is None or values.nbytes != item.nbytes:
+        return None
+    name, start, length = values.ranges[0]
+    return values if start + length <= context.neighbours.state(name).size else None

@@ -1,42 +1,167 @@
 """A checkpoint in the terms that the shared checks ask for."""
 
+import re
 from collections.abc import Iterator
+from typing import Any
 
+from qlint.analysis.settings import is_size
+from qlint.analysis.shapes import without_point
 from qlint.api import (
+    DTYPES,
     Context,
     Description,
+    Doubt,
+    Key,
     Model,
     ModelSettings,
     ShownSizes,
+    SpecialId,
+    Tensor,
     Tokenizer,
     Values,
     Whole,
+    quote,
+    value_at,
+    values_of,
 )
-from qlint.rules.dialects.safetensors.architecture import describe_checkpoint
+from qlint.rules.checks.architecture.description import skip_architecture
+from qlint.rules.checks.quantizers.declared import (
+    AWQ_CONFIG_NAME,
+    quantization_name,
+    read_quantization,
+)
+from qlint.rules.checks.quantizers.table import packed_endings
+from qlint.rules.checks.settings.reading import (
+    TIE_KEYS,
+    is_untied,
+    read_config,
+    text_section,
+    tie_flags,
+)
+from qlint.rules.checks.settings.shown import sizes_by_name
+from qlint.rules.checks.tensors.parts import embeddings
+from qlint.rules.checks.tokenizer.configs import describe_by_config
+from qlint.rules.checks.tokenizer.files import has_tokenizer
+from qlint.rules.companions import MODEL_CONFIG
+from qlint.rules.dialects.safetensors import ADAPTER_WEIGHTS, CONFIG_NAME
 from qlint.rules.dialects.safetensors.container import is_binary
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
 from qlint.rules.dialects.safetensors.peft.adapter import adapter_sets_apart
-from qlint.rules.dialects.safetensors.roles import checkpoint_loaded_as
-from qlint.rules.dialects.safetensors.settings import checkpoint_settings, checkpoint_sizes
-from qlint.rules.dialects.safetensors.stored_values import locate_values
-from qlint.rules.dialects.safetensors.tokenizer import describe_tokenizer
+from qlint.rules.dialects.safetensors.roles import (
+    MODULES_NAME,
+    has_own_code,
+    is_mlx,
+    lacks_config,
+    model_config,
+    severity_under,
+    transformers_config,
+)
+from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
+
+#: By `model_type`, the rows that a class adds to its embedding without a setting that says so.
+_SPARE_ROWS = {"moshi": 1}
+
+_OWN_CODE = Doubt("The model brings its own code")
+# MLX's loaders reorder convolutions, rename layers and drop towers, and refuse what else is wrong.
+_MLX = Doubt("MLX has laid the model out in its own way", "error", drops_tensors=True)
+# What a language model holds besides its layers: the embedding, the final norm and the head.
+_TRUNK = r"(?:(?:model|language_model|transformer|decoder|gpt_neox|backbone)\.){0,4}\w+\.weight"
+_TRUNK_WITHOUT_HEAD = rf"(?!.*lm_head){_TRUNK}"
+# EAGLE's draft models name the architecture of the model that they serve, and borrow its parts.
+_DRAFT = Doubt("The model is a draft for speculative decoding", drops_tensors=True)
+_DRAFT_NAMES = ("fc.weight", "model.fc.weight")
+
+#: The classes that use these names hand `pad_token_id` to torch, which checks it.
+_PADDED_EMBEDDING = r"(?:.*\.)?(?:model\.embed_tokens|embeddings\.word_embeddings)\.weight"
+_GENERATIVE_CLASS = r"CausalLM|LMHead|ConditionalGeneration"
 
 
 class TranslatedCheckpoint(Checkpoint):
     def read_settings(self, context: Context) -> ModelSettings | None:
-        return checkpoint_settings(self, context)
+        if not self.is_whole_model:
+            return None
+        values = context.neighbours.data(CONFIG_NAME, "config")
+        if not isinstance(values, dict):
+            return None
+        text = read_config("transformers", values, CONFIG_NAME)
+        if transformers_config(self, context) is None:
+            # Other loaders borrow the keys of transformers, and agree with it only on these.
+            return ModelSettings(
+                layers=text.layers, extra_layers=text.extra_layers, width=text.width
+            )
+        nested = [
+            key for key in values if key.endswith("_config") and isinstance(values[key], dict)
+        ]
+        towers = [
+            read_config("transformers", values, CONFIG_NAME, section=section)
+            for section in [(), *((key,) for key in nested)]
+            if section != text_section("transformers", values)
+        ]
+        return text._replace(towers=towers, severity=severity_under(values))
 
     def shown_sizes(self, context: Context) -> ShownSizes:
-        return checkpoint_sizes(self, context)
+        """An embedding shows nothing where another setting gives its size."""
+        settings, shown = context.model_settings(self), sizes_by_name(self, context)
+        if settings is None:
+            return {}
+        config = context.neighbours.data(CONFIG_NAME, "config")
+        text = value_at(config, text_section("transformers", config))
+        own_widths = _sizes_named(text, r"embed\w*_(?:size|dim)")
+        if any(each.size in own_widths for each in shown.get("width", ())):
+            del shown["width"]
+        if settings.vocabulary and shown.get("vocabulary"):
+            declared, rows = settings.vocabulary.value, shown["vocabulary"][0].size
+            has_spare_rows = rows - declared == _SPARE_ROWS.get(str(config["model_type"]))
+            if has_spare_rows or _is_padded(text, declared, rows):
+                del shown["vocabulary"]
+        return shown
 
     def loaded_as(self, context: Context) -> Whole | None:
-        return checkpoint_loaded_as(self, context)
+        if re.fullmatch(ADAPTER_WEIGHTS, context.name):
+            return "adapter" if context.inventory(self).scope == "model" else None
+        return "model" if context.derive(model_config, self) else None
 
     def describe_architecture(self, context: Context) -> Description | None:
-        return describe_checkpoint(self, context)
+        if not self.is_whole_model or not is_loaded_by_name(context):
+            return None
+        if lacks_config(self, context):
+            context.skip("config", f"There is no {CONFIG_NAME}", "config and architecture checks")
+        config = context.neighbours.data(CONFIG_NAME, "config")
+        if not isinstance(config, dict) or loaded_instead(context):
+            return None
+        architecture = config.get("model_type")
+        if not isinstance(architecture, str):
+            if isinstance(diffusers_class := config.get("_class_name"), str):
+                skip_architecture(context, f"The class {quote(diffusers_class)} has no table")
+            else:
+                skip_architecture(context, f"{CONFIG_NAME} has no model_type")
+            return None
+        return Description(
+            "transformers",
+            architecture,
+            config,
+            file=CONFIG_NAME,
+            classes=_classes(config),
+            needs_head=MODULES_NAME not in context.neighbours.names(),  # sentence-transformers
+            is_quantized=_is_quantized(self, context),
+            doubt=_doubt(self, config, context),
+            invalid=_invalid_settings(config, context),
+            disputed=TIE_KEYS if True in tie_flags(config) else (),
+        )
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
-        return describe_tokenizer(self, context)
+        if context.inventory(self).scope != "model":
+            return None
+        if not self.is_whole_model:
+            return Tokenizer(is_whole=False)
+        special_ids = _special_ids(self, context)
+        if not has_tokenizer(context):
+            settings = context.model_settings(self)
+            return Tokenizer(settings, special_ids=special_ids) if settings else None
+        tokenizer = describe_by_config(context)._replace(special_ids=special_ids)
+        if isinstance(self, UnfetchedCheckpoint):
+            return tokenizer
+        return tokenizer._replace(embeds_tokens=bool(context.derive(embeddings, self)))
 
     def sets_apart(self, name: str, context: Context) -> bool:
         return adapter_sets_apart(self, name, context)
@@ -48,7 +173,13 @@ class TranslatedPointer(TranslatedCheckpoint, UnfetchedCheckpoint):
 
 class TranslatedHeader(TranslatedCheckpoint, Header):
     def locate_values(self, context: Context) -> Iterator[Values]:
-        return locate_values(self, context)
+        for tensor in self.tensors:
+            values = values_of(self.item(tensor, self.shards[0]))
+            if values is None or context.reported(tensor.at):
+                continue
+            if values.dtype.has_floats and _is_packed(tensor, self, context):
+                values = values._replace(dtype=DTYPES["uint8"])
+            yield values
 
 
 class TranslatedIndex(TranslatedCheckpoint, Index):
@@ -59,3 +190,85 @@ def build(context: Context) -> Model:
     if is_binary(context.name, context.neighbours):
         return TranslatedHeader(context)
     return TranslatedIndex(context)
+
+
+def _sizes_named(text: dict[str, Any], pattern: str) -> list[int]:
+    return [value for key, value in text.items() if re.search(pattern, key) and is_size(value)]
+
+
+def _is_padded(text: dict[str, Any], declared: int, rows: int) -> bool:
+    """Whether a setting gives the padded size, the number of extra rows, or a multiple."""
+    others = {key: value for key, value in text.items() if key != "vocab_size"}
+    return any(
+        rows in (value, declared + value, declared + -declared % value)
+        for value in _sizes_named(others, "vocab|embedding_size")
+    )
+
+
+def _invalid_settings(config: dict[str, Any], context: Context) -> list[Key]:
+    """A size that is only written with a point, as `4096.0`, still says what it means."""
+    places = context.neighbours.validate(MODEL_CONFIG)
+    values = {at: without_point(value_at(config, at)) for at in places}
+    return [tuple(map(str, at)) for at, value in values.items() if not is_size(value)]
+
+
+def _classes(config: dict[str, Any]) -> list[str]:
+    names = config.get("architectures")
+    if not names:
+        # Release 4.57 wrote the class of the whole model here. Others write the text model's.
+        nested = value_at(config, ("text_config", "architectures"))
+        return [name for name in _strings(nested) if name.endswith("ForConditionalGeneration")]
+    return _strings(names)
+
+
+def _strings(value: Any) -> list[str]:
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+
+
+def _is_quantized(checkpoint: Checkpoint, context: Context) -> bool:
+    if read_quantization(context) or AWQ_CONFIG_NAME in context.neighbours.names():
+        return True
+    # Packed tensors that nothing declares are one fault, and not many absent and surplus tensors.
+    endings = packed_endings().quantized
+    return any(tensor.name.endswith(endings) for tensor in checkpoint.tensors)
+
+
+def _doubt(checkpoint: Checkpoint, config: dict[str, Any], context: Context) -> Doubt | None:
+    if has_own_code(config) or has_own_code(config.get("text_config")):
+        return _OWN_CODE
+    has_draft_layer = any(each.name in _DRAFT_NAMES for each in checkpoint.tensors)
+    if has_draft_layer or "draft_vocab_size" in config:
+        return _DRAFT
+    if not is_mlx(checkpoint, context):
+        return None
+    # Where the config does not say, many of MLX's classes tie a head that transformers does not.
+    return _MLX._replace(keeps=_TRUNK if is_untied(config) else _TRUNK_WITHOUT_HEAD)
+
+
+def _special_ids(checkpoint: Checkpoint, context: Context) -> list[SpecialId]:
+    config, settings = transformers_config(checkpoint, context), context.model_settings(checkpoint)
+    if config is None or settings is None:
+        return []
+    section = text_section("transformers", config)
+    # Models of audio codes keep their special tokens just past the codebook.
+    if value_at(config, (*section, "num_codebooks")) is not None:
+        return []
+    names = (item.name for item in context.derive(embeddings, checkpoint))
+    checks_padding = any(re.fullmatch(_PADDED_EMBEDDING, name) for name in names)
+    ids = []
+    for setting in settings.padding_ids:
+        is_fatal = checks_padding and setting.at == (*section, "pad_token_id")
+        ids.append(SpecialId(setting, (settings.severity or "error") if is_fatal else "warning"))
+    # A class that does not generate never reads the start and end ids that it inherits.
+    classes = config.get("architectures")
+    if not classes or re.search(_GENERATIVE_CLASS, str(classes)):
+        ids += map(SpecialId, (*settings.start_ids, *settings.end_ids))
+    return ids
+
+
+def _is_packed(tensor: Tensor, header: Header, context: Context) -> bool:
+    """bitsandbytes and HQQ use float storage for FSDP. The scales may be in another shard."""
+    if tensor.name.endswith(".weight") and (tensor.shape or ())[1:] == (1,):
+        has_scales = f"{tensor.name}.absmax" in header.names
+        return has_scales or quantization_name(context) == "bitsandbytes"
+    return tensor.name.endswith(".W_q")
