@@ -17,7 +17,7 @@ from qlint.api import (
     quote,
     rule,
 )
-from qlint.rules.checks.quantizers.survey import find_packed_weights
+from qlint.rules.checks.quantizers.survey import survey
 
 _LISTED_APART = 3
 _VIEWS = ("state_dict", "packed_weights")
@@ -40,7 +40,7 @@ def quant_companion_missing(model: Model, context: Context) -> Iterator[Problem]
     """
     if not model.complete or context.reported(Cause.NAMES):
         return
-    lacking = [each for each in context.derive(find_packed_weights, model) if each.absent]
+    lacking = [each for each in context.derive(_find_packed_weights, model) if each.absent]
     for weight in lacking:
         names = listing([quote(name) for name in weight.absent])
         lost = [*weight.absent, weight.packing.weight] if weight.packing else weight.absent
@@ -72,7 +72,7 @@ def quant_shape_mismatch(model: Model, context: Context) -> Iterator[Problem]:
       +   {"name": "fc.q_scale", "shape": [2, 1], "dtype": "float16", "format": "raw",
            "nbytes": 4, "byteOffset": 32}]}]}
     """
-    weights = context.derive(find_packed_weights, model)
+    weights = context.derive(_find_packed_weights, model)
     misfits = [(weight, misfit) for weight in weights if (misfit := weight.first_misfit())]
     for weight, misfit in misfits:
         parts = [weight.main, *(each.tensor for each in weight.expected)]
@@ -114,3 +114,8 @@ def _describe_misfit(weight: PackedWeight, expected: Expected) -> Problem:
         f"beside {quote(main.name)} of shape {dims(main.shape or ())}",
         related=(Related(main.shape_at, "the packed weight"),),
     )
+
+
+def _find_packed_weights(model: Model, context: Context) -> list[PackedWeight]:
+    own = context.derive(type(model).packed_weights, model)
+    return [*own, *context.derive(survey, model).weights]

@@ -1,13 +1,141 @@
 """The modules that a quantizer's settings leave out, against those that it left out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from qlint.api import Cause, Context, Model, Path, Problem, Severity, Stage, listing, quote, rule
+from qlint.analysis.names import layer_of, module_pattern
+from qlint.analysis.patterns import Patterns
+from qlint.api import (
+    Cause,
+    Context,
+    Model,
+    Path,
+    Problem,
+    Severity,
+    Stage,
+    listing,
+    quote,
+    rule,
+    value_at,
+)
 from qlint.rules.checks.quantizers.declared import Quantization, quantization_of
-from qlint.rules.checks.quantizers.modules import UnknownLayout
-from qlint.rules.checks.quantizers.selection import Selection
+from qlint.rules.checks.quantizers.modules import Settings, Stored, UnknownLayout
+from qlint.rules.checks.quantizers.names import GRAMMARS, NameList, last_name
+from qlint.rules.checks.quantizers.overrides import Groups, read_overrides
 from qlint.rules.checks.quantizers.survey import survey
-from qlint.rules.checks.quantizers.table import Skips, schemes
+from qlint.rules.checks.quantizers.table import Renames, Scheme, Skips, module_names, schemes
+from qlint.rules.checks.settings.reading import is_untied
+
+_HEAD = "lm_head"
+_PLAIN_DTYPES = {None, "float16", "bfloat16", "float32"}
+_TOWERS = ("vision", "visual", "audio")
+
+
+class Selection:
+    """Each method raises UnknownLayout for a regular expression that cannot be used."""
+
+    def __init__(self, settings: Settings, scheme: Scheme, stored: Stored) -> None:
+        self._stored = stored
+        self._settings = settings
+        self._scheme = scheme
+        skips = scheme.skips
+        self._renames = Renames(stored.config if skips.in_memory else None)
+        entries = [each for key in skips.keys for each in _entries(settings, key)]
+        grammar = GRAMMARS[skips.grammar]
+        patterns = Patterns()
+        self._listed = NameList((text, grammar(text, patterns), at) for text, at in entries)
+        self._listed_loosely = NameList(
+            (part, GRAMMARS["anywhere"](part, patterns), at)
+            for text, at in entries
+            if (part := _from_layers(text) if skips.grammar == "exact" else text)
+        )
+        self._overrides = read_overrides(skips.overrides, settings)
+        self._groups = Groups(settings) if skips.has_targets else None
+        self._blocks = tuple(name for key in skips.within for name in _words(settings.get(key)))
+
+    def excluded(self, modules: Sequence[str]) -> dict[str, Path]:
+        """The modules that are surely left out, each with the entry that does it."""
+        return {module: at for module in modules if (at := self._excluded_by(module))}
+
+    def _excluded_by(self, module: str) -> Path | None:
+        override = self._overrides.find(module)
+        if override and override.settings is None:
+            return override.at
+        # An entry that misses the name in memory has no effect, on saving or on loading.
+        places = [self._listed.find(name) for name in self._renames.names_of(module)]
+        return places[-1] if all(places) else None
+
+    def doubtful(self, entries: Iterable[Path]) -> set[Path]:
+        """The entries that left nothing plain, where the names in memory are unknown."""
+        if self._renames.are_known:
+            return set()
+        return set(entries).difference(map(self._listed.find, self._plain_modules()))
+
+    def lacking(self, quantized: Sequence[str]) -> Iterator[tuple[str, Severity]]:
+        """The plain modules that a loader will take for quantized ones."""
+        skips = self._scheme.skips
+        if self._settings.get(skips.unless):
+            return
+        roles = set(map(module_pattern, quantized))
+        stacks = {layer.stack for layer in map(layer_of, quantized) if layer}
+        for module in self._plain_modules():
+            layer = layer_of(module)
+            by_peers = skips.by_peers or (skips.plain_experts and ".experts." in module)
+            is_linear = last_name(module) in module_names().linear and not by_peers
+            severity: Severity | None = None
+            if skips.overrides == "modules":
+                severity = "warning" if isinstance(self._settings.get(module), dict) else None
+            elif layer and layer.stack in stacks:
+                is_loaded = self._stored.is_counted(layer.number)
+                is_expected = is_linear or module_pattern(module) in roles
+                if is_loaded and is_expected and not self._may_be_last(module):
+                    severity = skips.lacking
+            elif skips.has_targets and last_name(module) == _HEAD:
+                severity = "error" if is_untied(self._stored.config) else None
+            elif skips.has_targets and is_linear and any(word in module for word in _TOWERS):
+                severity = "warning"  # a loader may leave the whole tower out
+            if severity and self._is_surely_chosen(module):
+                yield module, severity
+
+    def unlike_their_peers(self, quantized: Sequence[str]) -> set[str]:
+        """The modules with settings of their own, and the plain ones among quantized ones."""
+        roles = set(map(module_pattern, quantized))
+        plain = {module for module in self._plain_modules() if module_pattern(module) in roles}
+        return plain | {module for module in quantized if self._overrides.find_alias(module)}
+
+    def _plain_modules(self) -> Iterator[str]:
+        suffixes = (*self._scheme.values, *self._scheme.companions)
+        tensors = self._stored.tensors
+        for name, tensor in tensors.items():
+            if not name.endswith(".weight") or self._stored.dtype(name) not in _PLAIN_DTYPES:
+                continue
+            module = name.removesuffix(".weight")
+            is_matrix = tensor.shape is None or len(tensor.shape) == 2
+            if is_matrix and not any(module + suffix in tensors for suffix in suffixes):
+                yield module
+
+    def _may_be_last(self, module: str) -> bool:
+        """Without a list, transformers leaves out a model's last module, which may end a list."""
+        skips = self._scheme.skips
+        if not skips.in_memory or self._listed:
+            return False
+        layer = layer_of(module)
+        if layer is None or module != f"{layer.stack}{layer.number}":
+            return False
+        return f"{layer.stack}{layer.number + 1}.weight" not in self._stored.tensors
+
+    def _is_surely_chosen(self, module: str) -> bool:
+        """False if the module is left out under any loader's name for it, or way of matching."""
+        for name in self._renames.names_of(module):
+            if self._listed_loosely.find_alias(name) or self._listed.find_alias(name):
+                return False
+        override = self._overrides.find_alias(module)
+        if override:
+            return override.settings is not None
+        if self._groups:
+            group = self._groups.of(module)
+            return group is not None and bool(value_at(group.settings, ("weights",)))
+        return not self._blocks or f"{module}.".startswith(self._blocks)
 
 
 @rule("quant-skip-list-mismatch", "error", topic="quantizers", stage=Stage.CONSEQUENCES)
@@ -105,3 +233,26 @@ def _modules_apart(model: Model, context: Context) -> set[str]:
         return selection.unlike_their_peers(found.modules)
     except UnknownLayout:
         return set()
+
+
+def _entries(settings: Settings, key: str) -> list[tuple[str, Path]]:
+    listed = settings.get(key)
+    numbered = enumerate(listed) if isinstance(listed, list) else ()
+    return [(text, (key, index)) for index, text in numbered if text and isinstance(text, str)]
+
+
+def _from_layers(entry: str) -> str | None:
+    """A whole name without the steps before its stack of layers, which loaders change."""
+    layer = None if entry.startswith("re:") else layer_of(entry)
+    if layer is None or last_name(entry) not in module_names().linear:
+        return None
+    return entry[layer.stack.rstrip(".").rfind(".") + 1 :]
+
+
+def _words(value: Any) -> list[str]:
+    """The names in a string with commas, or in a list or a list of lists, each with a last dot."""
+    lists = value if isinstance(value, list) else [value]
+    texts = [text for each in lists for text in (each if isinstance(each, list) else [each])]
+    return [
+        f"{word.strip()}." for text in texts if isinstance(text, str) for word in text.split(",")
+    ]

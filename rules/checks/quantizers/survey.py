@@ -1,10 +1,9 @@
 """Laying out every packed weight of a checkpoint."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from qlint.analysis.names import layer_of, module_pattern
 from qlint.api import (
     Context,
     Former,
@@ -12,9 +11,7 @@ from qlint.api import (
     Model,
     PackedWeight,
     Packing,
-    Tensor,
     plural,
-    value_at,
 )
 from qlint.rules.checks.quantizers.blame import (
     Correction,
@@ -33,6 +30,7 @@ from qlint.rules.checks.quantizers.kinds import (
     lay_out_singly,
     packings_of_others,
 )
+from qlint.rules.checks.quantizers.kv_cache import lacking_kv_scales
 from qlint.rules.checks.quantizers.layouts import (
     bitsandbytes,
     compressed_tensors,
@@ -42,8 +40,8 @@ from qlint.rules.checks.quantizers.layouts import (
     torchao,
 )
 from qlint.rules.checks.quantizers.modules import Quantized, Settings, Stored, UnknownLayout
-from qlint.rules.checks.quantizers.names import last_name
-from qlint.rules.checks.quantizers.table import KvCache, Scheme, module_names, schemes
+from qlint.rules.checks.quantizers.packings import packings_of, unclaimed_parts, with_logical_shape
+from qlint.rules.checks.quantizers.table import Scheme, schemes
 
 #: The quantizers that need more than their row of the table.
 _LAYOUTS: dict[str, Callable[[Stored, Settings], Iterable[Quantized]]] = {
@@ -58,10 +56,6 @@ _LAYOUTS: dict[str, Callable[[Stored, Settings], Iterable[Quantized]]] = {
     "modelopt": regular.modelopt,
     "torchao": torchao.torchao,
 }
-
-
-_KV_SCALES = (".k_proj.k_scale", ".v_proj.v_scale", ".k_scale", ".v_scale")
-_KV_CACHE = "a quantized KV cache"
 
 
 class Survey(NamedTuple):
@@ -101,7 +95,7 @@ def survey(model: Model, context: Context) -> Survey:
             corrections.append(found)
             corrected |= found.weights
     weights = [
-        _with_logical_shape(corrected.get(index, each.weight), stored.config)
+        with_logical_shape(corrected.get(index, each.weight), stored.config)
         for index, each in enumerate(laid_out)
     ]
     if modules:
@@ -139,36 +133,6 @@ def skip_unknown_layout(context: Context) -> None:
     context.skip("quantization", "The quantization layout is unknown", "packed weight checks")
 
 
-def _with_logical_shape(weight: PackedWeight, config: Any) -> PackedWeight:
-    """With the shape that the architecture gives it, and none if its parts disagree."""
-    packing, transposed = weight.packing, module_names().transposed
-    if packing is None or packing.shape is None:
-        return weight
-    if weight.first_misfit():
-        return weight._replace(packing=packing._replace(shape=None))
-    if (
-        value_at(config, ("model_type",)) in transposed["model_types"]
-        and last_name(packing.weight.removesuffix(".weight")) in transposed["names"]
-    ):
-        return weight._replace(packing=packing._replace(shape=packing.shape[::-1]))
-    return weight
-
-
-def find_packed_weights(model: Model, context: Context) -> list[PackedWeight]:
-    own = context.derive(type(model).packed_weights, model)
-    return [*own, *context.derive(survey, model).weights]
-
-
-def packings_of(weights: Iterable[PackedWeight]) -> dict[str, Packing]:
-    """For each part of a packed weight, by its name, the weight that it belongs to."""
-    packings: dict[str, Packing] = {}
-    for weight in weights:
-        if weight.packing:
-            packings |= dict.fromkeys(weight.companions, Packing(weight.packing.weight))
-            packings[weight.main.name] = weight.packing
-    return packings
-
-
 def with_packing(items: Sequence[Item], model: Model, context: Context) -> Sequence[Item]:
     """For a dialect's inventory."""
     own = packings_of(context.derive(type(model).packed_weights, model))
@@ -176,75 +140,3 @@ def with_packing(items: Sequence[Item], model: Model, context: Context) -> Seque
     if not packings:
         return items
     return [item._replace(packing=packings.get(item.name)) for item in items]
-
-
-def unclaimed_parts(
-    tensors: Mapping[str, Tensor], claimed: Mapping[str, Packing], method: str, scheme: Scheme
-) -> Iterator[PackedWeight]:
-    """The tensors that a layout does not require or does not know. Nothing is expected of them."""
-    values, suffixes = tuple(scheme.values), (*scheme.companions, *scheme.attention)
-    left = {
-        name: tensor
-        for name, tensor in tensors.items()
-        if name not in claimed and (name.endswith(values) or name.endswith(suffixes))
-    }
-    if not left:
-        return
-    weights = dict.fromkeys(name for name in tensors if name.endswith((".weight", "_proj")))
-    weights |= dict.fromkeys(claimed[name].weight for name in tensors if name in claimed)
-    for name, tensor in left.items():
-        if name.endswith(values):
-            weight = _weight_of(name, next(filter(name.endswith, values)))
-            weights[weight] = None
-            yield PackedWeight(method, tensor, packing=Packing(weight, is_values=True))
-    first_of_block = {name.rsplit(".", 2)[0]: name for name in reversed(weights)}
-    for name, tensor in left.items():
-        if name.endswith(values):
-            continue
-        owners = [_weight_of(name, suffix) for suffix in filter(name.endswith, scheme.companions)]
-        for suffix in filter(name.endswith, scheme.attention):
-            block = name.removesuffix(suffix)
-            owners += [f"{block}{suffix[:2]}_proj.weight", f"{block}.qkv_proj.weight"]
-            owners.append(first_of_block.get(block, ""))
-        if owner := next(filter(weights.__contains__, owners), None):
-            yield PackedWeight(method, tensor, packing=Packing(owner))
-
-
-def _weight_of(name: str, suffix: str) -> str:
-    """Fused experts are parameters and not modules, so their parts extend their own name."""
-    prefix = name.removesuffix(suffix)
-    return f"{prefix}.weight" if suffix.startswith(".") else prefix
-
-
-def lacking_kv_scales(
-    stored: Stored, settings: Settings, kv_cache: KvCache
-) -> Iterator[PackedWeight]:
-    """The attention blocks without the scales that their like in other layers have."""
-    declared = next(filter(None, map(settings.get, kv_cache.keys)), None)
-    if not declared or value_at(declared, ("dynamic",)) or "kv_cache_quantized_layers" in settings:
-        return
-    tensors = stored.tensors
-    pairs: dict[str, tuple[str, ...]] = {}
-    blocks: dict[str, Tensor] = {}
-    for name, tensor in tensors.items():
-        if name.endswith(_KV_SCALES):
-            suffix = next(filter(name.endswith, _KV_SCALES))
-            pair = _KV_SCALES[:2] if suffix in _KV_SCALES[:2] else _KV_SCALES[2:]
-            pairs[module_pattern(name.removesuffix(suffix))] = pair
-        elif name.endswith((".weight", ".weight_packed")):
-            block, _, module = name.rpartition(".")[0].rpartition(".")
-            if module in ("k_proj", "qkv_proj"):
-                blocks[block] = tensor
-    if not pairs and kv_cache.severity == "error":
-        # The oldest checkpoints keep them as the output scales of the projections.
-        if blocks and not any(name.endswith(".output_scale") for name in tensors):
-            block, tensor = next(iter(blocks.items()))
-            absent = tuple(block + suffix for suffix in _KV_SCALES[2:])
-            yield PackedWeight(_KV_CACHE, tensor, absent, severity="warning")
-        return
-    for block, tensor in blocks.items():
-        layer = layer_of(block)
-        if layer and stored.is_counted(layer.number):
-            wanted = (block + suffix for suffix in pairs.get(module_pattern(block), ()))
-            if absent := tuple(name for name in wanted if name not in tensors):
-                yield PackedWeight(_KV_CACHE, tensor, absent, severity=kv_cache.severity)
