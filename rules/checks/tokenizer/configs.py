@@ -6,7 +6,7 @@ from typing import Any
 from qlint.api import Context, Path, Setting, Tokenizer, value_at
 from qlint.rules.checks.architecture.library import DEFAULT_SCHEME, read_built_in
 from qlint.rules.checks.settings.reading import read_config, text_section
-from qlint.rules.checks.tokenizer.vocabulary import read_companion
+from qlint.rules.checks.tokenizer.files import read_companion
 from qlint.rules.companions import GENERATION_CONFIG, MODEL_CONFIG
 
 _PLACEHOLDER_KEY = r"(?:image|img|video|audio|vision|speech)\w*_(?:id|index)"

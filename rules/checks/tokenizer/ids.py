@@ -19,8 +19,7 @@ from qlint.api import (
     show,
 )
 from qlint.rules.checks.tensors.parts import embeddings, row_count, with_most_rows
-from qlint.rules.checks.tokenizer.files import read_tokenizer
-from qlint.rules.checks.tokenizer.vocabulary import CHECK, TOKENIZER
+from qlint.rules.checks.tokenizer.files import CHECK, TOKENIZER, read_tokenizer
 
 #: What architecture tables call the length of the token list in a model's own file.
 TOKEN_COUNT = "token_count"
