@@ -12,7 +12,7 @@ from qlint.api import PackedWeight, Packing, Tensor
 from qlint.rules.checks.quantizers.modules import Module, Quantized, UnknownLayout
 
 
-class Kind(NamedTuple):
+class ModuleKind(NamedTuple):
     members: Sequence[Quantized]
     #: That of the first member. None if the layout is unknown.
     weight: PackedWeight | None
@@ -30,11 +30,11 @@ class _Probe(Module):
         return super().get(suffix)
 
 
-def lay_out_singly(modules: Sequence[Quantized]) -> list[Kind]:
-    return [Kind([each], _lay_out(each, each.module)) for each in modules]
+def lay_out_singly(modules: Sequence[Quantized]) -> list[ModuleKind]:
+    return [ModuleKind([each], _lay_out(each, each.module)) for each in modules]
 
 
-def lay_out_by_kind(modules: Sequence[Quantized]) -> Iterator[Kind]:
+def lay_out_by_kind(modules: Sequence[Quantized]) -> Iterator[ModuleKind]:
     groups: dict[Hashable, list[Quantized]] = defaultdict(list)
     for each in modules:
         module, settings, lay_out, _ = each
@@ -45,7 +45,7 @@ def lay_out_by_kind(modules: Sequence[Quantized]) -> Iterator[Kind]:
         probe = _Probe(members[0].module)
         weight = _lay_out(members[0], probe)
         if len(members) == 1 or probe.asked <= compared:
-            yield Kind(members, weight)
+            yield ModuleKind(members, weight)
         else:
             parts = _split(members, probe.asked - compared)
             pending += [(part, compared | probe.asked) for part in parts]
@@ -75,7 +75,7 @@ def _split(members: list[Quantized], suffixes: set[str]) -> list[list[Quantized]
     return list(parts.values())
 
 
-def packings_of_others(kind: Kind, weight: PackedWeight) -> Iterator[tuple[str, Packing]]:
+def packings_of_others(kind: ModuleKind, weight: PackedWeight) -> Iterator[tuple[str, Packing]]:
     """What the first member's sound `weight` says of its tensors, said of the other members'."""
     if weight.packing is None:
         return

@@ -3,11 +3,7 @@
 from collections.abc import Iterator
 
 from qlint.analysis.names import layer_of, module_pattern
-from qlint.api import (
-    PackedWeight,
-    Tensor,
-    value_at,
-)
+from qlint.api import PackedWeight, Tensor, value_at
 from qlint.rules.checks.quantizers.modules import Settings, Stored
 from qlint.rules.checks.quantizers.table import KvCache
 

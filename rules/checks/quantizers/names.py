@@ -13,7 +13,7 @@ from qlint.rules.checks.quantizers.modules import UnknownLayout
 from qlint.rules.checks.quantizers.table import module_names
 
 T = TypeVar("T")
-Test = Callable[[str], object]
+NameTest = Callable[[str], object]
 
 _LONGEST_NAME = 200
 _MOST_NUMBERS = 8
@@ -41,7 +41,7 @@ def aliases(name: str) -> list[str]:
     return list(dict.fromkeys([*forms, *moved]))
 
 
-def regex(pattern: str, patterns: Patterns) -> Test:
+def regex(pattern: str, patterns: Patterns) -> NameTest:
     """A test of a name's start. Both raise UnknownLayout if it is invalid or takes too long."""
     try:
         patterns.add(pattern)
@@ -57,12 +57,12 @@ def regex(pattern: str, patterns: Patterns) -> Test:
     return test
 
 
-def _exact(entry: str, patterns: Patterns) -> Test:
+def _exact(entry: str, patterns: Patterns) -> NameTest:
     """A whole name, or a regular expression after `re:`."""
     return regex(entry.removeprefix("re:"), patterns) if entry.startswith("re:") else entry.__eq__
 
 
-def _transformers(entry: str, patterns: Patterns) -> Test:
+def _transformers(entry: str, patterns: Patterns) -> NameTest:
     """The end of a name, or a regular expression from its start up to a dot."""
     if _PLAIN.fullmatch(entry):
         start, end = entry.removesuffix(".") + ".", "." + entry.removeprefix(".")
@@ -74,11 +74,11 @@ def _transformers(entry: str, patterns: Patterns) -> Test:
     return regex(rf"(?:{entry})(?:(?<=\.)|(?=\.|$))", patterns)
 
 
-def _glob(entry: str, patterns: Patterns) -> Test:
+def _glob(entry: str, patterns: Patterns) -> NameTest:
     return lambda name: fnmatchcase(name, entry)
 
 
-def _anywhere(entry: str, patterns: Patterns) -> Test:
+def _anywhere(entry: str, patterns: Patterns) -> NameTest:
     """Part of a name, as older loaders take a plain entry."""
     return lambda name: entry in name
 
@@ -89,9 +89,9 @@ GRAMMARS = {"exact": _exact, "transformers": _transformers, "glob": _glob, "anyw
 class NameList(Generic[T]):
     """Entries in order of priority. They are filed by their numbers, since lists can be long."""
 
-    def __init__(self, entries: Iterable[tuple[str, Test, T]]) -> None:
+    def __init__(self, entries: Iterable[tuple[str, NameTest, T]]) -> None:
         """Each entry as it is written, with its test and what it stands for."""
-        self._filed: dict[tuple[str, ...], list[tuple[int, Test, T]]] = defaultdict(list)
+        self._filed: dict[tuple[str, ...], list[tuple[int, NameTest, T]]] = defaultdict(list)
         for rank, (text, test, value) in enumerate(entries):
             numbers = () if _ALTERNATIVES.search(text) else _FIXED_NUMBER.findall(text)[:2]
             self._filed[tuple(numbers)].append((rank, test, value))

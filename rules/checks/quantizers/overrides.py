@@ -7,7 +7,7 @@ from typing import NamedTuple
 from qlint.analysis.patterns import Patterns
 from qlint.api import PackedWeight, Path, value_at
 from qlint.rules.checks.quantizers.modules import Module, Quantized, Settings
-from qlint.rules.checks.quantizers.names import GRAMMARS, NameList, Test, regex
+from qlint.rules.checks.quantizers.names import GRAMMARS, NameList, NameTest, regex
 
 
 class Override(NamedTuple):
@@ -16,7 +16,7 @@ class Override(NamedTuple):
     settings: Settings | None
 
 
-Entries = Iterator[tuple[str, Test, Override]]
+Entries = Iterator[tuple[str, NameTest, Override]]
 
 
 def members(settings: Settings, key: str) -> Settings:
@@ -47,7 +47,7 @@ def _extra_config(settings: Settings) -> Entries:
             yield key, test, Override(("extra_config", key), changes)
 
 
-def _within(key: str) -> Test:
+def _within(key: str) -> NameTest:
     return lambda name: f".{key}." in f".{name}."
 
 
@@ -86,7 +86,7 @@ def _is_embedding(name: str) -> bool:
     return name.endswith(("embed_tokens", "embeddings", "embed_in", "wte"))
 
 
-_CLASSES: dict[str, Test] = {
+_CLASSES: dict[str, NameTest] = {
     "Embedding": _is_embedding,
     "Linear": lambda name: not _is_embedding(name),
 }

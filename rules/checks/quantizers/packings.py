@@ -3,12 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from qlint.api import (
-    PackedWeight,
-    Packing,
-    Tensor,
-    value_at,
-)
+from qlint.api import PackedWeight, Packing, Tensor, value_at
 from qlint.rules.checks.quantizers.names import last_name
 from qlint.rules.checks.quantizers.table import Scheme, module_names
 

@@ -29,10 +29,7 @@ from qlint.rules.checks.quantizers.declared import (
 )
 from qlint.rules.checks.quantizers.overrides import members
 from qlint.rules.checks.quantizers.table import packed_endings, schemes
-from qlint.rules.checks.settings.configs import (
-    Difference,
-    disagreement,
-)
+from qlint.rules.checks.settings.configs import Difference, disagreement
 from qlint.rules.checks.settings.rules import config_mismatch
 
 

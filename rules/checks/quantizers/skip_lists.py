@@ -31,7 +31,7 @@ _PLAIN_DTYPES = {None, "float16", "bfloat16", "float32"}
 _TOWERS = ("vision", "visual", "audio")
 
 
-class Selection:
+class _Selection:
     """Each method raises UnknownLayout for a regular expression that cannot be used."""
 
     def __init__(self, settings: Settings, scheme: Scheme, stored: Stored) -> None:
@@ -164,7 +164,7 @@ def quant_skip_list_mismatch(model: Model, context: Context) -> Iterator[Problem
         return
     scheme = schemes()[quantization.method]
     try:
-        selection = Selection(quantization.settings, scheme, found.stored)
+        selection = _Selection(quantization.settings, scheme, found.stored)
         excluded = selection.excluded(found.modules)
         doubtful = selection.doubtful(excluded.values())
         lacking = dict(selection.lacking(found.modules))
@@ -229,7 +229,7 @@ def _modules_apart(model: Model, context: Context) -> set[str]:
     if quantization is None or not found.modules or found.stored is None:
         return set()
     try:
-        selection = Selection(quantization.settings, schemes()[quantization.method], found.stored)
+        selection = _Selection(quantization.settings, schemes()[quantization.method], found.stored)
         return selection.unlike_their_peers(found.modules)
     except UnknownLayout:
         return set()

@@ -4,28 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from qlint.api import (
-    Context,
-    Former,
-    Item,
-    Model,
-    PackedWeight,
-    Packing,
-    plural,
-)
-from qlint.rules.checks.quantizers.blame import (
-    Correction,
-    LaidOut,
-    find_corrections,
-    is_faulty,
-)
-from qlint.rules.checks.quantizers.declared import (
-    Quantization,
-    read_quantization,
-    state_dict_of,
-)
+from qlint.api import Context, Former, Item, Model, PackedWeight, Packing, plural
+from qlint.rules.checks.quantizers.blame import Correction, LaidOut, find_corrections, is_faulty
+from qlint.rules.checks.quantizers.declared import Quantization, read_quantization, state_dict_of
 from qlint.rules.checks.quantizers.kinds import (
-    Kind,
+    ModuleKind,
     lay_out_by_kind,
     lay_out_singly,
     packings_of_others,
@@ -111,7 +94,7 @@ def survey(model: Model, context: Context) -> Survey:
 
 def _known_modules(
     quantization: Quantization, scheme: Scheme, stored: Stored, context: Context
-) -> tuple[list[str], list[Kind]]:
+) -> tuple[list[str], list[ModuleKind]]:
     """The names and the kinds of the modules whose layout is known."""
     find = _LAYOUTS.get(quantization.method, partial(regular.regular, scheme))
     try:

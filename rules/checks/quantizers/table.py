@@ -28,7 +28,7 @@ class KvCache(NamedTuple):
     severity: Severity = "warning"
 
 
-class Part(NamedTuple):
+class CompanionLayout(NamedTuple):
     suffix: str
     role: Literal["scale", "input scale", "other"] = "other"
     per: Literal["tensor", "channel", "group", "block"] | None = None
@@ -40,7 +40,7 @@ class RegularLayout(NamedTuple):
     name: str
     dtype: str
     bits: int | str
-    companions: Sequence[Part]
+    companions: Sequence[CompanionLayout]
     values: str = ".weight"
     when: Mapping[str, Sequence[str]] = {}
     defaults: Mapping[str, Any] = {}
@@ -137,7 +137,9 @@ def schemes() -> dict[str, Scheme]:
 
 def _scheme(entry: dict[str, Any]) -> Scheme:
     layouts = [
-        RegularLayout(**row | {"companions": [Part(**each) for each in row["companions"]]})
+        RegularLayout(
+            **row | {"companions": [CompanionLayout(**each) for each in row["companions"]]}
+        )
         for row in entry.pop("layouts", ())
     ]
     values = [layout.values for layout in layouts if layout.values != ".weight"]

@@ -81,7 +81,7 @@ def _read_files(folder: str, context: Context) -> Vocabulary:
         listed = _older_tokens(ids, folder + _ADDED_TOKENS)
     end_file = _SPECIAL_TOKENS if special.get("eos_token") else _SETTINGS
     end_text = _text_of(special.get("eos_token") or settings.get("eos_token"))
-    vocabulary = read_vocabulary(context, folder, end_text) or Vocabulary()
+    vocabulary = _read_vocabulary(context, folder, end_text) or Vocabulary()
     added = {**{token.text: token for token in listed}, **vocabulary.added}
     end = added.get(end_text, vocabulary.end) if end_text else None
     return vocabulary._replace(
@@ -142,7 +142,7 @@ def tokenizer_incomplete(model: Model, context: Context) -> Iterator[Problem]:
         )
 
 
-def read_vocabulary(context: Context, folder: str, end_text: str | None) -> Vocabulary | None:
+def _read_vocabulary(context: Context, folder: str, end_text: str | None) -> Vocabulary | None:
     """None if the file is absent or faulty. A fault is reported, and a pointer is a skip."""
     neighbours, file = context.neighbours, folder + TOKENIZER
     vocabulary = neighbours.remember(

@@ -9,7 +9,7 @@ from qlint.rules.checks.quantizers.table import packed_endings
 from qlint.rules.checks.tensors.parts import weight_name
 from qlint.rules.tables import read_data_file
 
-Kind = Literal["adapter", "scale", "weight"]
+_TensorKind = Literal["adapter", "scale", "weight"]
 #: A handful of values may all be zero by chance.
 _FEWEST_VALUES = 16
 
@@ -37,7 +37,7 @@ def is_adapter(item: Item) -> bool:
     return _is_named("adapter", item)
 
 
-def kind_of(values: Values) -> Kind | None:
+def kind_of(values: Values) -> _TensorKind | None:
     """None for a tensor that may well be all zeros."""
     item = values.item
     if is_adapter(item):

@@ -103,7 +103,7 @@ class _HashedFile(NamedTuple):
 def scan(model: Model, context: Context) -> Scan:
     """Use it through `context.derive`."""
     memory = _memory(context)
-    checksums = list(find_checksums(model, context))
+    checksums = list(_find_checksums(model, context))
     hashed: dict[str, set[str]] = defaultdict(set)
     for checksum in checksums:
         if (checksum.file, checksum.algorithm) not in memory.digests:
@@ -239,7 +239,7 @@ def _start(values: Values) -> int:
     return values.ranges[0][1]
 
 
-def find_checksums(model: Model, context: Context) -> Iterator[Checksum]:
+def _find_checksums(model: Model, context: Context) -> Iterator[Checksum]:
     """Those of the payloads that are here, and have no fault that would explain a mismatch."""
     found = context.derive(locate_payloads, model).found
     for payload in model.payloads:

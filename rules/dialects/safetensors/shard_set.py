@@ -184,12 +184,12 @@ def gaps_in_index(index: Index, context: Context) -> Iterator[Problem]:
     for members in series.values():
         total = majority(numbered.of for numbered, _ in members)
         numbers = {numbered.number for numbered, _ in members}
-        strangers = [
+        misfits = [
             each for numbered, each in members if not numbered.number <= numbered.of == total
         ]
-        if strangers:
-            message = f"{quote(strangers[0].path)} does not belong in a set of {total}"
-            yield Problem(strangers[0].at, message, subject=strangers[0].path)
+        if misfits:
+            message = f"{quote(misfits[0].path)} does not belong in a set of {total}"
+            yield Problem(misfits[0].at, message, subject=misfits[0].path)
         elif absent := _absent_shards(numbers, total):
             message = f"no tensor is mapped to shard {absent} of {total}"
             yield Problem(WEIGHT_MAP, message, on_key=True, subject="sequence")

@@ -6,13 +6,7 @@ from math import prod
 from qlint.analysis.shapes import ceil_div
 from qlint.api import Expected, PackedWeight
 from qlint.rules.checks.quantizers.layouts.regular import regular_weight
-from qlint.rules.checks.quantizers.modules import (
-    Module,
-    Quantized,
-    Settings,
-    Stored,
-    find_modules,
-)
+from qlint.rules.checks.quantizers.modules import Module, Quantized, Settings, Stored, find_modules
 from qlint.rules.checks.quantizers.table import schemes
 
 _BLOCK_SIZES = (64, 32, 128, 256, 512, 1024, 2048, 4096)

@@ -19,7 +19,7 @@ from qlint.rules.checks.quantizers.modules import (
     one_per_block,
 )
 from qlint.rules.checks.quantizers.overrides import members, only_group, with_overrides
-from qlint.rules.checks.quantizers.table import Part, RegularLayout, Scheme, schemes
+from qlint.rules.checks.quantizers.table import CompanionLayout, RegularLayout, Scheme, schemes
 
 
 def regular(scheme: Scheme, stored: Stored, settings: Settings) -> Iterator[Quantized]:
@@ -73,7 +73,9 @@ def _number(value: int | str, settings: Settings, allowed: range) -> int:
     return choice(settings, value, allowed) if isinstance(value, str) else value
 
 
-def _shape_of(part: Part, module: Module, weight: Shape, group: int, block: Any) -> Shape | None:
+def _shape_of(
+    part: CompanionLayout, module: Module, weight: Shape, group: int, block: Any
+) -> Shape | None:
     if part.per == "tensor":
         return None if prod(module.shape(part.suffix)) == 1 else (1,)
     if part.per == "channel":

@@ -24,7 +24,7 @@ _UNPACKED = ("Float8Tensor", "Int8Tensor", "IntxUnpackedToInt8Tensor")
 def torchao(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     metadata, renames = stored.metadata or {}, Renames(stored.config)
     for module in find_modules(stored, VALUES, *schemes()["torchao"].companions):
-        entry = parse_json(metadata.get(key_of(module.prefix, metadata, renames)))
+        entry = _parse_json(metadata.get(key_of(module.prefix, metadata, renames)))
         yield Quantized(module, entry if isinstance(entry, dict) else {}, _weight, ())
 
 
@@ -36,9 +36,11 @@ def key_of(module: str, keys: Container[str], renames: Renames) -> str:
 
 def described_weights(metadata: Mapping[str, Any]) -> set[str]:
     """The keys of the packed weights that the metadata lists and describes."""
-    listed = parse_json(metadata.get("tensor_names"))
+    listed = _parse_json(metadata.get("tensor_names"))
     keys = map(str, listed) if isinstance(listed, list) else ()
-    return {key for key in keys if value_at(parse_json(metadata.get(key)), ("_tensor_data_names",))}
+    return {
+        key for key in keys if value_at(_parse_json(metadata.get(key)), ("_tensor_data_names",))
+    }
 
 
 def _weight(module: Module, entry: Settings) -> PackedWeight:
@@ -59,7 +61,7 @@ def _weight(module: Module, entry: Settings) -> PackedWeight:
     return module.packed("torchao", required, expected, shape=stored, bits=bits)
 
 
-def parse_json(text: object) -> Any:
+def _parse_json(text: object) -> Any:
     """None for what is no JSON text."""
     try:
         return json.loads(text) if isinstance(text, str | bytes) else None

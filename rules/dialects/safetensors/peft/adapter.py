@@ -15,7 +15,7 @@ from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
 
 #: The methods whose tensor names are known.
-METHODS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR")
+_METHODS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR")
 _PARAMETER = (
     r"\.(lora_(?:embedding_)?[ABE]|lora_magnitude_vector|ia3_l|(?:hada|lokr)_[wt][12](?:_[ab])?)"
     r"(?:\.(?!weight$|bias$)([^.]+))?(?:\.weight|(\.bias))?$"
@@ -25,7 +25,7 @@ _DEFAULT_RANK = 8
 _LONGEST_NAME = 300
 
 
-class Module(NamedTuple):
+class AdaptedModule(NamedTuple):
     #: As the base model names it.
     name: str
     #: By "lora_A", "lora_B.bias" and so on.
@@ -39,7 +39,7 @@ class Module(NamedTuple):
 class Adapter(NamedTuple):
     #: Empty without a config of PEFT's, and if that fails its schema.
     settings: dict[str, Any]
-    modules: list[Module]
+    modules: list[AdaptedModule]
     #: Whole weights, and the tensors of other methods.
     others: list[Item]
     #: Tensors that still carry the name that the adapter had in memory, with that name.
@@ -61,7 +61,7 @@ class BadPattern(Exception):
         self.at, self.reason = at, reason
 
 
-class Targets:
+class _Targets:
     def __init__(self, adapter: Adapter) -> None:
         self._settings = adapter.settings
         self._patterns = Patterns()
@@ -111,7 +111,7 @@ class Targets:
         return not numbers.isdisjoint(layers if isinstance(layers, list) else [layers])
 
 
-class Ranks:
+class _Ranks:
     def __init__(self, adapter: Adapter) -> None:
         self._default: int = adapter.settings.get("r", _DEFAULT_RANK)
         self._pattern: dict[str, int] = adapter.settings.get("rank_pattern") or {}
@@ -139,8 +139,8 @@ class Ranks:
         return self._pattern[key], ("rank_pattern", key)
 
 
-class Placed(NamedTuple):
-    module: Module
+class PlacedModule(NamedTuple):
+    module: AdaptedModule
     #: The setting that keeps the module from being adapted, if one does.
     refusal: str | None
     #: The ranks that would load, if it is a LoRA, and where they are set.
@@ -150,16 +150,18 @@ class Placed(NamedTuple):
     is_parameter: bool
 
 
-class Comparison(NamedTuple):
+class Placement(NamedTuple):
     adapter: Adapter
     #: None if a regular expression could not be run.
-    placed: list[Placed] | None
+    placed: list[PlacedModule] | None
     bad_pattern: BadPattern | None = None
 
 
-class Exceptions:
-    def __init__(self, adapter: Adapter, placed: list[Placed]) -> None:
-        self._targets = Targets(adapter)
+class _ModulesApart:
+    """Those that the settings treat otherwise than the modules of the other layers."""
+
+    def __init__(self, adapter: Adapter, placed: list[PlacedModule]) -> None:
+        self._targets = _Targets(adapter)
         self._saved_whole = {item.name for item in adapter.others}
         self._kinds = {
             each.module.name: (module_pattern(each.module.name), frozenset(each.ranks))
@@ -169,7 +171,7 @@ class Exceptions:
 
     def include(self, tensor: str) -> bool:
         """Whether the tensor's module has a rank of its own, or is meant to have no adapter."""
-        module = module_of(tensor)
+        module = _module_of(tensor)
         if module is None:
             return False
         if module in self._kinds:
@@ -189,7 +191,7 @@ def read_adapter(checkpoint: Checkpoint, context: Context) -> Adapter | None:
     inventory = context.inventory(checkpoint)
     if not inventory.complete:
         return None
-    modules: dict[str, Module] = {}
+    modules: dict[str, AdaptedModule] = {}
     others, labelled = [], []
     find_parameter = re.compile(_PARAMETER).search
     for item in sorted(inventory.items, key=lambda item: item.name):
@@ -199,13 +201,13 @@ def read_adapter(checkpoint: Checkpoint, context: Context) -> Adapter | None:
             continue
         parameter, label, bias = found.groups()
         name = item.name[: found.start()].removeprefix(PEFT_PREFIX)
-        modules.setdefault(name, Module(name, {})).parts[parameter + (bias or "")] = item
+        modules.setdefault(name, AdaptedModule(name, {})).parts[parameter + (bias or "")] = item
         if label:
             labelled.append((item, label))
     return Adapter(settings, list(modules.values()), others, labelled)
 
 
-def module_of(tensor: str) -> str | None:
+def _module_of(tensor: str) -> str | None:
     """The module that a tensor adapts. None for a whole weight."""
     found = re.search(_PARAMETER, tensor)
     return tensor[: found.start()].removeprefix(PEFT_PREFIX) if found else None
@@ -215,22 +217,22 @@ def _read_settings(context: Context) -> dict[str, Any]:
     settings = context.neighbours.data(ADAPTER_CONFIG_NAME, "adapter")
     if settings is None:
         if context.neighbours.state(ADAPTER_CONFIG_NAME).kind == "missing":
-            skip_adapter(context, f"There is no {ADAPTER_CONFIG_NAME}")
+            _skip_adapter(context, f"There is no {ADAPTER_CONFIG_NAME}")
         return {}
     # MLX and others give the same name to settings of their own.
     if isinstance(settings, dict) and settings.keys().isdisjoint(("peft_type", "target_modules")):
-        skip_adapter(context, f"{ADAPTER_CONFIG_NAME} is not PEFT's")
+        _skip_adapter(context, f"{ADAPTER_CONFIG_NAME} is not PEFT's")
         return {}
     faults = context.neighbours.validate(ADAPTER_CONFIG)
     if any(at != ("task_type",) for at in faults):
-        skip_adapter(context, f"{ADAPTER_CONFIG_NAME} is invalid")
+        _skip_adapter(context, f"{ADAPTER_CONFIG_NAME} is invalid")
         return {}
-    if settings["peft_type"] not in METHODS:
-        skip_adapter(context, f"The layout of {settings['peft_type'][:40]} adapters is unknown")
+    if settings["peft_type"] not in _METHODS:
+        _skip_adapter(context, f"The layout of {settings['peft_type'][:40]} adapters is unknown")
     return dict(settings)
 
 
-def skip_adapter(context: Context, cause: str) -> None:
+def _skip_adapter(context: Context, cause: str) -> None:
     context.skip("adapter", cause, "adapter checks")
 
 
@@ -249,25 +251,25 @@ def _matches(patterns: Patterns, pattern: str, name: str, at: Path) -> bool:
         raise BadPattern(at, error.msg) from None
 
 
-def compare(checkpoint: Checkpoint, context: Context) -> Comparison | None:
+def place_adapter(checkpoint: Checkpoint, context: Context) -> Placement | None:
     """None unless the names are sound and the method is known. For stages after `RELATIONS`."""
     adapter = context.derive(read_adapter, checkpoint)
-    if adapter is None or adapter.method not in METHODS or context.reported(Cause.NAMES):
+    if adapter is None or adapter.method not in _METHODS or context.reported(Cause.NAMES):
         return None
     try:
         placed = _place(adapter)
     except BadPattern as error:
-        return Comparison(adapter, None, error)
+        return Placement(adapter, None, error)
     except Undecidable:
-        skip_adapter(context, "A regular expression is too costly to run")
-        return Comparison(adapter, None)
+        _skip_adapter(context, "A regular expression is too costly to run")
+        return Placement(adapter, None)
     context.verified(f"{plural(len(placed), 'adapted module')} against {ADAPTER_CONFIG_NAME}")
-    return Comparison(adapter, placed)
+    return Placement(adapter, placed)
 
 
-def _place(adapter: Adapter) -> list[Placed]:
-    targets = Targets(adapter)
-    ranks = Ranks(adapter) if adapter.method == "LORA" else None
+def _place(adapter: Adapter) -> list[PlacedModule]:
+    targets = _Targets(adapter)
+    ranks = _Ranks(adapter) if adapter.method == "LORA" else None
     placed = []
     is_tied = adapter.settings.get("ensure_weight_tying")
     for module in adapter.modules:
@@ -275,24 +277,24 @@ def _place(adapter: Adapter) -> list[Placed]:
         refusal = None if follows_embedding else targets.refusal(module.name)
         is_parameter = targets.has_parameter(module.name)
         if ranks is None:
-            placed.append(Placed(module, refusal, set(), (), is_parameter))
+            placed.append(PlacedModule(module, refusal, set(), (), is_parameter))
         elif is_parameter or follows_embedding:
-            placed.append(Placed(module, refusal, ranks.possible(), ("r",), is_parameter))
+            placed.append(PlacedModule(module, refusal, ranks.possible(), ("r",), is_parameter))
         else:
             rank, at = ranks.of(module.name.partition(".base_layer")[0])
-            placed.append(Placed(module, refusal, {rank}, at, is_parameter))
+            placed.append(PlacedModule(module, refusal, {rank}, at, is_parameter))
     return placed
 
 
 def adapter_sets_apart(checkpoint: Checkpoint, name: str, context: Context) -> bool:
     if context.derive(loaded_as, checkpoint) != "adapter":
         return False
-    exceptions = context.derive(_find_exceptions, checkpoint)
-    return exceptions is not None and exceptions.include(name)
+    apart = context.derive(_find_modules_apart, checkpoint)
+    return apart is not None and apart.include(name)
 
 
-def _find_exceptions(checkpoint: Checkpoint, context: Context) -> Exceptions | None:
-    comparison = context.derive(compare, checkpoint)
-    if comparison is None or comparison.placed is None:
+def _find_modules_apart(checkpoint: Checkpoint, context: Context) -> _ModulesApart | None:
+    placement = context.derive(place_adapter, checkpoint)
+    if placement is None or placement.placed is None:
         return None
-    return Exceptions(comparison.adapter, comparison.placed)
+    return _ModulesApart(placement.adapter, placement.placed)

@@ -21,10 +21,10 @@ from qlint.rules.checks.architecture.whole_models import and_others, at_name
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.peft.adapter import (
+    AdaptedModule,
     Adapter,
-    Module,
-    Placed,
-    compare,
+    PlacedModule,
+    place_adapter,
     read_adapter,
 )
 
@@ -97,12 +97,12 @@ def adapter_rank_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[
          "base_model.model.q.lora_B.weight":
           {"dtype": "F16", "shape": [4, 1], "data_offsets": [8, 16]}}
     """
-    comparison = context.derive(compare, checkpoint)
-    if comparison is None or comparison.adapter.method != "LORA":
+    placement = context.derive(place_adapter, checkpoint)
+    if placement is None or placement.adapter.method != "LORA":
         return
-    adapter = comparison.adapter
-    by_setting: dict[Path, list[tuple[Placed, Item]]] = defaultdict(list)
-    for placed in comparison.placed or ():
+    adapter = placement.adapter
+    by_setting: dict[Path, list[tuple[PlacedModule, Item]]] = defaultdict(list)
+    for placed in placement.placed or ():
         if not placed.refusal and (down := _sound_down_half(placed.module, adapter)):
             by_setting[placed.rank_at].append((placed, down))
     for at, members in by_setting.items():
@@ -131,7 +131,7 @@ def _rank(down: Item) -> int:
     return (down.written.shape or (0,))[0]
 
 
-def _sound_down_half(module: Module, adapter: Adapter) -> Item | None:
+def _sound_down_half(module: AdaptedModule, adapter: Adapter) -> Item | None:
     for halves in _PAIRS:
         down, up = map(module.parts.get, halves)
         if down and up and down.shape and up.shape and _ranks_agree(down, up, adapter):
@@ -139,7 +139,7 @@ def _sound_down_half(module: Module, adapter: Adapter) -> Item | None:
     return None
 
 
-def _fits(placed: Placed, down: Item, adapter: Adapter) -> bool:
+def _fits(placed: PlacedModule, down: Item, adapter: Adapter) -> bool:
     # PEFT's first releases stacked the parts of a fused projection, as it does with experts.
     if placed.is_parameter or adapter.settings.get("enable_lora"):
         return any(_is_multiple(_rank(down), rank) for rank in placed.ranks)
@@ -162,10 +162,10 @@ def adapter_option_mismatch(checkpoint: Checkpoint, context: Context) -> Iterato
          "base_model.model.q.lora_B.weight":
           {"dtype": "F16", "shape": [4, 1], "data_offsets": [8, 16]}}
     """
-    comparison = context.derive(compare, checkpoint)
-    if comparison is None or comparison.adapter.method != "LORA":
+    placement = context.derive(place_adapter, checkpoint)
+    if placement is None or placement.adapter.method != "LORA":
         return
-    adapter = comparison.adapter
+    adapter = placement.adapter
     for key, part in _OPTIONS.items():
         if adapter.settings.get(key):
             # Not every release has these for embeddings.

@@ -8,7 +8,12 @@ from qlint.rules.checks.tensors.parts import embeddings, modules_of, row_count, 
 from qlint.rules.checks.tokenizer.files import read_tokenizer
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.peft.adapter import Adapter, compare, endings, read_adapter
+from qlint.rules.dialects.safetensors.peft.adapter import (
+    Adapter,
+    endings,
+    place_adapter,
+    read_adapter,
+)
 from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
 
 _KEY = "modules_to_save"
@@ -73,10 +78,10 @@ def adapter_module_untargeted(checkpoint: Checkpoint, context: Context) -> Itera
     Example adapter_model.safetensors:
         {"base_model.model.k.ia3_l": {"dtype": "F16", "shape": [4, 1], "data_offsets": [0, 8]}}
     """
-    comparison = context.derive(compare, checkpoint)
-    if comparison is None:
+    placement = context.derive(place_adapter, checkpoint)
+    if placement is None:
         return
-    refused = [each for each in comparison.placed or () if each.refusal]
+    refused = [each for each in placement.placed or () if each.refusal]
     for key in dict.fromkeys(each.refusal or "" for each in refused):
         modules = [each.module for each in refused if each.refusal == key]
         first = modules[0]
@@ -105,10 +110,10 @@ def adapter_setting_invalid(checkpoint: Checkpoint, context: Context) -> Iterato
     Example adapter_model.safetensors:
         {"base_model.model.k.ia3_l": {"dtype": "F16", "shape": [4, 1], "data_offsets": [0, 8]}}
     """
-    comparison = context.derive(compare, checkpoint)
-    if comparison is None:
+    placement = context.derive(place_adapter, checkpoint)
+    if placement is None:
         return
-    settings = comparison.adapter.settings
+    settings = placement.adapter.settings
     has_layers = settings.get("layers_to_transform") is not None
     if has_layers and isinstance(settings.get("target_modules"), str):
         message = "layers_to_transform cannot be used when target_modules is a string"
@@ -116,7 +121,7 @@ def adapter_setting_invalid(checkpoint: Checkpoint, context: Context) -> Iterato
     if isinstance(rank := settings.get("r"), float):
         message = f"r is {rank}, and PEFT refuses a decimal point here"
         yield Problem(("r",), message, file=ADAPTER_CONFIG_NAME)
-    if bad := comparison.bad_pattern:
+    if bad := placement.bad_pattern:
         is_key = len(bad.at) > 1
         what = "this key of rank_pattern" if is_key else bad.at[0]
         message = f"{what} is not a regular expression: {bad.reason}"
@@ -135,12 +140,12 @@ def adapter_target_unused(checkpoint: Checkpoint, context: Context) -> Iterator[
     Example adapter_model.safetensors:
         {"base_model.model.k.ia3_l": {"dtype": "F16", "shape": [4, 1], "data_offsets": [0, 8]}}
     """
-    comparison = context.derive(compare, checkpoint)
-    if comparison is None or comparison.placed is None:
+    placement = context.derive(place_adapter, checkpoint)
+    if placement is None or placement.placed is None:
         return
-    if any(each.refusal for each in comparison.placed):
+    if any(each.refusal for each in placement.placed):
         return  # the same edit explains both
-    adapter = comparison.adapter
+    adapter = placement.adapter
     # A module that is saved whole or excluded gets no adapter, though a target names it.
     names = [module.name for module in adapter.modules]
     names += [item.name.rpartition(".")[0] for item in adapter.others]
@@ -190,10 +195,10 @@ def adapter_saved_module_missing(checkpoint: Checkpoint, context: Context) -> It
     Example adapter_model.safetensors:
         {"base_model.model.k.ia3_l": {"dtype": "F16", "shape": [4, 1], "data_offsets": [0, 8]}}
     """
-    comparison = context.derive(compare, checkpoint)
-    if comparison is None:
+    placement = context.derive(place_adapter, checkpoint)
+    if placement is None:
         return
-    adapter = comparison.adapter
+    adapter = placement.adapter
     heads = _task_heads(adapter)
     has_other_head = any(not _is_within(item, _vocabulary_modules()) for item in adapter.others)
     for index, name in enumerate(adapter.names(_KEY)):
@@ -231,10 +236,10 @@ def adapter_saved_module_unlisted(checkpoint: Checkpoint, context: Context) -> I
         {"base_model.model.k.ia3_l": {"dtype": "F16", "shape": [4, 1], "data_offsets": [0, 8]},
          "base_model.model.norm.weight": {"dtype": "F16", "shape": [4], "data_offsets": [8, 16]}}
     """
-    comparison = context.derive(compare, checkpoint)
-    if comparison is None:
+    placement = context.derive(place_adapter, checkpoint)
+    if placement is None:
         return
-    adapter = comparison.adapter
+    adapter = placement.adapter
     allowed = (*adapter.names(_KEY), *_task_heads(adapter), "base_layer")
     if _trains_vocabulary(adapter):
         allowed += _vocabulary_modules()
