@@ -23,7 +23,7 @@ from qlint.rules.checks.quantizers.modules import Settings, Stored, UnknownLayou
 from qlint.rules.checks.quantizers.names import GRAMMARS, NameList, last_name
 from qlint.rules.checks.quantizers.overrides import Groups, read_overrides
 from qlint.rules.checks.quantizers.survey import survey
-from qlint.rules.checks.quantizers.table import Renames, Scheme, Skips, module_names, schemes
+from qlint.rules.checks.quantizers.table import Renames, module_names, schemes
 from qlint.rules.checks.settings.reading import is_untied
 
 _HEAD = "lm_head"
@@ -34,7 +34,8 @@ _TOWERS = ("vision", "visual", "audio")
 class _Selection:
     """Each method raises UnknownLayout for a regular expression that cannot be used."""
 
-    def __init__(self, settings: Settings, scheme: Scheme, stored: Stored) -> None:
+    def __init__(self, quantization: Quantization, stored: Stored) -> None:
+        settings, scheme = quantization.settings, schemes()[quantization.method]
         self._stored = stored
         self._settings = settings
         self._scheme = scheme
@@ -162,9 +163,8 @@ def quant_skip_list_mismatch(model: Model, context: Context) -> Iterator[Problem
     found = context.derive(survey, model)
     if not found.modules or found.stored is None:
         return
-    scheme = schemes()[quantization.method]
     try:
-        selection = _Selection(quantization.settings, scheme, found.stored)
+        selection = _Selection(quantization, found.stored)
         excluded = selection.excluded(found.modules)
         doubtful = selection.doubtful(excluded.values())
         lacking = dict(selection.lacking(found.modules))
@@ -178,7 +178,7 @@ def quant_skip_list_mismatch(model: Model, context: Context) -> Iterator[Problem
     if surely := {module: at for module, at in excluded.items() if at not in doubtful}:
         yield _wrongly_listed(surely, quantization)
     if lacking:
-        yield _not_listed(lacking, quantization, scheme.skips)
+        yield _not_listed(lacking, quantization)
 
 
 def _wrongly_listed(excluded: dict[str, Path], quantization: Quantization) -> Problem:
@@ -195,8 +195,8 @@ def _wrongly_listed(excluded: dict[str, Path], quantization: Quantization) -> Pr
     )
 
 
-def _not_listed(lacking: dict[str, Severity], quantization: Quantization, skips: Skips) -> Problem:
-    first = next(iter(lacking))
+def _not_listed(lacking: dict[str, Severity], quantization: Quantization) -> Problem:
+    first, skips = next(iter(lacking)), schemes()[quantization.method].skips
     verb, them = ("is", "it") if len(lacking) == 1 else ("are", "them")
     keys = [first] if skips.overrides == "modules" else [*skips.keys, skips.overrides or ""]
     written = [key for key in keys if key in quantization.settings]
@@ -229,8 +229,7 @@ def _modules_apart(model: Model, context: Context) -> set[str]:
     if quantization is None or not found.modules or found.stored is None:
         return set()
     try:
-        selection = _Selection(quantization.settings, schemes()[quantization.method], found.stored)
-        return selection.unlike_their_peers(found.modules)
+        return _Selection(quantization, found.stored).unlike_their_peers(found.modules)
     except UnknownLayout:
         return set()
 

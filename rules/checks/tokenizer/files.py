@@ -32,10 +32,6 @@ from qlint.rules.companions import (
     TOKENIZER_JSON,
 )
 
-_SETTINGS = TOKENIZER_CONFIG.name
-_SPECIAL_TOKENS = SPECIAL_TOKENS.name
-_ADDED_TOKENS = ADDED_TOKENS.name
-_TEMPLATE = CHAT_TEMPLATE.name
 #: The loader reads these, though no rule parses them.
 _UNPARSED = [each.name for each in TOKENIZER_FILES if each.schema is None]
 _DECODER = "added_tokens_decoder"
@@ -53,7 +49,8 @@ class _Malformed(Exception):
 
 def has_tokenizer(context: Context, folder: str = "") -> bool:
     names = context.neighbours.names(folder)
-    return not names.isdisjoint((TOKENIZER, _SETTINGS, _SPECIAL_TOKENS, _ADDED_TOKENS))
+    files = TOKENIZER_JSON, TOKENIZER_CONFIG, SPECIAL_TOKENS, ADDED_TOKENS
+    return any(each.name in names for each in files)
 
 
 def read_tokenizer(model: Model, context: Context) -> Tokenizer | None:
@@ -74,20 +71,20 @@ def _read_files(folder: str, context: Context) -> Vocabulary:
     settings = read_companion(context, TOKENIZER_CONFIG, folder) or {}
     # The two older files count only where the settings do not list the added tokens.
     if _DECODER in settings:
-        special, listed = {}, _decoder_tokens(settings[_DECODER], folder + _SETTINGS)
+        special, listed = {}, _decoder_tokens(settings[_DECODER], folder + TOKENIZER_CONFIG.name)
     else:
         special = read_companion(context, SPECIAL_TOKENS, folder) or {}
         ids = read_companion(context, ADDED_TOKENS, folder) or {}
-        listed = _older_tokens(ids, folder + _ADDED_TOKENS)
-    end_file = _SPECIAL_TOKENS if special.get("eos_token") else _SETTINGS
+        listed = _older_tokens(ids, folder + ADDED_TOKENS.name)
+    end_file = SPECIAL_TOKENS if special.get("eos_token") else TOKENIZER_CONFIG
     end_text = _text_of(special.get("eos_token") or settings.get("eos_token"))
     vocabulary = _read_vocabulary(context, folder, end_text) or Vocabulary()
     added = {**{token.text: token for token in listed}, **vocabulary.added}
     end = added.get(end_text, vocabulary.end) if end_text else None
     return vocabulary._replace(
         added=added,
-        end=end._replace(at=("eos_token",), file=folder + end_file) if end else None,
-        chat_template=_chat_template(settings, folder + _TEMPLATE, context),
+        end=end._replace(at=("eos_token",), file=folder + end_file.name) if end else None,
+        chat_template=_chat_template(settings, folder + CHAT_TEMPLATE.name, context),
     )
 
 

@@ -29,8 +29,6 @@ from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.roles import transformers_config
 
 _LAYER_LISTS = ("layer_types", "mlp_layer_types")
-
-
 _TIE = "tie_word_embeddings"
 _HEADS = ("lm_head.weight", "language_model.lm_head.weight", "embed_out.weight")
 

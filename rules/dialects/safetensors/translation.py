@@ -84,20 +84,10 @@ class TranslatedCheckpoint(Checkpoint):
         if not isinstance(values, dict):
             return None
         text = read_config("transformers", values, CONFIG_NAME)
-        if transformers_config(self, context) is None:
-            # Other loaders borrow the keys of transformers, and agree with it only on these.
-            return ModelSettings(
-                layers=text.layers, extra_layers=text.extra_layers, width=text.width
-            )
-        nested = [
-            key for key in values if key.endswith("_config") and isinstance(values[key], dict)
-        ]
-        towers = [
-            read_config("transformers", values, CONFIG_NAME, section=section)
-            for section in [(), *((key,) for key in nested)]
-            if section != text_section("transformers", values)
-        ]
-        return text._replace(towers=towers, severity=severity_under(values))
+        if transformers_config(self, context):
+            return text._replace(towers=_towers(values), severity=severity_under(values))
+        # Other loaders borrow the keys of transformers, and agree with it only on these.
+        return ModelSettings(layers=text.layers, extra_layers=text.extra_layers, width=text.width)
 
     def shown_sizes(self, context: Context) -> ShownSizes:
         """An embedding shows nothing where another setting gives its size."""
@@ -190,6 +180,12 @@ def build(context: Context) -> Model:
     if is_binary(context.name, context.neighbours):
         return TranslatedHeader(context)
     return TranslatedIndex(context)
+
+
+def _towers(config: dict[str, Any]) -> list[ModelSettings]:
+    nested = [(key,) for key in config if key.endswith("_config") and isinstance(config[key], dict)]
+    sections = [at for at in [(), *nested] if at != text_section("transformers", config)]
+    return [read_config("transformers", config, CONFIG_NAME, section=at) for at in sections]
 
 
 def _sizes_named(text: dict[str, Any], pattern: str) -> list[int]:

@@ -54,7 +54,7 @@ class Adapter(NamedTuple):
         return value if isinstance(value, list) else []
 
 
-class BadPattern(Exception):
+class _BadPattern(Exception):
     """A setting is no regular expression."""
 
     def __init__(self, at: Path, reason: str) -> None:
@@ -154,7 +154,7 @@ class Placement(NamedTuple):
     adapter: Adapter
     #: None if a regular expression could not be run.
     placed: list[PlacedModule] | None
-    bad_pattern: BadPattern | None = None
+    bad_pattern: _BadPattern | None = None
 
 
 class _ModulesApart:
@@ -180,7 +180,7 @@ class _ModulesApart:
             return True
         try:
             return self._targets.refusal(module) is not None
-        except (BadPattern, Undecidable):
+        except (_BadPattern, Undecidable):
             return False
 
 
@@ -248,7 +248,7 @@ def _matches(patterns: Patterns, pattern: str, name: str, at: Path) -> bool:
     try:
         return patterns.matches(pattern, name, "fullmatch")
     except re.error as error:
-        raise BadPattern(at, error.msg) from None
+        raise _BadPattern(at, error.msg) from None
 
 
 def place_adapter(checkpoint: Checkpoint, context: Context) -> Placement | None:
@@ -258,7 +258,7 @@ def place_adapter(checkpoint: Checkpoint, context: Context) -> Placement | None:
         return None
     try:
         placed = _place(adapter)
-    except BadPattern as error:
+    except _BadPattern as error:
         return Placement(adapter, None, error)
     except Undecidable:
         _skip_adapter(context, "A regular expression is too costly to run")

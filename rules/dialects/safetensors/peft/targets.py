@@ -16,7 +16,7 @@ from qlint.rules.dialects.safetensors.peft.adapter import (
 )
 from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
 
-_KEY = "modules_to_save"
+_SAVED = "modules_to_save"
 #: PEFT adds all of a task's names to the list, and a model has only some of them.
 _CLASSIFIERS = ("classifier", "score", "pre_classifier")
 _TASK_HEADS = {
@@ -201,12 +201,12 @@ def adapter_saved_module_missing(checkpoint: Checkpoint, context: Context) -> It
     adapter = placement.adapter
     heads = _task_heads(adapter)
     has_other_head = any(not _is_within(item, _vocabulary_modules()) for item in adapter.others)
-    for index, name in enumerate(adapter.names(_KEY)):
+    for index, name in enumerate(adapter.names(_SAVED)):
         is_held = any(_is_within(item, (name,)) for item in adapter.others)
         if not is_held and not (name in heads and has_other_head):
             yield Problem(
-                (_KEY, index),
-                f"{_KEY} names {quote(name)}, but the adapter holds no such module",
+                (_SAVED, index),
+                f"{_SAVED} names {quote(name)}, but the adapter holds no such module",
                 help="PEFT fails to load this if the base model has a module of that name",
                 file=ADAPTER_CONFIG_NAME,
                 subject=name,
@@ -240,7 +240,7 @@ def adapter_saved_module_unlisted(checkpoint: Checkpoint, context: Context) -> I
     if placement is None:
         return
     adapter = placement.adapter
-    allowed = (*adapter.names(_KEY), *_task_heads(adapter), "base_layer")
+    allowed = (*adapter.names(_SAVED), *_task_heads(adapter), "base_layer")
     if _trains_vocabulary(adapter):
         allowed += _vocabulary_modules()
     adapted = {f"{PEFT_PREFIX}{module.name}.weight" for module in adapter.modules}
@@ -252,19 +252,19 @@ def adapter_saved_module_unlisted(checkpoint: Checkpoint, context: Context) -> I
     if unlisted:
         first = unlisted[0]
         yield Problem(
-            (_KEY,) if _KEY in adapter.settings else (),
-            f"{_KEY} does not name {quote(first.name)}, "
+            (_SAVED,) if _SAVED in adapter.settings else (),
+            f"{_SAVED} does not name {quote(first.name)}, "
             f"which will overwrite the base model's own{and_others(len(unlisted))}",
-            help=f"add its module to {_KEY}, to keep it apart from the base model",
+            help=f"add its module to {_SAVED}, to keep it apart from the base model",
             related=(Related(first.written.name_at, "stored here", first.file),),
             file=ADAPTER_CONFIG_NAME,
-            subject=_KEY,
+            subject=_SAVED,
         )
 
 
 def _trains_vocabulary(adapter: Adapter) -> bool:
     """PEFT then saves both the embedding and the head."""
-    names = [*adapter.names(_KEY), *(module.name for module in adapter.modules)]
+    names = [*adapter.names(_SAVED), *(module.name for module in adapter.modules)]
     has_tokens = adapter.settings.get("trainable_token_indices")
     return bool(has_tokens) or any(name.endswith(_vocabulary_modules()) for name in names)
 
