@@ -54,6 +54,15 @@ class Comparison:
             return False
         return bool(self.unexpected and (self.missing or self.gaps))
 
+    def is_beyond_a_run(self, name: str) -> bool:
+        prefix = ""
+        for part in name.split("."):
+            run = self.runs.get(prefix)
+            if run and part.isdecimal() and len(part) < 19 and int(part) >= run.expected:
+                return True
+            prefix += f"{part}."
+        return False
+
     def faults(self) -> list[str]:
         """The names of all that is wrong. What a size explains comes first."""
         return [*self.misshapen, *(gap.name for gap in self.gaps), *self.unexpected, *self.missing]

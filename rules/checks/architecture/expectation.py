@@ -75,16 +75,6 @@ def _may_be_a_quantizers(name: str, result: Comparison) -> bool:
     """Quantizers add scales, biases and transforms under names of their own, but no layers."""
     if not name.endswith(".weight"):
         owner = name.rpartition(".")[0]
-        return not _is_beyond_a_run(owner, result)
+        return not result.is_beyond_a_run(owner)
     owner = name.removesuffix(".weight").rpartition(".")[0]
     return f"{owner}.weight" in result.claimed
-
-
-def _is_beyond_a_run(name: str, result: Comparison) -> bool:
-    prefix = ""
-    for part in name.split("."):
-        run = result.runs.get(prefix)
-        if run and part.isdecimal() and len(part) < 19 and int(part) >= run.expected:
-            return True
-        prefix += f"{part}."
-    return False

@@ -6,7 +6,19 @@ from functools import cached_property
 from typing import Any
 
 from qlint.analysis.names import indexes_in
-from qlint.api import Cause, Context, Model, Path, Problem, Related, Tensor, listing, quote, show
+from qlint.api import (
+    Cause,
+    Context,
+    Former,
+    Model,
+    Path,
+    Problem,
+    Related,
+    Tensor,
+    listing,
+    quote,
+    show,
+)
 from qlint.rules.checks.architecture.comparison import Gap
 from qlint.rules.checks.architecture.description import Kind
 from qlint.rules.checks.architecture.stored import Shape
@@ -57,7 +69,15 @@ class _Wording:
                 severity=self._faults.severity,
                 group=kind,
                 covers=(Cause.ARCHITECTURE, *problem.covers),
+                formerly=self._formerly(str(problem.subject)),
             )
+
+    def _formerly(self, name: str) -> tuple[Former, ...]:
+        """A baseline may hold an odd embedding, or a stray layer, as a wrong size in the config."""
+        belied = self._faults.belied
+        if "width" in belied or ("layers" in belied and self._found.is_beyond_a_run(name)):
+            return (Former("config-mismatch", str(self._faults.description.file)),)
+        return ()
 
     def blamed(self, first: Problem) -> Problem:
         description = self._faults.description
@@ -91,6 +111,7 @@ class _Wording:
                 Cause.setting(key[-1]),
                 *map(Cause.absent, self._found.missing),
             ),
+            formerly=first.formerly,
         )
 
     def _missing(self) -> Iterator[Problem]:

@@ -44,6 +44,8 @@ class Faults(NamedTuple):
     blames: Sequence[Blame]
     #: None leaves it to each rule.
     severity: Severity | None
+    #: Of "width" and "layers", those that the embedding or the last layer belies.
+    belied: Collection[str]
 
 
 class Verdict(NamedTuple):
@@ -102,7 +104,8 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
         context.verified(_what_was_verified(stored, found, table))
         return verdict
 
-    for field, setting in _main_sizes(description, found, model, context).items():
+    belied = _main_sizes(description, found, model, context)
+    for field, setting in belied.items():
         fit = fitting_width if field == "width" else fitting_count
         if size := fit(setting, expectation, stored, found):
             verdict = verdict._replace(fitting={field: size, **verdict.fitting})
@@ -123,7 +126,8 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
     severity = doubt.severity if doubt else None
     if any(blame.setting.key in description.disputed for blame in blames):
         severity = "warning"
-    return verdict._replace(faults=Faults(description, stored, items, found, blames, severity))
+    faults = Faults(description, stored, items, found, blames, severity, belied)
+    return verdict._replace(faults=faults)
 
 
 def _without_defaults(expectation: Expectation, stored: Stored, found: Comparison) -> Expectation:

@@ -29,8 +29,11 @@ from qlint.rules.checks.quantizers.declared import (
 )
 from qlint.rules.checks.quantizers.overrides import members
 from qlint.rules.checks.quantizers.table import packed_endings, schemes
-from qlint.rules.checks.settings.configs import Difference, disagreement
-from qlint.rules.checks.settings.rules import config_mismatch
+from qlint.rules.checks.settings.configs import (
+    Difference,
+    disagreement,
+)
+from qlint.rules.checks.settings.rules import config_disagreement, config_mismatch
 
 
 @rule("weight-dtype-undeclared", "error", topic="quantizers", stage=Stage.RELATIONS)
@@ -132,7 +135,7 @@ def _promises_weights(quantization: Quantization) -> bool:
     return not settings.get("dequantize") and settings.get("packing_format") != "fake"
 
 
-@config_mismatch.also(on=Model)
+@config_mismatch.also(on=Model, stage=Stage.SETTINGS)
 def packing_undeclared(model: Model, context: Context) -> Iterator[Problem]:
     if not is_whole_checkpoint(model, context) or read_quantization(context):
         return
@@ -146,7 +149,7 @@ def packing_undeclared(model: Model, context: Context) -> Iterator[Problem]:
         # first AWQ checkpoints declare theirs in a file for their own loader.
         has_loader = AWQ_CONFIG_NAME in context.neighbours.names()
         difference = Difference("nothing of quantization", has, packed.at, ())
-        yield from disagreement(CONFIG_NAME, [difference], None if has_loader else "error")
+        yield from config_disagreement(model, context, difference, None if has_loader else "error")
 
 
 def _surely_packed(tensors: Sequence[Tensor]) -> Tensor | None:

@@ -1,6 +1,6 @@
 """The rules on a model's settings, for every dialect that reads them."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from qlint.api import (
     Cause,
@@ -17,8 +17,9 @@ from qlint.api import (
     rule,
 )
 from qlint.rules.checks.architecture.verdict import examine
-from qlint.rules.checks.settings.configs import disagreement, misfit, size_difference
+from qlint.rules.checks.settings.configs import Difference, disagreement, misfit, size_difference
 from qlint.rules.checks.settings.shown import shown_sizes
+from qlint.rules.companions import MODEL_CONFIG
 
 #: A setting, and the size that the model has in its place.
 _Mismatch = tuple[Setting, Shown]
@@ -67,33 +68,41 @@ def config_mismatch(model: Model, context: Context) -> Iterator[Problem]:
 
 
 def size_problems(model: Model, context: Context) -> Iterator[Problem]:
-    in_manifest = {}
     for field, (setting, shown) in context.derive(_mismatches, model).items():
-        if field == "vocabulary":
-            continue
-        if shown.at is None or setting.file is None:
+        if field != "vocabulary" and not _is_in_manifest(setting, shown):
             yield _at_setting(setting, shown)._replace(subject=setting.key)
-        else:
-            in_manifest[field] = setting, shown
-    if in_manifest:
-        yield from _as_one_problem(in_manifest)
+    if not context.reported(Cause.CONFIG):
+        yield from config_disagreement(model, context)
 
 
-def _as_one_problem(mismatches: dict[str, _Mismatch]) -> Iterator[Problem]:
-    settings = [setting for setting, _ in mismatches.values()]
-    differences = [
-        size_difference(field, setting, [shown]) for field, (setting, shown) in mismatches.items()
-    ]
-    is_error = any(shown.severity == "error" for _, shown in mismatches.values())
-    file = settings[0].file
+def _is_in_manifest(setting: Setting, shown: Shown) -> bool:
+    return shown.at is not None and setting.file is not None
+
+
+def config_disagreement(
+    model: Model,
+    context: Context,
+    other: Difference | None = None,
+    severity: Severity | None = None,
+) -> Iterator[Problem]:
+    """One problem for the sizes that the manifest belies, and for another difference if given."""
+    differences = []
+    file = str(MODEL_CONFIG.name)
+    covers: list[Hashable] = [Cause.CONFIG]
     formerly: tuple[Former, ...] = ()
-    if "width" in mismatches:
-        # A baseline may hold a wrong width under the rule of the table that showed it.
-        width, _ = mismatches["width"]
-        formerly = (Former("tensor-shape-mismatch", ".".join(map(str, width.at)), (file,)),)
-    covers = (Cause.CONFIG, *(Cause.setting(setting.key) for setting in settings))
-    for problem in disagreement(str(file), differences, "error" if is_error else None):
-        yield problem._replace(covers=covers, formerly=formerly)
+    for field, (setting, shown) in context.derive(_mismatches, model).items():
+        if field == "vocabulary" or not _is_in_manifest(setting, shown):
+            continue
+        differences.append(size_difference(field, setting, [shown]))
+        file = str(setting.file)
+        covers.append(Cause.setting(setting.key))
+        if shown.severity == "error":
+            severity = "error"
+        if field == "width":
+            # A baseline may hold a wrong width under the rule of the table that showed it.
+            formerly = (Former("tensor-shape-mismatch", ".".join(map(str, setting.at)), (file,)),)
+    for problem in disagreement(file, [*differences, other], severity):
+        yield problem._replace(covers=tuple(covers), formerly=formerly)
 
 
 def _at_setting(setting: Setting, shown: Shown) -> Problem:

@@ -33,6 +33,10 @@ def _place(item: Item, axis: int, model: Model) -> Path | None:
     """An index has an entry for the tensor, and its shape lies in a shard."""
     if item.file is None:
         return item.written.dimension_at(axis)
+    return _entry_at(item, model)
+
+
+def _entry_at(item: Item, model: Model) -> Path | None:
     return next((entry.at for entry in model.tensors if entry.name == item.name), None)
 
 
@@ -59,7 +63,7 @@ def _width(model: Model, context: Context) -> list[Shown]:
     for item in text_embeddings(model, context):
         is_plain = item.packing is None and item.dtype is not None and item.dtype.kind == "float"
         width = item.shape[1] if item.shape and parts.row_count(item) else None
-        if is_plain and isinstance(width, int):
+        if is_plain and isinstance(width, int) and not context.reported(_entry_at(item, model)):
             shown.append(shown_by(item, 1, width, model))
     return shown
 
