@@ -1,11 +1,8 @@
 """How a dialect tells the architecture rules what a model claims to be."""
 
-from typing import Literal
-
 from qlint.api import Context, Description, Key, Model, ModelSettings, Path, Setting
 from qlint.rules.checks.settings.reading import table_names
 
-Kind = Literal["missing", "unexpected", "misshapen"]
 #: The name of the skipped check.
 CHECK = "architecture"
 

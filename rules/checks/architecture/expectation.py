@@ -26,12 +26,13 @@ class Expectation(NamedTuple):
         return self._replace(changes={**self.changes, **changes})
 
     def compare(self, stored: Stored) -> Comparison:
-        reading = Reading(self.library, self.changes)
+        reading = Reading(self.library, self.changes, {})
         scope = Settings(reading, self.table, self.config).scope.bind({HEAD: self.head})
         walk = Walk(stored)
         walk.module(ROOT, "", scope)
-        if self.head is not None and self.table.heads[self.head] != ROOT:
-            walk.module(self.table.heads[self.head], "", scope, optional=walk.is_bare)
+        head_module = self.table.heads.get(self.head or "")
+        if head_module and head_module != ROOT:
+            walk.module(head_module, "", scope, optional=walk.is_bare)
         result = walk.finish()
         result.settings = dict(reading.read)
         if len(result.claimed) < len(stored.shapes):
@@ -39,22 +40,21 @@ class Expectation(NamedTuple):
             left = _without_extras(left, walk.tables)
             if left and stored.is_quantized:
                 left = [name for name in left if not _may_be_a_quantizers(name, result)]
-            if self.head is not None and self.table.heads[self.head] == ROOT:
+            if head_module == ROOT:
                 left = _inside_the_model(left, result)
-            result.unexpected = self._without_other_heads(left, scope, stored.is_quantized)
+            # A checkpoint may keep the heads that it was trained with. Its class ignores them.
+            other_heads = set(self.table.heads.values()) - {ROOT, head_module}
+            result.unexpected = _outside(other_heads, left, scope, stored.is_quantized)
         return result
 
-    def _without_other_heads(self, names: list[str], scope: Scope, is_quantized: bool) -> list[str]:
-        """A checkpoint may keep the heads that it was trained with. Its class ignores them."""
-        if not names:
-            return names
-        walk = Walk(Stored(dict.fromkeys(names), is_quantized=is_quantized))
-        for module in set(self.table.heads.values()) - {
-            ROOT,
-            self.table.heads.get(self.head or ""),
-        }:
-            walk.module(module, "", scope)
-        return [name for name in names if name not in walk.result.claimed]
+
+def _outside(modules: set[str], names: list[str], scope: Scope, is_quantized: bool) -> list[str]:
+    if not names:
+        return names
+    walk = Walk(Stored(dict.fromkeys(names), is_quantized=is_quantized))
+    for module in modules:
+        walk.module(module, "", scope)
+    return [name for name in names if name not in walk.result.claimed]
 
 
 def _without_extras(names: list[str], tables: Iterable[Table]) -> list[str]:

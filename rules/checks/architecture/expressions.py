@@ -77,9 +77,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate(expression: Expression, lookup: Lookup) -> Any:
-    if not isinstance(expression, str):
-        return expression
+def evaluate(expression: str, lookup: Lookup) -> Any:
     try:
         return _value(_parse(expression), lookup)
     except (TypeError, ValueError, LookupError, ArithmeticError):

@@ -28,25 +28,22 @@ class Library:
         self._own = {
             table["name"]: table for table in own if table.get("scheme", DEFAULT_SCHEME) == scheme
         }
-        self._found: dict[str, Table | None] = {}
+        self._checked: dict[str, Table] = {}
 
     def find(self, architecture: str) -> Table | None:
         """Raises TableError if one of the user's tables is wrong."""
-        if architecture not in self._found:
-            self._found[architecture] = self._load(architecture)
-        return self._found[architecture]
+        if not _ARCHITECTURE.fullmatch(architecture):
+            return None
+        if not self.is_own(architecture):
+            return _built_in_table(self._scheme, architecture)
+        if architecture not in self._checked:
+            table = Table(self._merge_own(architecture, ()))
+            check_table(table)
+            self._checked[architecture] = table
+        return self._checked[architecture]
 
     def is_own(self, architecture: str) -> bool:
         return architecture in self._own
-
-    def _load(self, name: str) -> Table | None:
-        if not _ARCHITECTURE.fullmatch(name):
-            return None
-        if name not in self._own:
-            return _built_in_table(self._scheme, name)
-        table = Table(self._merge_own(name, ()))
-        check_table(table)
-        return table
 
     def _merge_own(self, name: str, extended_by: Sequence[str]) -> Written:
         merged: Written = {}

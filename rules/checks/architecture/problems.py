@@ -3,27 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from qlint.analysis.names import indexes_in
-from qlint.api import (
-    Cause,
-    Context,
-    Former,
-    Model,
-    Path,
-    Problem,
-    Related,
-    Tensor,
-    listing,
-    quote,
-    show,
-)
+from qlint.api import Cause, Context, Former, Model, Problem, Related, Tensor, listing, quote, show
 from qlint.rules.checks.architecture.comparison import Gap
-from qlint.rules.checks.architecture.description import Kind
 from qlint.rules.checks.architecture.stored import Shape
-from qlint.rules.checks.architecture.verdict import Faults
+from qlint.rules.checks.architecture.verdict import Faults, examine
 
+Kind = Literal["missing", "unexpected", "misshapen"]
 _CONSEQUENCES: dict[Kind, str] = {
     "missing": "a loader refuses the model, or fills what is absent with random values",
     "unexpected": "a loader refuses the model, or runs it without these tensors",
@@ -31,8 +19,11 @@ _CONSEQUENCES: dict[Kind, str] = {
 }
 
 
-def problems_of(kind: Kind, faults: Faults, model: Model, context: Context) -> list[Problem]:
+def problems_of(kind: Kind, model: Model, context: Context) -> list[Problem]:
     """A problem for each fault, or one under the first fault's kind if a setting explains all."""
+    faults = context.derive(examine, model).faults
+    if faults is None:
+        return []
     wording = _Wording(faults, model, context)
     if not faults.blames:
         return list(wording.each(kind))
@@ -170,7 +161,8 @@ class _Wording:
             entry, file = self._entry(name)
             covers = (Cause.misshapen(name), Cause.misshapen(entry.name))
             message = f"{quote(name)} {has}"
-            yield Problem(_shape_place(entry), message, file=file, subject=name, covers=covers)
+            at = entry.at if entry.shape is None else entry.shape_at
+            yield Problem(at, message, file=file, subject=name, covers=covers)
 
     def _is_misnamed(self) -> bool:
         """Whether each absent tensor has a surplus one in its layer, which may be itself."""
@@ -193,16 +185,11 @@ class _Wording:
         return item.written, item.file
 
 
-def _shape_place(entry: Tensor) -> Path:
-    return entry.at if entry.shape is None else entry.shape_at
-
-
 def _describe(gap: Gap) -> str:
     if gap.size == 1:
         return f"all of {quote(gap.name)} is absent"
-    return (
-        f"all of {quote(gap.name)} to {quote(f'{gap.prefix}{gap.first + gap.size - 1}')} is absent"
-    )
+    last = f"{gap.prefix}{gap.first + gap.size - 1}"
+    return f"all of {quote(gap.name)} to {quote(last)} is absent"
 
 
 def _dims(shape: Shape) -> str:

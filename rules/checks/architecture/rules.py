@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from qlint.api import Cause, Context, Model, Problem, Stage, rule
-from qlint.rules.checks.architecture.description import CHECK, Kind, description_of
+from qlint.rules.checks.architecture.description import CHECK, description_of
 from qlint.rules.checks.architecture.problems import problems_of
 from qlint.rules.checks.architecture.verdict import examine
 
@@ -31,7 +31,7 @@ def tensor_missing(model: Model, context: Context) -> list[Problem]:
       +   "model.layers.0.mlp.up_proj.weight": "model-1.safetensors",
           "model.layers.0.mlp.down_proj.weight": "model-1.safetensors"}}
     """
-    return _problems("missing", model, context)
+    return problems_of("missing", model, context)
 
 
 @rule("tensor-unexpected", "error", topic="architecture", stage=Stage.ARCHITECTURE, needs=CHECK)
@@ -59,7 +59,7 @@ def tensor_unexpected(model: Model, context: Context) -> list[Problem]:
           "model.layers.0.mlp.up_proj.weight": "model-1.safetensors",
           "model.layers.0.mlp.down_proj.weight": "model-1.safetensors"}}
     """
-    return _problems("unexpected", model, context)
+    return problems_of("unexpected", model, context)
 
 
 @rule("tensor-shape-mismatch", "error", topic="architecture", stage=Stage.ARCHITECTURE, needs=CHECK)
@@ -78,7 +78,7 @@ def tensor_shape_mismatch(model: Model, context: Context) -> list[Problem]:
     Example model.safetensors:
         {"embed_tokens.weight": {"dtype": "F16", "shape": [8, 4], "data_offsets": [0, 64]}}
     """
-    return _problems("misshapen", model, context)
+    return problems_of("misshapen", model, context)
 
 
 @rule("size-impossible", "error", topic="architecture", stage=Stage.ARCHITECTURE, needs=CHECK)
@@ -106,8 +106,3 @@ def size_impossible(model: Model, context: Context) -> Iterator[Problem]:
                 subject=name,
                 covers=(Cause.ARCHITECTURE, Cause.setting(setting.key[-1])),
             )
-
-
-def _problems(kind: Kind, model: Model, context: Context) -> list[Problem]:
-    faults = context.derive(examine, model).faults
-    return problems_of(kind, faults, model, context) if faults else []

@@ -27,25 +27,20 @@ def _known(value: Any) -> Any:
     return value
 
 
-class Reading:
+class Reading(NamedTuple):
     """One reading of a whole configuration, which remembers the settings that were asked for."""
 
-    def __init__(self, library: Library, changes: Mapping[Key, Any]) -> None:
-        self.library = library
-        #: Values to take in place of the configuration's, to try whether they fit better.
-        self.changes = changes
-        self.read: dict[Key, Setting] = {}
+    library: Library
+    #: Values to take in place of the configuration's, to try whether they fit better.
+    changes: Mapping[Key, Any]
+    read: dict[Key, Setting]
 
 
 class Settings:
     """The configuration's root, or one that is nested in it, with the table that describes it."""
 
     def __init__(
-        self,
-        reading: Reading,
-        table: Table,
-        written: Mapping[str, Any],
-        key: Key = (),
+        self, reading: Reading, table: Table, written: Mapping[str, Any], key: Key = ()
     ) -> None:
         self.table = table
         self._reading = reading

@@ -15,28 +15,32 @@ HEAD = "head"
 ANY_SIZE = "*"
 
 _MERGED_BY_KEY = ("defaults", "derived", "aliases", "let", "configs", "heads")
+#: The keys of an entry whose fields have other names.
+_FIELDS = {"at": "names", "with": "bindings", "count": "repeat", "index": "number"}
 
 
 class Entry(NamedTuple):
     """A tensor, a layer with a weight and perhaps a bias, or a module. See the schema."""
 
     names: tuple[str, ...]
-    shape: tuple[Expression, ...] | None
-    weight: tuple[Expression, ...] | None
-    bias: Expression
-    transposable: bool
-    module: str | None
-    config: str | None
-    bindings: Mapping[str, Expression]
-    repeat: Expression | None
-    number: str | None
-    spare: Expression
-    spare_if_holds: Sequence[str]
-    when: Expression
-    holds: Sequence[str]
-    optional: Expression
-    tie: str | None
-    tie_when: Expression
+    shape: tuple[Expression, ...] | None = None
+    weight: tuple[Expression, ...] | None = None
+    bias: Expression = False
+    transposable: bool = False
+    module: str | None = None
+    #: An entry with no shape, weight or module says so with this.
+    unchecked: bool = False
+    config: str | None = None
+    bindings: Mapping[str, Expression] = {}
+    repeat: Expression | None = None
+    number: str | None = None
+    spare: Expression = 0
+    spare_if_holds: Sequence[str] = ()
+    when: Expression = True
+    holds: Sequence[str] = ()
+    optional: Expression = False
+    tie: str | None = None
+    tie_when: Expression = True
 
     def expressions(self) -> Iterator[Expression]:
         yield from (axis for axis in self.shape or self.weight or () if axis != ANY_SIZE)
@@ -113,22 +117,7 @@ def _cases(name: str, written: Any) -> list[Entry]:
 
 
 def _entry(name: str, written: Written) -> Entry:
-    return Entry(
-        names=tuple(written.get("at", [name])),
-        shape=tuple(written["shape"]) if "shape" in written else None,
-        weight=tuple(written["weight"]) if "weight" in written else None,
-        bias=written.get("bias", False),
-        transposable=written.get("transposable", False),
-        module=written.get("module"),
-        config=written.get("config"),
-        bindings=written.get("with", {}),
-        repeat=written.get("count"),
-        number=written.get("index"),
-        spare=written.get("spare", 0),
-        spare_if_holds=written.get("spare_if_holds", ()),
-        when=written.get("when", True),
-        holds=written.get("holds", ()),
-        optional=written.get("optional", False),
-        tie=written.get("tie"),
-        tie_when=written.get("tie_when", True),
-    )
+    fields: dict[str, Any] = {"names": (name,)}
+    for key, value in written.items():
+        fields[_FIELDS.get(key, key)] = tuple(value) if isinstance(value, list) else value
+    return Entry(**fields)

@@ -78,9 +78,8 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
     library = Library(description.scheme, context.settings.get("architectures", ()))
     table = library.find(description.architecture)
     if table is None:
-        skip_architecture(
-            context, f"The architecture {quote(description.architecture)} has no table"
-        )
+        name = quote(description.architecture)
+        skip_architecture(context, f"The architecture {name} has no table")
         return Verdict()
     stored, items = gather_weights(inventory.items, is_quantized=description.is_quantized)
     if not items:

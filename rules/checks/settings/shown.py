@@ -26,14 +26,9 @@ def text_embeddings(model: Model, context: Context) -> list[Item]:
 
 
 def shown_by(item: Item, axis: int, size: int, model: Model) -> Shown:
-    return Shown(size, quote(item.name), _place(item, axis, model))
-
-
-def _place(item: Item, axis: int, model: Model) -> Path | None:
-    """An index has an entry for the tensor, and its shape lies in a shard."""
-    if item.file is None:
-        return item.written.dimension_at(axis)
-    return _entry_at(item, model)
+    # An index has an entry for the tensor, and its shape lies in a shard.
+    at = item.written.dimension_at(axis) if item.file is None else _entry_at(item, model)
+    return Shown(size, quote(item.name), at)
 
 
 def _entry_at(item: Item, model: Model) -> Path | None:

@@ -4,10 +4,7 @@ from collections.abc import Iterator
 
 from qlint.analysis.voting import majority
 from qlint.api import Cause, Context, Problem, Severity, ShownSizes, Stage, Tensor
-from qlint.rules.checks.settings.configs import (
-    Difference,
-    disagreement,
-)
+from qlint.rules.checks.settings.configs import Difference, disagreement
 from qlint.rules.checks.settings.rules import config_mismatch
 from qlint.rules.checks.settings.shown import shown_by, sizes_by_name, text_embeddings
 from qlint.rules.checks.tensors.parts import find_embedding
@@ -20,11 +17,7 @@ from qlint.rules.dialects.tensor_cache.layouts.grouped import (
 )
 from qlint.rules.dialects.tensor_cache.layouts.misfits import first_grouped_weight
 from qlint.rules.dialects.tensor_cache.model import TensorCache
-from qlint.rules.dialects.tensor_cache.presets import (
-    Preset,
-    preset_name,
-    preset_of,
-)
+from qlint.rules.dialects.tensor_cache.presets import Preset, preset_name, preset_of
 from qlint.rules.dialects.tensor_cache.settings import table_settings
 
 
@@ -73,8 +66,6 @@ def _preset_differs(name: str, has: str, example: Tensor) -> Difference:
 def _grouped_preset_difference(
     cache: TensorCache, preset: Preset, *, is_relabelled: bool
 ) -> Difference | None:
-    if not cache.tensors:
-        return None
     pairs = find_pairs(cache.tensors)
     typed = [pair.scale for pair in pairs] or cache.tensors
     dtype = majority(tensor.dtype for tensor in typed)

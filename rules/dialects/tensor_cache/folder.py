@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from qlint.analysis.payloads import is_local, is_there
-from qlint.api import Context, Problem, listing, quote, value_at
+from qlint.api import Context, Path, Problem, listing, quote, value_at
 from qlint.rules.checks.folder.rules import folder_incomplete
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.model import TensorCache
@@ -23,20 +23,15 @@ def tokenizer_absent(cache: TensorCache, context: Context) -> Iterator[Problem]:
         for index, name in enumerate(names)
         if isinstance(name, str) and is_local(name) and not is_there(name, context)
     }
+    at: Path = (_KEY,)
     if absent:
+        at += (min(absent.values()),)
         listed = listing([quote(name) for name in absent])
-        yield Problem(
-            (_KEY, min(absent.values())),
-            f"{_KEY} names {listed}, which the folder lacks",
-            help="WebLLM and the phone apps fetch the tokenizer by this list",
-            file=CONFIG_NAME,
-            subject=_KEY,
-        )
+        message = f"{_KEY} names {listed}, which the folder lacks"
+        advice = "WebLLM and the phone apps fetch the tokenizer by this list"
     elif not any(is_there(name, context) for name in _TOKENIZERS):
-        yield Problem(
-            (_KEY,),
-            f"{_KEY} names no tokenizer, and the folder has none",
-            help="add the model's tokenizer.json, and list it here",
-            file=CONFIG_NAME,
-            subject=_KEY,
-        )
+        message = f"{_KEY} names no tokenizer, and the folder has none"
+        advice = "add the model's tokenizer.json, and list it here"
+    else:
+        return
+    yield Problem(at, message, help=advice, file=CONFIG_NAME, subject=_KEY)

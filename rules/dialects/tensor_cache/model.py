@@ -81,9 +81,8 @@ class TensorCache(Model):
             stored_as = "bfloat16"
         elif (known := self.dtypes.get(dtype)) and known.bits < 8 and nbytes == prod(shape):
             stored_as = "uint8"  # as TVM's own writer stores sub-byte types
-        return Tensor(
-            record["name"], at, _FIELDS, shape, dtype, nbytes, record["byteOffset"], stored_as
-        )
+        name, offset = record["name"], record["byteOffset"]
+        return Tensor(name, at, _FIELDS, shape, dtype, nbytes, offset, stored_as)
 
     @cached_property
     def decoded_bytes(self) -> int | None:

@@ -10,7 +10,7 @@ from qlint.rules.dialects.tensor_cache.layouts.fp8 import block_scale_weights, p
 from qlint.rules.dialects.tensor_cache.layouts.grouped import grouped_weights
 from qlint.rules.dialects.tensor_cache.layouts.misfits import find_misfit
 from qlint.rules.dialects.tensor_cache.layouts.parts import find_parts
-from qlint.rules.dialects.tensor_cache.presets import Preset, preset_of
+from qlint.rules.dialects.tensor_cache.presets import preset_of
 
 _PACKED_NAMES = ("q_weight", "q_scale", "qweight", "weight_scale_inv")
 
@@ -25,14 +25,7 @@ def read_weights(
         yield from _unchecked(tensors)
     elif preset is None or preset.layout in ("plain", "grouped"):
         yield from grouped_weights(tensors, preset, config)
-    else:
-        yield from _ungrouped_weights(tensors, preset, config)
-
-
-def _ungrouped_weights(
-    tensors: Sequence[Tensor], preset: Preset, config: Any
-) -> Iterator[PackedWeight]:
-    if find_misfit(tensors, preset):
+    elif find_misfit(tensors, preset):
         yield from _unchecked(tensors)
     elif preset.layout == "awq":
         yield from awq_weights(tensors, preset)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from qlint.analysis.byte_layout import analyse_layout
 from qlint.analysis.payloads import is_lost
+from qlint.analysis.shapes import without_point
 from qlint.api import Context, Orphan, Path, Problem, Related, Stage, plural, quote, rule, show
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.model import TensorCache
@@ -128,9 +129,5 @@ def _facts(cache: TensorCache, *, relabel: bool) -> dict[str, tuple[str, Path]]:
             facts[f"the md5sum of {quote(payload.path)}"] = payload.md5, payload.md5_at
     for key, value in cache.metadata.items():
         if not key.endswith(_CHECKED_ALONE):
-            whole = isinstance(value, float) and value.is_integer()
-            facts[f"metadata {quote(key)}"] = (
-                show(int(value) if whole else value),
-                ("metadata", key),
-            )
+            facts[f"metadata {quote(key)}"] = show(without_point(value)), ("metadata", key)
     return facts

@@ -5,6 +5,7 @@ from typing import Any
 from qlint.api import Context, ModelSettings, Tokenizer, value_at
 from qlint.rules.checks.tokenizer.configs import placeholder_ids, strings_at
 from qlint.rules.dialects.tensor_cache.model import TensorCache
+from qlint.rules.dialects.tensor_cache.settings import MODEL_CONFIG
 
 _TEMPLATE = "conv_template"
 
@@ -14,9 +15,9 @@ def describe_tokenizer(cache: TensorCache, context: Context) -> Tokenizer:
     generates = _generates(config)
     if not generates:
         settings = settings._replace(start_ids=(), end_ids=())
-    has_vision = value_at(config, ("model_config", "vision_config")) is not None
+    has_vision = value_at(config, (*MODEL_CONFIG, "vision_config")) is not None
     return Tokenizer.from_settings(settings)._replace(
-        placeholders=placeholder_ids(value_at(config, ("model_config",))),
+        placeholders=placeholder_ids(value_at(config, MODEL_CONFIG)),
         severity="warning" if has_vision else None,
         # The engine goes by the template, not by `eos_token_id`. Old configs only name theirs.
         stop_ids=[each for each in settings.end_ids if each.at[0] == _TEMPLATE],

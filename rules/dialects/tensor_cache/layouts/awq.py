@@ -14,25 +14,18 @@ _COMPANIONS = ("scales", "qzeros")
 def awq_weights(tensors: Sequence[Tensor], preset: Preset) -> Iterator[PackedWeight]:
     for parts in find_parts(tensors, ("qweight", *_COMPANIONS)):
         weight = parts.tensors.get("qweight")
-        if weight is None or weight.shape is None:
-            yield parts.weight(preset.name, "qweight", needed=_COMPANIONS)
-            continue
-        if len(weight.shape) != 2:
-            expected = [Expected(weight, objection="a weight has two axes")]
-            yield parts.weight(preset.name, "qweight", needed=_COMPANIONS, expected=expected)
-            continue
-        inputs, words = weight.shape
-        groups, outputs = inputs // _GROUP_SIZE, words * _VALUES_PER_WORD
-        expected = [Expected(weight, dtype="uint32")]
-        if scales := parts.tensors.get("scales"):
-            expected.append(Expected(scales, (groups, outputs), preset.dtype))
-        if zeros := parts.tensors.get("qzeros"):
-            expected.append(Expected(zeros, (groups, words), "uint32"))
+        expected, shape, bits = [], None, None
+        if weight and weight.shape and len(weight.shape) == 2:
+            inputs, words = weight.shape
+            groups, outputs = inputs // _GROUP_SIZE, words * _VALUES_PER_WORD
+            shape, bits = (outputs, inputs), preset.bits
+            expected.append(Expected(weight, dtype="uint32"))
+            if scales := parts.tensors.get("scales"):
+                expected.append(Expected(scales, (groups, outputs), preset.dtype))
+            if zeros := parts.tensors.get("qzeros"):
+                expected.append(Expected(zeros, (groups, words), "uint32"))
+        elif weight:
+            expected.append(Expected(weight, objection="a weight has two axes"))
         yield parts.weight(
-            preset.name,
-            "qweight",
-            needed=_COMPANIONS,
-            expected=expected,
-            shape=(outputs, inputs),
-            bits=preset.bits,
+            preset.name, "qweight", needed=_COMPANIONS, expected=expected, shape=shape, bits=bits
         )

@@ -51,10 +51,11 @@ def grouped_weights(
         return
     scheme = preset.name if preset else "group quantization"
     bits = preset.bits if preset and preset.bits else evident_bits(tensors)
-    widths = input_widths(config) | ({norm_width(tensors)} - {0})
-    axes = [grouped_axis(*pair) for parts in layers if (pair := _pair_of(parts))]
+    widths = input_widths(config) | ({_norm_width(tensors)} - {0})
+    pairs = [pair for parts in layers if (pair := _pair_of(parts))]
+    axes = [grouped_axis(*pair) for pair in pairs]
     usual_axis = -2 if axes.count(-2) > axes.count(-1) else -1
-    is_typed = preset is not None and _has_its_dtypes(layers, preset)
+    is_typed = preset is not None and _has_its_dtypes(pairs, preset)
     for parts in layers:
         pair = _pair_of(parts)
         if pair is None:
@@ -75,9 +76,8 @@ def grouped_weights(
             yield parts.weight(scheme, "q_weight")
 
 
-def _has_its_dtypes(layers: list[Parts], preset: Preset) -> bool:
+def _has_its_dtypes(pairs: list[Pair], preset: Preset) -> bool:
     """Whether most weights have the preset's dtypes. If not, it is the preset that is wrong."""
-    pairs = [pair for parts in layers if (pair := _pair_of(parts))]
     fitting = sum(_odd_dtype(pair, preset) is None for pair in pairs)
     return preset.layout == "grouped" and 2 * fitting > len(pairs)
 
@@ -92,7 +92,7 @@ def _odd_dtype(pair: Pair, preset: Preset) -> Expected | None:
     return None
 
 
-def norm_width(tensors: Sequence[Tensor]) -> int:
+def _norm_width(tensors: Sequence[Tensor]) -> int:
     """The hidden size, as most norms have it. 0 if there are none."""
     widths = [
         tensor.shape[0]
@@ -107,7 +107,7 @@ def evident_bits(tensors: Sequence[Tensor]) -> int | None:
     embedding = find_embedding(tensors)
     if embedding is None or not embedding.shape or embedding.dtype != "uint32":
         return None
-    width = norm_width(tensors)
+    width = _norm_width(tensors)
     fitting = [
         bits
         for bits, group in GROUP_SIZES.items()

@@ -6,10 +6,7 @@ from typing import NamedTuple
 from qlint.analysis.voting import majority
 from qlint.api import Path, Tensor
 from qlint.rules.checks.tensors.parts import find_embedding
-from qlint.rules.dialects.tensor_cache.layouts.fp8 import (
-    INPUT_SCALES,
-    fp8_dtype,
-)
+from qlint.rules.dialects.tensor_cache.layouts.fp8 import INPUT_SCALES, fp8_dtype
 from qlint.rules.dialects.tensor_cache.layouts.grouped import find_pairs, grouped_axis
 from qlint.rules.dialects.tensor_cache.layouts.parts import find_parts
 from qlint.rules.dialects.tensor_cache.presets import Preset
