@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 from qlint.analysis.names import indexes_in
 from qlint.analysis.voting import majority
-from qlint.rules.checks.architecture.comparison import Comparison
-from qlint.rules.checks.architecture.expectation import Expectation
-from qlint.rules.checks.architecture.settings import Setting
+from qlint.rules.checks.architecture.comparison import Comparison, Expectation
+from qlint.rules.checks.architecture.settings import TableSetting
 from qlint.rules.checks.architecture.stored import Stored
 
 #: Trials on the whole model. Those on a sample are cheap, and let few values through.
@@ -15,7 +14,7 @@ _MOST_TRIALS = 8
 
 
 class Blame(NamedTuple):
-    setting: Setting
+    setting: TableSetting
     fits: Any
 
 
@@ -55,7 +54,7 @@ def find_blame(expectation: Expectation, stored: Stored, found: Comparison) -> l
 
 
 def fitting_width(
-    setting: Setting, expectation: Expectation, stored: Stored, found: Comparison
+    setting: TableSetting, expectation: Expectation, stored: Stored, found: Comparison
 ) -> int | None:
     """The size that most axes have in place of this one, if more tensors fit with it."""
     sizes = [
@@ -68,7 +67,7 @@ def fitting_width(
 
 
 def fitting_count(
-    setting: Setting, expectation: Expectation, stored: Stored, found: Comparison
+    setting: TableSetting, expectation: Expectation, stored: Stored, found: Comparison
 ) -> int | None:
     """The number of layers that are there, if more tensors fit with it."""
     counts = [
@@ -81,7 +80,11 @@ def fitting_count(
 
 
 def _best(
-    values: list[int], setting: Setting, expectation: Expectation, stored: Stored, found: Comparison
+    values: list[int],
+    setting: TableSetting,
+    expectation: Expectation,
+    stored: Stored,
+    found: Comparison,
 ) -> int | None:
     best, fewest = None, len(found.faults())
     for value in values[:_MOST_TRIALS]:
@@ -108,7 +111,7 @@ def _is_clean(trial: Comparison, found: Comparison, clue: _Clue | None) -> bool:
 
 
 def _candidates(
-    setting: Setting,
+    setting: TableSetting,
     expectation: Expectation,
     sample: Stored,
     clue: _Clue | None,

@@ -8,8 +8,7 @@ from functools import cache
 from qlint.api import quote
 from qlint.rules import tables
 from qlint.rules.checks.architecture.expressions import TableError
-from qlint.rules.checks.architecture.soundness import check_table
-from qlint.rules.checks.architecture.table import Table, Written, merge
+from qlint.rules.checks.architecture.table import Table, Written, check_table, merge
 from qlint.rules.tables import read_data_file
 
 DEFAULT_SCHEME = "transformers"

@@ -13,7 +13,7 @@ _TYPE_KEY = "model_type"
 _DEEPEST = 24
 
 
-class Setting(NamedTuple):
+class TableSetting(NamedTuple):
     key: Key
     value: Any
     #: False if the value is the loader's default.
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     library: Library
     #: Values to take in place of the configuration's, to try whether they fit better.
     changes: Mapping[Key, Any]
-    read: dict[Key, Setting]
+    read: dict[Key, TableSetting]
 
 
 class Settings:
@@ -76,14 +76,14 @@ class Settings:
                 return alias
         return name
 
-    def _resolve(self, name: str, key: Key) -> Setting:
+    def _resolve(self, name: str, key: Key) -> TableSetting:
         is_written = key[-1] in self._written
         value = self._written[key[-1]] if is_written else self.table.defaults.get(name)
         if value is None and name in self.table.derived:
-            return Setting(key, self.scope.follow(name, self.table.derived[name]), False)
+            return TableSetting(key, self.scope.follow(name, self.table.derived[name]), False)
         if type(self.table.defaults.get(name)) is not float:
             value = without_point(value)
-        return Setting(key, value, is_written)
+        return TableSetting(key, value, is_written)
 
     def _open(self, name: str) -> "Settings":
         declared = self.table.configs[name]

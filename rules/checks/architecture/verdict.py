@@ -20,17 +20,15 @@ from qlint.api import (
     quote,
 )
 from qlint.rules.checks.architecture.blame import Blame, find_blame, fitting_count, fitting_width
-from qlint.rules.checks.architecture.comparison import Comparison
+from qlint.rules.checks.architecture.comparison import Comparison, Expectation
 from qlint.rules.checks.architecture.description import CHECK, description_of, skip_architecture
-from qlint.rules.checks.architecture.expectation import Expectation
 from qlint.rules.checks.architecture.expressions import TableError, Unknown
 from qlint.rules.checks.architecture.library import Library
-from qlint.rules.checks.architecture.settings import Setting
+from qlint.rules.checks.architecture.settings import TableSetting
 from qlint.rules.checks.architecture.stored import Stored, gather_weights
 from qlint.rules.checks.architecture.table import Table
-from qlint.rules.checks.settings.configs import misfit
 from qlint.rules.checks.settings.reading import table_names
-from qlint.rules.checks.settings.shown import shown_sizes
+from qlint.rules.checks.settings.shown import misfit, shown_sizes
 
 _RELAID = Doubt("The quantizer has renamed layers")
 
@@ -56,7 +54,7 @@ class Verdict(NamedTuple):
     fitting: Mapping[str, int] = {}
     severity: Severity = "error"
     #: Sizes that are so small that the table cannot compute with them.
-    impossible: Sequence[Setting] = ()
+    impossible: Sequence[TableSetting] = ()
 
 
 def examine(model: Model, context: Context) -> Verdict:
@@ -147,7 +145,7 @@ def _without_defaults(expectation: Expectation, stored: Stored, found: Compariso
 
 def _impossible(
     description: Description, expectation: Expectation, stored: Stored, found: Comparison
-) -> list[Setting]:
+) -> list[TableSetting]:
     """A size of 0 mostly turns a part off, but the width is divided by the number of heads."""
     if not found.unknowns:
         return []
@@ -164,7 +162,7 @@ def _impossible(
 
 def _main_sizes(
     description: Description, found: Comparison, model: Model, context: Context
-) -> dict[str, Setting]:
+) -> dict[str, TableSetting]:
     """The width and the layer count, if `config-mismatch` has a tensor to point at for them."""
     settings, shown = context.model_settings(model), context.derive(shown_sizes, model)
     if settings is None or description.file is None:

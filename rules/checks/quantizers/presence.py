@@ -29,11 +29,12 @@ from qlint.rules.checks.quantizers.declared import (
 )
 from qlint.rules.checks.quantizers.overrides import members
 from qlint.rules.checks.quantizers.table import packed_endings, schemes
-from qlint.rules.checks.settings.configs import (
+from qlint.rules.checks.settings.rules import (
     Difference,
+    config_disagreement,
+    config_mismatch,
     disagreement,
 )
-from qlint.rules.checks.settings.rules import config_disagreement, config_mismatch
 
 
 @rule("weight-dtype-undeclared", "error", topic="quantizers", stage=Stage.RELATIONS)

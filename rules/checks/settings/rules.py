@@ -1,12 +1,14 @@
 """The rules on a model's settings, for every dialect that reads them."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from qlint.api import (
     Cause,
     Context,
     Former,
     Model,
+    Path,
     Problem,
     Related,
     Setting,
@@ -17,12 +19,23 @@ from qlint.api import (
     rule,
 )
 from qlint.rules.checks.architecture.verdict import examine
-from qlint.rules.checks.settings.configs import Difference, disagreement, misfit, size_difference
-from qlint.rules.checks.settings.shown import shown_sizes
+from qlint.rules.checks.settings.shown import misfit, shown_sizes
 from qlint.rules.companions import MODEL_CONFIG
 
 #: A setting, and the size that the model has in its place.
 _Mismatch = tuple[Setting, Shown]
+
+
+#: How a message says the fields of `ModelSettings` that it does not count.
+_WORDS = {"width": "hidden size"}
+_COUNTED = {"layers": "layer", "heads": "head", "kv_heads": "key-value head", "experts": "expert"}
+
+
+class Difference(NamedTuple):
+    config_says: str
+    manifest_has: str
+    at: Path
+    config_at: Path
 
 
 def _mismatches(model: Model, context: Context) -> dict[str, _Mismatch]:
@@ -221,3 +234,39 @@ def uneven_heads(
     if kv_heads.value and heads.value % kv_heads.value:
         complaint = f"is {kv_heads.value}, which does not divide the {plural(heads.value, 'head')}"
         yield contradiction(kv_heads, heads, complaint, severity)
+
+
+def size_difference(
+    field: str, setting: Setting | None, shown: Sequence[Shown]
+) -> Difference | None:
+    found = misfit(setting, shown)
+    if setting is None or found is None:
+        return None
+    says, has = _worded(field, setting.value), _worded(field, found.size)
+    return Difference(says, has, found.at or (), setting.at)
+
+
+def _worded(field: str, size: int) -> str:
+    if field in _COUNTED:
+        return plural(size, _COUNTED[field])
+    return f"{_WORDS.get(field, field.replace('_', ' '))} {size}"
+
+
+def disagreement(
+    config_name: str, found: Iterable[Difference | None], severity: Severity | None = None
+) -> Iterator[Problem]:
+    """One problem for all the differences, since they have one cause."""
+    differences = [each for each in found if each]
+    if differences:
+        says = " and ".join(each.config_says for each in differences)
+        has = " and ".join(each.manifest_has for each in differences)
+        yield Problem(
+            differences[0].at,
+            f"{config_name} says {says}, but the manifest has {has}",
+            help="one of the two files probably belongs to another model or export",
+            related=tuple(
+                Related(each.config_at, each.config_says, config_name) for each in differences
+            ),
+            severity=severity,
+            subject=config_name,
+        )

@@ -1,6 +1,8 @@
 """The sizes that a model shows of its settings: as its dialect says, or by the usual names."""
 
-from qlint.api import Context, Item, Model, Path, Shown, ShownSizes, quote
+from collections.abc import Sequence
+
+from qlint.api import Context, Item, Model, Path, Setting, Shown, ShownSizes, quote
 from qlint.rules.checks.tensors import parts
 
 
@@ -74,3 +76,10 @@ def _layers(model: Model, context: Context) -> list[Shown]:
     if settings.extra_layers:
         shown.append(shown[0]._replace(size=count - settings.extra_layers.value))
     return shown
+
+
+def misfit(setting: Setting | None, shown: Sequence[Shown]) -> Shown | None:
+    """The first size that is shown, if the setting equals none of them."""
+    if setting is None or not shown or any(each.size == setting.value for each in shown):
+        return None
+    return shown[0]

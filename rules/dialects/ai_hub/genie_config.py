@@ -4,8 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from qlint.api import Cause, Context, Problem, Setting, Shown, plural, quote, value_at
-from qlint.rules.checks.settings.configs import Difference, disagreement, size_difference
-from qlint.rules.checks.settings.rules import config_mismatch
+from qlint.rules.checks.settings.rules import (
+    Difference,
+    config_mismatch,
+    disagreement,
+    size_difference,
+)
 from qlint.rules.dialects.ai_hub import GENIE_CONFIG
 from qlint.rules.dialects.ai_hub.llm import Decoder, read_decoders
 from qlint.rules.dialects.ai_hub.model import AiHub, Port

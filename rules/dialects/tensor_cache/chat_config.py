@@ -1,102 +1,83 @@
-"""A cache against the preset and the sizes of `mlc-chat-config.json`."""
+"""What `mlc-chat-config.json` says: its quantization preset, and the settings of its model."""
 
-from collections.abc import Iterator
+import re
+from typing import Any, Literal, NamedTuple
 
-from qlint.analysis.voting import majority
-from qlint.api import Cause, Context, Problem, Severity, ShownSizes, Stage, Tensor
-from qlint.rules.checks.settings.configs import Difference, disagreement
-from qlint.rules.checks.settings.rules import config_mismatch
-from qlint.rules.checks.settings.shown import shown_by, sizes_by_name, text_embeddings
-from qlint.rules.checks.tensors.parts import find_embedding
-from qlint.rules.dialects.tensor_cache import CONFIG_NAME
-from qlint.rules.dialects.tensor_cache.layouts.grouped import (
-    Pair,
-    evident_bits,
-    find_pairs,
-    grouped_axis,
+from qlint.api import Path, value_at
+
+_Layout = Literal["plain", "grouped", "awq", "per-tensor", "block-scale"]
+
+_FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32"}
+_GROUPED_NAME = r"q([034])(f16|bf16|f32)(?:_([012]|ft))?"
+
+MODEL_CONFIG = ("model_config",)
+_TEXT_CONFIG = (*MODEL_CONFIG, "text_config")
+
+
+class Preset(NamedTuple):
+    name: str
+    layout: _Layout
+    #: Of each quantized value. 0 if nothing is quantized.
+    bits: int
+    #: Of the values in an fp8 layout. In the others, of the scales and the plain weights.
+    dtype: str
+    #: How a grouped preset's name ends: "0" transposes its weights, and "ft" packs them in int8.
+    variant: str | None = None
+    #: Whether each weight needs a scale for its inputs.
+    is_calibrated: bool = False
+
+
+_E4M3, _BLOCKS = "float8_e4m3fn", "fp8_e4m3fn_bf16_block_scale"
+_OTHER_PRESETS = {
+    preset.name: preset
+    for preset in (
+        Preset("q4f16_autoawq", "awq", 4, "float16"),
+        Preset("e4m3_e4m3_f16", "per-tensor", 8, _E4M3, is_calibrated=True),
+        Preset("e4m3_e4m3_f16_max_calibrate", "per-tensor", 8, _E4M3),
+        Preset("e5m2_e5m2_f16", "per-tensor", 8, "float8_e5m2"),
+        Preset(_BLOCKS, "block-scale", 8, _E4M3),
+        Preset(f"{_BLOCKS}_static_activation", "block-scale", 8, _E4M3, is_calibrated=True),
+    )
+}
+PRESET_NAMES = (
+    *("q0f16", "q0bf16", "q0f32"),
+    *("q3f16_0", "q3f16_1"),
+    *("q4f16_0", "q4f16_1", "q4f16_2", "q4bf16_0", "q4bf16_1", "q4f32_1", "q4f16_ft"),
+    *_OTHER_PRESETS,
 )
-from qlint.rules.dialects.tensor_cache.layouts.misfits import first_grouped_weight
-from qlint.rules.dialects.tensor_cache.model import TensorCache
-from qlint.rules.dialects.tensor_cache.presets import Preset, preset_name, preset_of
-from qlint.rules.dialects.tensor_cache.settings import table_settings
 
 
-@config_mismatch.also(on=TensorCache, stage=Stage.LAST)
-def chat_config_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
-    # Under positional names, the same presets stood for other layouts.
-    if cache.config is None or cache.positional or not cache.tensors or not cache.complete:
-        return
-    if not isinstance(cache.config, dict):
-        context.skip("config", f"{CONFIG_NAME} is not an object", "config checks")
-        return
-    if not context.reported(Cause.CONFIG):
-        yield from disagreement(CONFIG_NAME, [context.derive(preset_difference, cache)])
+def preset_name(config: Any) -> str | None:
+    name = value_at(config, ("quantization",))
+    return name if isinstance(name, str) else None
 
 
-def cache_sizes(cache: TensorCache, context: Context) -> ShownSizes:
-    settings, shown = context.model_settings(cache), sizes_by_name(cache, context)
-    for item in text_embeddings(cache, context):
-        unpacked = item.packing.shape if item.packing else None
-        if cache.complete and unpacked and isinstance(width := unpacked[-1], int):
-            shown["width"].append(shown_by(item, -1, width, cache))
-    if settings and settings.vocabulary and shown["vocabulary"]:
-        rows = shown["vocabulary"][0]
-        # The engine checks the logits, and an unknown model may pad its embedding beyond those.
-        inner = table_settings(cache.config).get("vocab_size")
-        is_certain = settings.vocabulary.value > rows.size or inner == rows.size
-        severity: Severity | None = None if is_certain else "warning"
-        shown["vocabulary"][0] = rows._replace(severity=severity, subject="vocab_size")
-    return shown
-
-
-def preset_difference(cache: TensorCache, context: Context) -> Difference | None:
-    name, preset = preset_name(cache.config) or "", preset_of(cache.config)
-    if preset and preset.layout in ("plain", "grouped"):
-        return _grouped_preset_difference(cache, preset, is_relabelled="-b16" in context.name)
-    is_fp8 = name.startswith(("e4m3", "e5m2", "fp8"))
-    if is_fp8 and (weight := first_grouped_weight(cache.tensors)):
-        return _preset_differs(name, "weights quantized in groups", weight)
-    return None
-
-
-def _preset_differs(name: str, has: str, example: Tensor) -> Difference:
-    return Difference(f"quantization {name}", has, example.dtype_at, ("quantization",))
-
-
-def _grouped_preset_difference(
-    cache: TensorCache, preset: Preset, *, is_relabelled: bool
-) -> Difference | None:
-    pairs = find_pairs(cache.tensors)
-    typed = [pair.scale for pair in pairs] or cache.tensors
-    dtype = majority(tensor.dtype for tensor in typed)
-    example = next(tensor for tensor in typed if tensor.dtype == dtype)
-    is_packed = any(".q_weight" in tensor.name for tensor in cache.tensors)
-    if is_packed != (preset.layout == "grouped"):
-        has = "quantized weights" if is_packed else "no quantized weights"
-    elif dtype != preset.dtype and not (is_relabelled and preset.dtype == "float32"):
-        has = f"{dtype} {'scales' if pairs else 'weights'}"
-    elif _is_transposed(pairs, preset):
-        has = f"the layout of the {'_1' if preset.variant == '0' else '_0'} modes"
-    else:
-        return _bits_difference(cache, preset)
-    return _preset_differs(preset.name, has, example)
-
-
-def _bits_difference(cache: TensorCache, preset: Preset) -> Difference | None:
-    bits, embedding = evident_bits(cache.tensors), find_embedding(cache.tensors)
-    if embedding is None or bits is None or bits == preset.bits:
+def preset_of(config: Any) -> Preset | None:
+    """None if the config names none, or one whose layout is unknown."""
+    name = preset_name(config)
+    if name is None:
         return None
-    difference = _preset_differs(preset.name, f"{bits}-bit weights", embedding)
-    return difference._replace(at=embedding.dimension_at(-1))
+    match = re.fullmatch(_GROUPED_NAME, name)
+    if match is None:
+        return _OTHER_PRESETS.get(name)
+    bits = int(match[1])
+    return Preset(name, "grouped" if bits else "plain", bits, _FLOATS[match[2]], match[3])
 
 
-def _is_transposed(pairs: list[Pair], preset: Preset) -> bool:
-    """Whether most weights are grouped along the other axis than the preset's."""
-    # Embeddings keep one layout in every preset.
-    in_layers = [
-        pair for pair in pairs if ".layers." in pair.weight.name or ".h." in pair.weight.name
-    ]
-    if not in_layers or preset.variant == "ft":
-        return False
-    other_axis = -1 if preset.variant == "0" else -2
-    return majority(grouped_axis(*pair) for pair in in_layers) == other_axis
+def setting_places(config: Any) -> dict[str, Path]:
+    """Where each setting is written. A model with towers nests those of its text model."""
+    places: dict[str, Path] = {}
+    for root in (MODEL_CONFIG, _TEXT_CONFIG):
+        section = value_at(config, root)
+        if not isinstance(section, dict):
+            continue
+        for key, value in section.items():
+            # MLC reads 0 as "work it out from the others".
+            is_unset = type(value) is int and value == 0
+            if not is_unset:
+                places[key] = (*root, key)
+    return places
+
+
+def table_settings(config: Any) -> dict[str, Any]:
+    return {key: value_at(config, at) for key, at in setting_places(config).items()}

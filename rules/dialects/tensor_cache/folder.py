@@ -1,12 +1,37 @@
-"""With `--strict`: the files that a cache needs beside it."""
+"""Rules about the other files of a cache's folder."""
 
+import re
 from collections.abc import Iterator
 
-from qlint.analysis.payloads import is_local, is_there
-from qlint.api import Context, Path, Problem, listing, quote, value_at
+from qlint.analysis.byte_layout import analyse_layout
+from qlint.analysis.payloads import is_local, is_lost, is_there
+from qlint.analysis.shapes import without_point
+from qlint.api import (
+    Context,
+    Orphan,
+    Path,
+    Problem,
+    Related,
+    Stage,
+    listing,
+    plural,
+    quote,
+    rule,
+    show,
+    value_at,
+)
 from qlint.rules.checks.folder.rules import folder_incomplete
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.model import TensorCache
+
+# Each name, and the manifest that it is a copy of.
+_ORIGINALS = {
+    "ndarray-cache.json": "tensor-cache.json",
+    "ndarray-cache-b16.json": "ndarray-cache.json",
+    "tensor-cache-b16.json": "tensor-cache.json",
+}
+_MANIFESTS = ("tensor-cache.json", "ndarray-cache.json")
+_CHECKED_ALONE = ("ParamSize", "ParamBytes")
 
 _KEY = "tokenizer_files"
 # What the engine builds a tokenizer from. RWKV's `tokenizer_model` is never listed.
@@ -35,3 +60,116 @@ def tokenizer_absent(cache: TensorCache, context: Context) -> Iterator[Problem]:
     else:
         return
     yield Problem(at, message, help=advice, file=CONFIG_NAME, subject=_KEY)
+
+
+@rule("manifest-missing", "error", topic="folder", on=Orphan)
+def manifest_missing(orphan: Orphan, context: Context) -> Iterator[Problem]:
+    """MLC shard files lie beside `mlc-chat-config.json`, with no manifest.
+
+    Without it, no loader knows what the shards hold. The hooks also report a commit that keeps
+    the config and loses the manifest.
+
+    Example mlc-chat-config.json:
+        {"quantization": "q0f16"}
+    Example params_shard_0.bin:
+        <0 bytes>
+    Example tensor-cache.json:
+      + {"records": [
+      +   {"dataPath": "params_shard_0.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
+    """
+    if context.name != CONFIG_NAME:
+        return
+    names = context.neighbours.names()
+    if shards := sum(bool(re.fullmatch(r"params_shard_\d+\.bin", name)) for name in names):
+        yield Problem(
+            (),
+            f"this folder has {plural(shards, 'shard file')}, "
+            "but no tensor-cache.json or ndarray-cache.json",
+            help="add the manifest that was written with them",
+            subject="manifest",
+        )
+    elif lost := [name for name in _MANIFESTS if is_lost(name, context)]:
+        yield Problem(
+            (),
+            f"{CONFIG_NAME} describes a model, but {quote(lost[0])} is missing",
+            help=f"{quote(lost[0])} {context.neighbours.state(lost[0]).reason}",
+            subject="manifest",
+        )
+
+
+@rule("twin-mismatch", "warning", topic="folder", on=TensorCache, stage=Stage.HINTS, needs="twin")
+def twin_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
+    """The `-b16` twin of a cache, or its copy under the other file name, disagrees with it.
+
+    Which of the two a loader opens depends on its version, so a stale copy breaks only some
+    users. The twin must be the same but for relabelling halved float32 tensors as bfloat16.
+
+    Example tensor-cache.json:
+        {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
+    Example ndarray-cache.json:
+      - {"records": [{"dataPath": "old.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
+      + {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
+    """
+    for copy_name, original_name in _ORIGINALS.items():
+        if context.name in (copy_name, original_name):
+            copy, original = (
+                cache if name == context.name else context.neighbours.model(name, "twin")
+                for name in (copy_name, original_name)
+            )
+            if isinstance(copy, TensorCache) and isinstance(original, TensorCache):
+                yield from _compare(copy, copy_name, original, original_name, context)
+
+
+def _compare(
+    copy: TensorCache, copy_name: str, original: TensorCache, original_name: str, context: Context
+) -> Iterator[Problem]:
+    if not (copy.complete and original.complete and _is_sound(copy, context)):
+        return
+    relabel = "-b16" in copy_name
+    ours, theirs = _facts(copy, relabel=False), _facts(original, relabel=relabel)
+    differing = [
+        key
+        for key in {**theirs, **ours}
+        if key not in ours or key not in theirs or ours[key][0] != theirs[key][0]
+    ]
+    if differing and _is_sound(original, context):
+        what = differing[0]
+        (value, at), (expected, original_at) = (
+            facts.get(what, ("absent", ("records",))) for facts in (ours, theirs)
+        )
+        yield Problem(
+            at,
+            f"{what} is {value} here, but {expected} in {original_name}",
+            help=f"the two differ in {plural(len(differing), 'value')}: one is stale",
+            related=(Related(original_at, "in the twin", original_name),),
+            file=copy_name,
+            subject=original_name,
+        )
+
+
+def _is_sound(cache: TensorCache, context: Context) -> bool:
+    """A manifest that contradicts itself has a sharper finding, and proves nothing here."""
+    layout = analyse_layout(cache, context)
+    sizes_fit = not layout.confirmed and cache.decoded_bytes is not None
+    return sizes_fit and all(not s.breaks and s.end == s.shard.size for s in layout.shards)
+
+
+def _facts(cache: TensorCache, *, relabel: bool) -> dict[str, tuple[str, Path]]:
+    """Each value that twins share, by a description of it."""
+    facts: dict[str, tuple[str, Path]] = {}
+    for shard in cache.shards:
+        facts[f"the file of shard {shard.at[-1]}"] = quote(shard.name), (*shard.at, "dataPath")
+        for tensor in shard.tensors:
+            name = quote(tensor.name)
+            dtype = "bfloat16" if relabel and tensor.stored_as == "bfloat16" else tensor.dtype
+            facts[f"the shape of {name}"] = str(list(tensor.shape or ())), tensor.shape_at
+            facts[f"the dtype of {name}"] = str(dtype), tensor.dtype_at
+            place = f"byte {tensor.offset} of {shard.name}"
+            facts[f"the place of {name}"] = place, tensor.at + tensor.fields.offset
+    for payload in cache.payloads:
+        if payload.md5 and payload.md5_at:
+            facts[f"the md5sum of {quote(payload.path)}"] = payload.md5, payload.md5_at
+    for key, value in cache.metadata.items():
+        if not key.endswith(_CHECKED_ALONE):
+            facts[f"metadata {quote(key)}"] = show(without_point(value)), ("metadata", key)
+    return facts

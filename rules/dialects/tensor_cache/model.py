@@ -20,8 +20,8 @@ from qlint.api import (
 )
 from qlint.rules.checks.quantizers.survey import with_packing
 from qlint.rules.dialects.tensor_cache import CHAT_CONFIG, CONFIG_NAME
+from qlint.rules.dialects.tensor_cache.chat_config import preset_name
 from qlint.rules.dialects.tensor_cache.dtypes import TvmDTypes
-from qlint.rules.dialects.tensor_cache.presets import preset_name
 from qlint.rules.dialects.tensor_cache.quantization import read_weights
 
 _FIELDS = Fields(name=("name",), offset=("byteOffset",))

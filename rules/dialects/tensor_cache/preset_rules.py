@@ -1,14 +1,28 @@
-"""Rules about the preset that `mlc-chat-config.json` names."""
+"""A cache against the preset that `mlc-chat-config.json` names."""
 
 import re
 from collections.abc import Iterator
 
-from qlint.api import Cause, Context, Problem, Related, Stage, quote, rule
+from qlint.analysis.voting import majority
+from qlint.api import Cause, Context, Problem, Related, Stage, Tensor, quote, rule
+from qlint.rules.checks.settings.rules import Difference, config_mismatch, disagreement
+from qlint.rules.checks.tensors.parts import find_embedding
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
-from qlint.rules.dialects.tensor_cache.chat_config import preset_difference
-from qlint.rules.dialects.tensor_cache.layouts.misfits import find_misfit
+from qlint.rules.dialects.tensor_cache.chat_config import (
+    PRESET_NAMES,
+    Preset,
+    preset_name,
+    preset_of,
+)
 from qlint.rules.dialects.tensor_cache.model import TensorCache
-from qlint.rules.dialects.tensor_cache.presets import PRESET_NAMES, preset_name, preset_of
+from qlint.rules.dialects.tensor_cache.quantization import (
+    Pair,
+    evident_bits,
+    find_misfit,
+    find_pairs,
+    first_grouped_weight,
+    grouped_axis,
+)
 
 # Forks and older releases have further presets, which they name in the same way.
 _WELL_FORMED_PRESET = r"q\d(?:f16|bf16|f32)_(?:\d|awq|ft(?:_g\d+)?)"
@@ -87,3 +101,68 @@ def preset_layout_mismatch(cache: TensorCache, context: Context) -> Iterator[Pro
         file=CONFIG_NAME,
         subject="quantization",
     )
+
+
+@config_mismatch.also(on=TensorCache, stage=Stage.LAST)
+def chat_config_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
+    # Under positional names, the same presets stood for other layouts.
+    if cache.config is None or cache.positional or not cache.tensors or not cache.complete:
+        return
+    if not isinstance(cache.config, dict):
+        context.skip("config", f"{CONFIG_NAME} is not an object", "config checks")
+        return
+    if not context.reported(Cause.CONFIG):
+        yield from disagreement(CONFIG_NAME, [context.derive(preset_difference, cache)])
+
+
+def preset_difference(cache: TensorCache, context: Context) -> Difference | None:
+    name, preset = preset_name(cache.config) or "", preset_of(cache.config)
+    if preset and preset.layout in ("plain", "grouped"):
+        return _grouped_preset_difference(cache, preset, is_relabelled="-b16" in context.name)
+    is_fp8 = name.startswith(("e4m3", "e5m2", "fp8"))
+    if is_fp8 and (weight := first_grouped_weight(cache.tensors)):
+        return _preset_differs(name, "weights quantized in groups", weight)
+    return None
+
+
+def _preset_differs(name: str, has: str, example: Tensor) -> Difference:
+    return Difference(f"quantization {name}", has, example.dtype_at, ("quantization",))
+
+
+def _grouped_preset_difference(
+    cache: TensorCache, preset: Preset, *, is_relabelled: bool
+) -> Difference | None:
+    pairs = find_pairs(cache.tensors)
+    typed = [pair.scale for pair in pairs] or cache.tensors
+    dtype = majority(tensor.dtype for tensor in typed)
+    example = next(tensor for tensor in typed if tensor.dtype == dtype)
+    is_packed = any(".q_weight" in tensor.name for tensor in cache.tensors)
+    if is_packed != (preset.layout == "grouped"):
+        has = "quantized weights" if is_packed else "no quantized weights"
+    elif dtype != preset.dtype and not (is_relabelled and preset.dtype == "float32"):
+        has = f"{dtype} {'scales' if pairs else 'weights'}"
+    elif _is_transposed(pairs, preset):
+        has = f"the layout of the {'_1' if preset.variant == '0' else '_0'} modes"
+    else:
+        return _bits_difference(cache, preset)
+    return _preset_differs(preset.name, has, example)
+
+
+def _bits_difference(cache: TensorCache, preset: Preset) -> Difference | None:
+    bits, embedding = evident_bits(cache.tensors), find_embedding(cache.tensors)
+    if embedding is None or bits is None or bits == preset.bits:
+        return None
+    difference = _preset_differs(preset.name, f"{bits}-bit weights", embedding)
+    return difference._replace(at=embedding.dimension_at(-1))
+
+
+def _is_transposed(pairs: list[Pair], preset: Preset) -> bool:
+    """Whether most weights are grouped along the other axis than the preset's."""
+    # Embeddings keep one layout in every preset.
+    in_layers = [
+        pair for pair in pairs if ".layers." in pair.weight.name or ".h." in pair.weight.name
+    ]
+    if not in_layers or preset.variant == "ft":
+        return False
+    other_axis = -1 if preset.variant == "0" else -2
+    return majority(grouped_axis(*pair) for pair in in_layers) == other_axis

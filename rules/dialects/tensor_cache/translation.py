@@ -1,13 +1,34 @@
 """A tensor cache in the terms that the shared checks ask for."""
 
-from qlint.api import Context, Description, ModelSettings, ShownSizes, Tally, Tokenizer
+from typing import Any
+
+from qlint.api import (
+    Context,
+    Description,
+    ModelSettings,
+    Severity,
+    ShownSizes,
+    Tally,
+    Tokenizer,
+    value_at,
+)
+from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.settings.reading import read_config
+from qlint.rules.checks.settings.shown import shown_by, sizes_by_name, text_embeddings
+from qlint.rules.checks.tokenizer.configs import placeholder_ids, strings_at
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
-from qlint.rules.dialects.tensor_cache.architecture import describe_cache
-from qlint.rules.dialects.tensor_cache.chat_config import cache_sizes
+from qlint.rules.dialects.tensor_cache.chat_config import (
+    MODEL_CONFIG,
+    preset_of,
+    setting_places,
+    table_settings,
+)
+from qlint.rules.dialects.tensor_cache.metadata import tally_of
 from qlint.rules.dialects.tensor_cache.model import TensorCache
-from qlint.rules.dialects.tensor_cache.tally import tally_of
-from qlint.rules.dialects.tensor_cache.tokenizer import describe_tokenizer
+from qlint.rules.dialects.tensor_cache.preset_rules import preset_difference
+from qlint.rules.dialects.tensor_cache.quantization import find_misfit, piece_of
+
+_TEMPLATE = "conv_template"
 
 
 class TranslatedCache(TensorCache):
@@ -17,13 +38,76 @@ class TranslatedCache(TensorCache):
         return read_config("mlc", self.config, CONFIG_NAME)
 
     def shown_sizes(self, context: Context) -> ShownSizes:
-        return cache_sizes(self, context)
+        settings, shown = context.model_settings(self), sizes_by_name(self, context)
+        for item in text_embeddings(self, context):
+            unpacked = item.packing.shape if item.packing else None
+            if self.complete and unpacked and isinstance(width := unpacked[-1], int):
+                shown["width"].append(shown_by(item, -1, width, self))
+        if settings and settings.vocabulary and shown["vocabulary"]:
+            rows = shown["vocabulary"][0]
+            # The engine checks the logits, and an unknown model may pad its embedding beyond those.
+            inner = table_settings(self.config).get("vocab_size")
+            is_certain = settings.vocabulary.value > rows.size or inner == rows.size
+            severity: Severity | None = None if is_certain else "warning"
+            shown["vocabulary"][0] = rows._replace(severity=severity, subject="vocab_size")
+        return shown
 
     def describe_architecture(self, context: Context) -> Description | None:
-        return describe_cache(self, context)
+        if self.architecture is None or not self.tensors:
+            return None
+        if obstacle := _obstacle(self):
+            skip_architecture(context, obstacle)
+            return None
+        preset = preset_of(self.config)
+        difference = context.derive(preset_difference, self)
+        if difference or (preset and find_misfit(self.tensors, preset)):
+            return None  # the config is another export's, and that is reported
+        places = setting_places(self.config)
+        return Description(
+            "mlc",
+            self.architecture,
+            table_settings(self.config),
+            file=CONFIG_NAME,
+            place=lambda key: places.get(key[0], MODEL_CONFIG) if key else MODEL_CONFIG,
+            is_quantized=preset is None,
+        )
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
-        return describe_tokenizer(self, context)
+        config, settings = self.config, context.model_settings(self) or ModelSettings()
+        generates = _generates(config)
+        if not generates:
+            settings = settings._replace(start_ids=(), end_ids=())
+        has_vision = value_at(config, (*MODEL_CONFIG, "vision_config")) is not None
+        return Tokenizer.from_settings(settings)._replace(
+            placeholders=placeholder_ids(value_at(config, MODEL_CONFIG)),
+            severity="warning" if has_vision else None,
+            # The engine goes by the template, not by `eos_token_id`. Old configs only name theirs.
+            stop_ids=[each for each in settings.end_ids if each.at[0] == _TEMPLATE],
+            stop_strings=strings_at(config, (_TEMPLATE, "stop_str")),
+            follows_chat_template=False,
+            continues_prompts=generates,
+        )
 
     def tally(self, context: Context) -> Tally:
         return tally_of(self, context)
+
+
+def _obstacle(cache: TensorCache) -> str | None:
+    if not isinstance(value_at(cache.config, MODEL_CONFIG), dict):
+        return f"{CONFIG_NAME} has no model_config"
+    if any(at[:1] == MODEL_CONFIG for at in cache.config_faults):
+        return f"{CONFIG_NAME} has an invalid model_config"
+    if cache.positional:
+        return "The tensors have numbers for names"
+    if any(piece_of(tensor.name) for tensor in cache.tensors):
+        return "The tensors are split for tensor parallelism"
+    return None
+
+
+def _generates(config: Any) -> bool:
+    """MLC writes a conversation template for its embedding models too."""
+    if not isinstance(config, dict):
+        return False
+    kind = str(config.get("model_type"))
+    is_encoder = kind.startswith("bert") or kind.endswith("embedding")
+    return not is_encoder and config.get("model_task") != "embedding"

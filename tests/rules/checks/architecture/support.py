@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from qlint.rules.checks.architecture.expectation import Expectation
+from qlint.rules.checks.architecture.comparison import Expectation
 from qlint.rules.checks.architecture.library import DEFAULT_SCHEME, FOLDER, Library
 from qlint.rules.checks.architecture.stored import Stored
 

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from qlint.rules.checks.architecture.blame import find_blame
 from qlint.rules.checks.architecture.comparison import Gap
-from qlint.rules.checks.architecture.soundness import settings_read
 from qlint.rules.checks.architecture.stored import Stored
+from qlint.rules.checks.architecture.table import settings_read
 from tests.rules.checks.architecture.models import (
     llama_config,
     llama_shapes,

@@ -9,7 +9,7 @@ pytest.importorskip("torch", reason="needs the transformers extra")
 pytest.importorskip("transformers", reason="needs the transformers extra")
 
 from qlint.analysis.names import module_pattern
-from qlint.rules.checks.architecture.soundness import settings_read
+from qlint.rules.checks.architecture.table import settings_read
 from tests.rules.checks.architecture import real, trials
 from tests.rules.checks.architecture.models import without
 from tests.rules.checks.architecture.support import LIBRARY, compare, table_names

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from qlint.rules.checks.architecture.library import FOLDER, Library, read_built_in
-from qlint.rules.checks.architecture.soundness import check_table, entries_in_use
+from qlint.rules.checks.architecture.table import check_table, entries_in_use
 from tests.rules.checks.architecture.support import LIBRARY, table_names
 from tests.support import ROOT
 

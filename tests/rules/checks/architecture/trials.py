@@ -3,7 +3,7 @@
 import copy
 import re
 
-from qlint.rules.checks.architecture.soundness import settings_read
+from qlint.rules.checks.architecture.table import settings_read
 from tests.rules.checks.architecture import real
 from tests.rules.checks.architecture.support import LIBRARY
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from qlint.rules.checks.architecture.expectation import Expectation
+from qlint.rules.checks.architecture.comparison import Expectation
 from qlint.rules.checks.architecture.library import Library
-from qlint.rules.checks.architecture.soundness import entries_in_use
 from qlint.rules.checks.architecture.stored import Stored
+from qlint.rules.checks.architecture.table import entries_in_use
 from tests.rules.checks.architecture.support import table_names
 from tests.rules.dialects.gguf.builder import Weight, gguf_file
 from tests.rules.dialects.gguf.models import BYTE_TOKENS, tokenizer_keys

@@ -1,1 +1,0 @@
-"""How each kind of preset stores a quantized weight."""
