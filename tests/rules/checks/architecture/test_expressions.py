@@ -35,7 +35,6 @@ SETTINGS = {
         ("get(for_layer(by_layer, 4), 'head_dim')", None),
         ("lower('A')", "a"),
         ("text_config.hidden\n + 1", 8),
-        (3, 3),
     ],
 )
 def test_values(expression, value):
