@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
+from operator import attrgetter
 
 from qlint.api import Skip, Skipped, plural
 from qlint.api.problems import SEVERITIES
@@ -21,6 +22,7 @@ from qlint.sources.paths import beside
 from qlint.workspace import Workspace
 
 _UNPARSED = Skip("content", "Content could not be read", "content checks")
+_order = attrgetter("path", "line", "column", "rule", "pointer", "message")
 
 
 class Outcome:
@@ -64,23 +66,14 @@ class Outcome:
         self.errors += map(censor.message, run.errors)
         self.companions |= dict.fromkeys(map(label, manifest.neighbours.consulted), path)
         if manifest.model:
-            names = {
-                payload.path for payload in manifest.model.payloads if "\0" not in payload.path
-            }
-            self.payloads.update(beside(path, name) for name in names)
+            names = {payload.path for payload in manifest.model.payloads}
+            self.payloads.update(beside(path, name) for name in names if "\0" not in name)
         if not manifest.job.anchor_of or run.raised:
             skips = [_UNPARSED] if manifest.model is None else manifest.neighbours.skips
             skips = [skip._replace(cause=censor.message(skip.cause)) for skip in skips]
             verified = tuple(map(censor.message, _verified(manifest)))
-            self._add_file(
-                CheckedFile(
-                    path,
-                    manifest.dialect.name,
-                    tuple(skips),
-                    verified,
-                    _has_unread_values(manifest),
-                )
-            )
+            unread = _has_unread_values(manifest)
+            self._add_file(CheckedFile(path, manifest.dialect.name, tuple(skips), verified, unread))
         if manifest.config.baseline:
             self.baselines.add(manifest.config.baseline)
         if workspace.keeps_coverage(manifest.config):
@@ -164,14 +157,3 @@ def _verified(manifest: Manifest) -> tuple[str, ...]:
     entries = len(model.tensors)
     schema = f"the schema and {plural(entries, 'entry')}" if entries else "the schema"
     return schema, *manifest.context._verified
-
-
-def _order(finding: Finding) -> tuple[str, int, int, str, str, str]:
-    return (
-        finding.path,
-        finding.line,
-        finding.column,
-        finding.rule,
-        finding.pointer,
-        finding.message,
-    )

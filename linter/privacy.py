@@ -115,12 +115,10 @@ def local_text(path: str) -> str:
 
 def public_pointer(path: Path) -> str:
     """A place in a private file, with only those keys that qlint's schemas name."""
-    return to_pointer(
-        tuple(
-            step if isinstance(step, int) or step in _schema_strings() else WITHHELD
-            for step in path
-        )
+    steps = (
+        step if isinstance(step, int) or step in _schema_strings() else WITHHELD for step in path
     )
+    return to_pointer(tuple(steps))
 
 
 class Censor:

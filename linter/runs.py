@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 
 from qlint.baseline.keys import Key
-from qlint.compare.earlier import open_earlier
 from qlint.discovery.arguments import discover
 from qlint.discovery.found import Found
 from qlint.loading.detector import TEXT_SUFFIXES
@@ -49,6 +48,8 @@ def _announce_streams(workspace: Workspace, source: Source, paths: list[str]) ->
 def _check_place(workspace: Workspace, paths: list[str], given: list[Job]) -> Outcome:
     if workspace.options.against is None:
         return _check_source(workspace, paths, given)
+    from qlint.compare.earlier import open_earlier  # a plain check does without
+
     with open_earlier(workspace, [*paths, *(job.path for job in given)]) as earlier:
         comparing = workspace.on(workspace.source)
         comparing.attach_earlier = earlier.attach

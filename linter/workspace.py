@@ -14,7 +14,7 @@ from qlint.config.finder import ConfigFinder
 from qlint.config.settings import Config
 from qlint.errors import UsageError
 from qlint.loading.claims import Candidate, Claim, first_claim
-from qlint.loading.detector import Detector, by_content
+from qlint.loading.detector import Detector
 from qlint.loading.displaced import displaced_checks
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest, build, validate
@@ -103,11 +103,12 @@ class Workspace:
         self.registry, self.configs, self.schemas, self.baselines, self.detector = self._setup
         self.accepted_by(self.configs.default)  # fail before any work is done
         self._folder = ""
-        self._attach(source)
-
-    def _attach(self, source: Source) -> None:
         self.source = source
-        self.files = Files(source)
+        self.invalidate()
+
+    def invalidate(self) -> None:
+        """Forget all that was read from the source, since a file has changed."""
+        self.files = Files(self.source)
         self.texts = Texts(self.files)
         self.memos: dict[Hashable, Remembered[Any]] = {}
         self.opened: dict[str, bool] = {}
@@ -125,16 +126,8 @@ class Workspace:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process that is not forked builds its own workspace."""
-        return _rebuild, (
-            self.options,
-            self.configs.source,
-            self.source,
-            self.configs.named_folders,
-        )
-
-    def invalidate(self) -> None:
-        """Forget all that was read from the source, since a file has changed."""
-        self._attach(self.source)
+        configs = self.configs
+        return _rebuild, (self.options, configs.source, self.source, configs.named_folders)
 
     def enter(self, folder: str) -> None:
         """Manifests read their own folder, so what was read in the last one can go."""
@@ -142,13 +135,8 @@ class Workspace:
             self.invalidate()
             self._folder = folder
 
-    def dialects(self, config: Config) -> dict[str, Dialect]:
-        return self.registry.dialects | {
-            name: each.dialect for name, each in config.dialects.items()
-        }
-
     def dialect(self, name: str, config: Config) -> Dialect:
-        dialects = self.dialects(config)
+        dialects = config.all_dialects(self.registry)
         if name not in dialects:
             raise UsageError(unknown("dialect", name, dialects))
         return dialects[name]
@@ -240,8 +228,7 @@ class Workspace:
         manifest = build(document, dialect, violations, neighbours, config)
         if not document.text or is_recognised or not neighbours.is_outside(None):
             return manifest
-        marked = self.detector.by_markers(document.text.encode())
-        if document.data is not None and by_content(marked, document.data):
+        if self.detector.by_document(document):
             return manifest
         if manifest.raised and not (manifest.model and manifest.model.tensors):
             return build(withheld(dialect.name), dialect, [], neighbours, config)

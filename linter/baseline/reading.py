@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from functools import cache
 from typing import Any
 
 from qlint.baseline.keys import Key, anchored
@@ -25,7 +26,7 @@ class Baselines:
 
     def __init__(self) -> None:
         self.by_path: dict[str, Counter[Key]] = {}
-        self._gone: dict[str, bool] = {}
+        self.is_gone = cache(_is_gone)
 
     def accepted_by(self, path: str | None) -> Counter[Key]:
         if path is None:
@@ -33,11 +34,6 @@ class Baselines:
         if path not in self.by_path:
             self.by_path[path] = Counter(parse_baseline(read_baseline_text(path), path))
         return self.by_path[path]
-
-    def is_gone(self, file: str) -> bool:
-        if file not in self._gone:
-            self._gone[file] = is_gone(file)
-        return self._gone[file]
 
 
 def read_baseline_text(path: str) -> Decoded:
@@ -57,12 +53,9 @@ def parse_baseline(decoded: Decoded, path: str) -> list[Key]:
             if rule != "yaml-ambiguous-number":
                 raise UsageError(problem.message)
         data: Any = document.data
-        if (
-            isinstance(data, dict)
-            and type(data.get("version")) is int
-            and data["version"] > VERSION
-        ):
-            raise UsageError(f"it has version {data['version']}, which needs a newer qlint")
+        version = data.get("version") if isinstance(data, dict) else None
+        if type(version) is int and version > VERSION:
+            raise UsageError(f"it has version {version}, which needs a newer qlint")
         require_shape(data, "baseline", "it")
     except UsageError as error:
         raise UsageError(f"{path} is not a usable baseline: {error}") from None
@@ -73,7 +66,7 @@ def parse_baseline(decoded: Decoded, path: str) -> list[Key]:
     ]
 
 
-def is_gone(file: str) -> bool:
+def _is_gone(file: str) -> bool:
     if REMOTE_FOLDER in file.split(os.sep):
         return False  # only a check of its repository could tell
     restored = re.sub(_SPELLED_BYTE, lambda match: chr(0xDC00 + int(match[1], 16)), file)

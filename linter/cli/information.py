@@ -21,11 +21,11 @@ def information(arguments: argparse.Namespace, workspace: Workspace) -> str:
         rule = _find_rule(arguments.explain, arguments.paths, workspace)
         return f"{rule.id} ({rule.severity})\n\n{describe(rule).text()}\n"
     config = workspace.configs.for_folder(os.getcwd())
+    dialects = config.all_dialects(workspace.registry)
     if arguments.list_dialects:
-        dialects = workspace.dialects(config).values()
-        return "".join(f"{each.name:<14} {each.description}\n" for each in dialects)
+        return "".join(f"{each.name:<14} {each.description}\n" for each in dialects.values())
     name = arguments.print_schema or ""
-    if name in bundled_names() and name not in workspace.dialects(config):
+    if name in bundled_names() and name not in dialects:
         return json.dumps(bundled_schema(name), indent=2) + "\n"
     return json.dumps(workspace.schemas.schema(workspace.dialect(name, config)), indent=2) + "\n"
 

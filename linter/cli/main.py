@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 from qlint.cli import INTERRUPTED
 from qlint.cli.arguments import parse_arguments, to_options
-from qlint.cli.fixing import make_repairs
-from qlint.cli.information import information
 from qlint.cli.inputs import Inputs, gather_inputs
 from qlint.cli.output import present
 from qlint.cli.terminal import (
@@ -43,6 +41,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: argparse.Namespace) -> int:
+    """Each mode is imported where it starts, so that a plain check pays for none."""
     if arguments.version:
         write_report(f"qlint {__version__}\n")
         return CLEAN
@@ -53,6 +52,8 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         return CLEAN
     named = (arguments.explain, arguments.print_schema)
     if arguments.list_rules or arguments.list_dialects or named != (None, None):
+        from qlint.cli.information import information
+
         write_report(information(arguments, Workspace(to_options(arguments))))
         return CLEAN
 
@@ -73,7 +74,7 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         complain(error)
     present(report, outcome, arguments, workspace)
     if arguments.write_baseline and not report.errors:
-        from qlint.cli.baselining import save_baseline  # it brings PyYAML
+        from qlint.cli.baselining import save_baseline
 
         save_baseline(arguments.write_baseline, workspace, outcome, quiet=arguments.quiet)
         return CLEAN
@@ -84,6 +85,8 @@ def _check(arguments: argparse.Namespace, workspace: Workspace, inputs: Inputs) 
     outcome = check_paths(workspace, inputs.paths, inputs.given)
     if not outcome.repairs or not (arguments.fix or arguments.diff):
         return outcome
+    from qlint.cli.fixing import make_repairs
+
     write = not arguments.diff
     errors = make_repairs(outcome.repairs, workspace.source, write=write, quiet=arguments.quiet)
     if write:  # the report shows what is left

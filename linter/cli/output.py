@@ -4,16 +4,13 @@ import argparse
 import sys
 
 from qlint.api.wording import printable
-from qlint.cli.overwriting import refuse_overwriting
 from qlint.cli.terminal import wants_color, write_report, write_status
-from qlint.errors import UsageError, reason
 from qlint.outcome import Outcome
 from qlint.reports import View, render
 from qlint.reports.paths import terminal_path
 from qlint.reports.summary import summary
 from qlint.results import Report
 from qlint.workspace import Workspace
-from qlint.writing import write_named_file
 
 
 def present(
@@ -35,6 +32,8 @@ def present(
         else:
             write_status(summary(report, arguments.verbose))
     if arguments.output:
+        from qlint.cli.overwriting import save_output  # a plain check writes no file
+
         read = [*outcome.model_files, *outcome.baselines]
         text = _report_text(arguments.format, report, workspace)
         save_output(arguments.output, text, read, arguments, workspace)
@@ -58,16 +57,3 @@ def _list_files(report: Report, outcome: Outcome) -> None:
 def _report_text(format_name: str, report: Report, workspace: Workspace) -> str:
     text = render(format_name, report, View(workspace.configs.rule, uncapped=True))
     return text + summary(report, uncapped=True) + "\n" if format_name == "text" else text
-
-
-def save_output(
-    path: str, text: str, read: list[str], arguments: argparse.Namespace, workspace: Workspace
-) -> None:
-    """Write the file that `--output` names, unless it is an input or belongs to a model."""
-    inputs = [*read, *workspace.baselines.by_path]
-    inputs += filter(None, [arguments.config, arguments.write_baseline, arguments.against])
-    refuse_overwriting("--output", path, inputs, workspace)
-    try:
-        write_named_file(path, text.encode(errors="backslashreplace"))
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {reason(error)}") from None

@@ -1,5 +1,6 @@
 """What `--output` and `--write-baseline` may not replace."""
 
+import argparse
 import os
 from collections.abc import Iterable
 
@@ -7,12 +8,12 @@ from qlint.api import Skipped
 from qlint.config.finder import CONFIG_NAMES
 from qlint.discovery.arguments import named_job
 from qlint.discovery.owners import follow_ups
-from qlint.errors import UsageError
+from qlint.errors import UsageError, reason
 from qlint.loading.detector import match_companion
 from qlint.sources.disk import Disk
 from qlint.syntax.decoding import decode
 from qlint.workspace import Workspace
-from qlint.writing import stream_behind
+from qlint.writing import stream_behind, write_named_file
 
 #: The settings and templates of loaders that qlint does not know.
 _PRECIOUS_ENDINGS = ("config.json", ".jinja")
@@ -58,3 +59,16 @@ def _is_of_a_model(path: str, workspace: Workspace) -> bool:
     except OSError:
         return False
     return True
+
+
+def save_output(
+    path: str, text: str, read: list[str], arguments: argparse.Namespace, workspace: Workspace
+) -> None:
+    """Write the file that `--output` names, unless it is an input or belongs to a model."""
+    inputs = [*read, *workspace.baselines.by_path]
+    inputs += filter(None, [arguments.config, arguments.write_baseline, arguments.against])
+    refuse_overwriting("--output", path, inputs, workspace)
+    try:
+        write_named_file(path, text.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {reason(error)}") from None

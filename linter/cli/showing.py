@@ -6,7 +6,7 @@ import shutil
 import sys
 
 from qlint.cli.inputs import Inputs
-from qlint.cli.output import save_output
+from qlint.cli.overwriting import save_output
 from qlint.cli.terminal import complain, wants_color, write_report
 from qlint.outcome import nothing_found
 from qlint.reports.paths import terminal_path

@@ -4,18 +4,14 @@ import os
 import re
 from collections.abc import Container, Iterable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from qlint.api import Rule
-from qlint.config.flags import (
-    check_flags,
-    check_selection,
-    flag_excludes,
-    with_flags,
-    with_selection,
-)
+from qlint.config.entries import Policy
+from qlint.config.flags import _from_here, check_flags, with_flags, with_selection
+from qlint.config.globs import Globs
 from qlint.config.selectors import Selectors
 from qlint.config.settings import Config
+from qlint.config.tables import shown
 from qlint.errors import UsageError, reason
 from qlint.options import Options
 from qlint.plugins.registry import Registry
@@ -24,9 +20,6 @@ from qlint.sources.files import Files
 from qlint.sources.paths import folder_of, upward
 from qlint.sources.source import Source
 from qlint.syntax.decoding import as_utf8
-
-if TYPE_CHECKING:
-    from qlint.config.entries import Policy
 
 PYPROJECT = "pyproject.toml"
 CONFIG_NAMES = ("qlint.toml", ".qlint.toml", PYPROJECT)
@@ -39,7 +32,7 @@ class ConfigFinder:
         self.source = source
         #: For a file that no configuration governs.
         self.default = with_selection(with_flags(Config(), options), options, registry)
-        self.flag_excludes = flag_excludes(options)
+        self.flag_excludes = Globs([_from_here(each) for each in options.exclude], os.getcwd())
         #: Each file that was read, by its absolute path, without the flags applied.
         self.by_path: dict[str, Config] = {}
         #: The absolute folders that the user named. Without a repository they are the tree.
@@ -61,24 +54,26 @@ class ConfigFinder:
                 config = with_flags(config.overridden(override), self._options)
         return config
 
-    def policies(self) -> "dict[str, Policy]":
+    def policies(self) -> dict[str, Policy]:
         """Those of every configuration that was read so far."""
         configs = reversed(self.by_path.values())
         return {key: policy for config in configs for key, policy in config.policies.items()}
 
     def rule(self, rule_id: str) -> Rule:
         """A rule, or a policy of a configuration that was read or that governs this folder."""
-        try:
-            return self._registry.rule(rule_id, self.policies())
-        except UsageError:
+        if self._registry.find(rule_id, self.policies()) is None:
             self.for_folder(os.getcwd())
-            return self._registry.rule(rule_id, self.policies())
+        return self._registry.rule(rule_id, self.policies())
 
     def prepare(self, paths: Iterable[str]) -> None:
         """Read the configurations of these files, and hold the flags against their policies."""
         for path in paths:
             self.for_folder(os.path.dirname(os.path.abspath(path)))
-        check_selection(self._options, self._selected_by)
+        for selector in self._options.ignore:
+            self._selected_by(selector)
+        for selector in self._options.select or ():
+            if all(rule.deep for rule in self._selected_by(selector)) and not self._options.deep:
+                raise UsageError(f"{selector} reads whole payloads, and so needs --deep")
 
     def _selected_by(self, selector: str) -> list[Rule]:
         try:
@@ -142,7 +137,7 @@ class ConfigFinder:
         is_pyproject = os.path.basename(path) == PYPROJECT
         if is_pyproject and not _may_configure_qlint(as_utf8(raw)):
             return None
-        from qlint.config.parsing import parse_config
+        from qlint.config.parsing import parse_config  # many runs have no configuration
 
         chain = (*extending, self.source.real_path(path))
         extended = partial(self._read_extended, extending=chain, tree=tree)
@@ -160,8 +155,6 @@ class ConfigFinder:
         return config
 
     def _read_extended(self, path: str, extending: tuple[str, ...], tree: str) -> Config:
-        from qlint.config.tables import shown
-
         if "\0" in path:
             raise UsageError("a path cannot hold a null character")
         if self.source.real_path(path) in extending:

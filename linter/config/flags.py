@@ -1,27 +1,16 @@
 """Flags, which win over every configuration."""
 
 import os
-from collections.abc import Callable
 from typing import get_args
 
-from qlint.api import Rule
 from qlint.api.files import PayloadMode
 from qlint.api.wording import unknown
-from qlint.config.globs import Globs
 from qlint.config.selectors import Selectors
 from qlint.config.settings import Config
 from qlint.errors import UsageError
 from qlint.options import FailOn, Options
 from qlint.plugins.registry import Registry
 from qlint.sources.paths import relative_within
-
-
-def check_selection(options: Options, find_rules: Callable[[str], list[Rule]]) -> None:
-    for selector in options.ignore:
-        find_rules(selector)
-    for selector in options.select or ():
-        if all(rule.deep for rule in find_rules(selector)) and not options.deep:
-            raise UsageError(f"{selector} reads whole payloads, and so needs --deep")
 
 
 def check_flags(options: Options) -> None:
@@ -55,10 +44,6 @@ def with_selection(config: Config, options: Options, registry: Registry) -> Conf
     ignored = [(selector, False) for selector in options.ignore]
     flagged = Selectors(registry, config.policies).assign(selected + ignored)
     return config._replace(flagged=flagged, runs_only_flagged=options.select is not None)
-
-
-def flag_excludes(options: Options) -> Globs:
-    return Globs([_from_here(pattern) for pattern in options.exclude], os.getcwd())
 
 
 def _from_here(pattern: str) -> str:

@@ -138,7 +138,7 @@ def _ignores(table: Table, folder: str, config: Config, registry: Registry) -> I
 
 
 def _overrides(table: Table, folder: str, config: Config, registry: Registry) -> Iterator[Override]:
-    dialects = registry.dialects | {name: each.dialect for name, each in config.dialects.items()}
+    dialects = config.all_dialects(registry)
     for index, entry in enumerate(table.get("override", ())):
         with mistakes_in(f"override[{index}]"):
             if "dialect" in entry and entry["dialect"] not in dialects:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from qlint.api import DTypeNames, Model, Rule, Stage
+from qlint.api import Model, Rule, Stage
 from qlint.api.wording import unknown
 from qlint.config.entries import Policy
 from qlint.config.settings import Config
 from qlint.config.tables import Table, mistakes_in, read_globs
 from qlint.errors import UsageError
+from qlint.plugins.applicability import subclasses
 from qlint.plugins.registry import Registry
 from qlint.policies.check import Condition, Terms, check_policy
 from qlint.policies.schemas import FIELDS, PolicyError, Vocabulary, field_schema
@@ -58,13 +59,8 @@ def _vocabulary(config: Config, registry: Registry) -> Vocabulary:
     registry.catalogue()  # which imports the model of every dialect
     own = [each.dtypes for each in config.dialects.values() if each.dtypes]
     declared = [name for name, each in config.dialects.items() if each.base is None]
-    return Vocabulary([*own, *_dtypes_of(Model)], [*registry.dialects, *declared])
-
-
-def _dtypes_of(kind: type[Model]) -> Iterator[DTypeNames]:
-    yield kind.dtypes
-    for subclass in kind.__subclasses__():
-        yield from _dtypes_of(subclass)
+    built_in = [kind.dtypes for kind in (Model, *subclasses(Model))]
+    return Vocabulary([*own, *built_in], [*registry.dialects, *declared])
 
 
 def _doc(entry: Table) -> str:

@@ -1,17 +1,16 @@
 """The settings that govern a file: its configuration, with the flags applied."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from qlint.api import Dialect, Rule
 from qlint.api.files import PayloadMode
 from qlint.api.problems import Severity
+from qlint.config.entries import Declaration, Ignore, Override, Policy
 from qlint.config.globs import Globs
 from qlint.options import FailOn
+from qlint.plugins.registry import Registry
 from qlint.syntax.limits import MAX_MANIFEST_MIB
-
-if TYPE_CHECKING:
-    from qlint.config.entries import Declaration, Ignore, Override, Policy
 
 
 class Config(NamedTuple):
@@ -24,11 +23,11 @@ class Config(NamedTuple):
     max_manifest_mib: float = MAX_MANIFEST_MIB
     #: None turns the rule off.
     severities: Mapping[str, Severity | None] = {}
-    ignores: tuple["Ignore", ...] = ()
+    ignores: tuple[Ignore, ...] = ()
     #: By name. The first that matches a file takes it.
-    dialects: Mapping[str, "Declaration"] = {}
-    policies: Mapping[str, "Policy"] = {}
-    overrides: tuple["Override", ...] = ()
+    dialects: Mapping[str, Declaration] = {}
+    policies: Mapping[str, Policy] = {}
+    overrides: tuple[Override, ...] = ()
     #: What rules read through `Context.settings`.
     rule_settings: Mapping[str, Any] = {"architectures": (), "range-jump-factor": 16}
     #: The schemas, tables and baselines that it names outside the checked tree.
@@ -47,12 +46,15 @@ class Config(NamedTuple):
             return False
         return self.severities.get(rule_id, "default") is not None
 
-    def overridden(self, override: "Override") -> "Config":
+    def overridden(self, override: Override) -> "Config":
         return self._replace(
             fail_on=override.fail_on or self.fail_on,
             payloads=override.payloads or self.payloads,
             severities={**self.severities, **override.severities},
         )
+
+    def all_dialects(self, registry: Registry) -> dict[str, Dialect]:
+        return registry.dialects | {name: each.dialect for name, each in self.dialects.items()}
 
     def declared_dialect(self, absolute_path: str) -> Dialect | None:
         for override in self.overrides[::-1]:

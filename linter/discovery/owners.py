@@ -12,7 +12,7 @@ from qlint.loading.detector import TEXT_SUFFIXES, match_companion, match_name
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.sources.paths import beside, folder_of, relative_within
-from qlint.workspace import Sibling, Workspace
+from qlint.workspace import Workspace
 
 # How far to look upward for a manifest when neither Git nor the working folder sets a bound.
 _LEVELS_WITHOUT_TREE = 4
@@ -44,7 +44,7 @@ def follow_ups(workspace: Workspace, job: Job, manifests: list[Manifest]) -> lis
 
 
 def _stands_alone(manifest: Manifest) -> bool:
-    """Whether it cannot be a payload, as a binary file can if its dialect has indexes."""
+    """False for a binary file whose dialect has indexes, since it may be a shard of one."""
     dialect = manifest.dialect
     is_only_binary = dialect.reader is not None and dialect.detect is None
     return manifest.document.text is not None or (is_only_binary and manifest.document.parsed)
@@ -110,15 +110,11 @@ def _payload_owners(workspace: Workspace, job: Job) -> list[Job]:
     for level in _upward(workspace, job):
         relative = relative_within(absolute, folder_of(level.path)) or ""
         reaching = {ending for ending in endings if len(ending) >= len(relative)}
-        owners = [each for each in workspace.siblings(level) if _names_any(each, reaching)]
+        owners = [each for each in workspace.siblings(level) if reaching & each.payloads.keys()]
         if owners:
             return [level.leading_to(owner.path) for owner in owners]
     sized_alike = (each for each in workspace.siblings(job) if job.size in each.payloads.values())
     return [job.leading_to(each.path) for each in sized_alike if job.size]
-
-
-def _names_any(sibling: Sibling, paths: set[str]) -> bool:
-    return any(path in sibling.payloads for path in paths)
 
 
 def _upward(workspace: Workspace, job: Job) -> Iterator[Job]:

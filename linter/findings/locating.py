@@ -13,7 +13,6 @@ from qlint.syntax import lines
 from qlint.syntax.text import TextDocument
 
 _LONGEST_MESSAGE = 900
-
 _LONGEST_UNDERLINED_VALUE = 200
 
 
@@ -60,9 +59,9 @@ def _request(place: Problem | Related) -> Request:
 
 def _places_in(manifest: Manifest, file: str | None, asked: set[Request]) -> dict[Request, Place]:
     if file is None or file == manifest.context.name:
-        places = find_places(manifest.document, asked)
+        places = _find_places(manifest.document, asked)
     else:
-        places = find_places(manifest.neighbours.document(file), asked)
+        places = _find_places(manifest.neighbours.document(file), asked)
     if manifest.is_private_file(file):
         return {request: place._replace(excerpt=None) for request, place in places.items()}
     return places
@@ -118,7 +117,7 @@ def _related(related: Related, place: Place, path: str) -> RelatedPlace:
     )
 
 
-def find_places(document: Document | None, requests: Set[Request]) -> dict[Request, Place]:
+def _find_places(document: Document | None, requests: Set[Request]) -> dict[Request, Place]:
     if document is None or document.text == "":
         return dict.fromkeys(requests, Place())
     regions = document.locate({request.at for request in requests if request.span is None})

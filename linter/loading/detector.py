@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from qlint.api import Dialect
+from qlint.api import Dialect, Document
 from qlint.errors import reason
 from qlint.sources.paths import with_lower_suffix
 from qlint.syntax.decoding import as_utf8
@@ -36,9 +36,11 @@ class Detector:
             for each in self.dialects
             if each.names
         ]
-        self._usual = [(each, *each.usual_name) for each in self.dialects if each.usual_name]
-        usual_names = "|".join(f"(?:{name})" for _, name, _ in self._usual)
-        self._any_usual_name = re.compile(usual_names or "(?!)", re.IGNORECASE).fullmatch
+        self._usual = [
+            (each, re.compile(each.usual_name[0], re.IGNORECASE).fullmatch, each.usual_name[1])
+            for each in self.dialects
+            if each.usual_name
+        ]
         self._groups: dict[bytes, list[tuple[Dialect, list[bytes]]]] = {}
         for dialect in self.dialects:
             for first, *rest in dialect.markers or ([("",)] if dialect.detect else []):
@@ -58,11 +60,8 @@ class Detector:
         return None
 
     def by_usual_name(self, name: str, siblings: Iterable[str]) -> Dialect | None:
-        if not self._any_usual_name(name):
-            return None
-        for dialect, usual, telltale in self._usual:
-            is_usual = re.fullmatch(usual, name, re.IGNORECASE)
-            if is_usual and any(re.fullmatch(telltale, sibling) for sibling in siblings):
+        for dialect, is_usual, telltale in self._usual:
+            if is_usual(name) and any(re.fullmatch(telltale, sibling) for sibling in siblings):
                 return dialect
         return None
 
@@ -76,6 +75,11 @@ class Detector:
             for dialect, rest in groups
             if all(find(key) >= 0 for key in rest)
         ]
+
+    def by_document(self, document: Document) -> Dialect | None:
+        if document.data is None or not document.text:
+            return None
+        return by_content(self.by_markers(document.text.encode(errors="replace")), document.data)
 
 
 def match_name(pattern: str, name: str) -> re.Match[str] | None:
@@ -109,9 +113,8 @@ def by_broken_text(candidates: Iterable[Dialect], text: str, *, is_json: bool) -
     def has_key(key: str, first: bool) -> bool:
         if bracketed:
             return re.search(rf"{re.escape(key)}[\"'\u201d]?\s*:", text) is not None
-        indent = "" if first else r"[\s{,]"
-        pattern = rf"(?m){indent or '^'}[\"']?{re.escape(key)}[\"']?:"
-        return re.search(pattern, text) is not None
+        before = "^" if first else r"[\s{,]"
+        return re.search(rf"(?m){before}[\"']?{re.escape(key)}[\"']?:", text) is not None
 
     for dialect in candidates:
         for group in dialect.markers:

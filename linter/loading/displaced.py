@@ -4,7 +4,7 @@ import os
 
 from qlint.api import Dialect, Document, Skip
 from qlint.config.settings import Config
-from qlint.loading.detector import Detector, by_content
+from qlint.loading.detector import Detector
 
 
 def displaced_checks(
@@ -20,15 +20,8 @@ def displaced_checks(
         Skip(name, f"The dialect {dialect.name} shadows {name}", f"{name} checks")
         for name in matching[1:]
     ]
-    known = _known_as(os.path.basename(path), document, detector)
+    known = detector.by_document(document) or detector.by_name(os.path.basename(path))
     if known and config.dialects[dialect.name].base is None:
         cause = f'The dialect {dialect.name} lacks `extends = "{known.name}"`'
         skips.append(Skip(known.name, cause, f"{known.name} checks"))
     return skips
-
-
-def _known_as(name: str, document: Document, detector: Detector) -> Dialect | None:
-    if document.data is None or not document.text:
-        return detector.by_name(name)
-    marked = detector.by_markers(document.text.encode(errors="replace"))
-    return by_content(marked, document.data) or detector.by_name(name)

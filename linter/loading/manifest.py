@@ -1,7 +1,6 @@
 """A document made ready for the rules: validated, and built into its dialect's model."""
 
 import os
-from collections.abc import Callable
 from typing import NamedTuple
 
 from qlint.api import Context, Dialect, Document, Model, Path
@@ -80,7 +79,7 @@ def build(
     unvalidated = [GAVE_UP], [TOO_DEEP_FOR_SCHEMA], [KEY_TOO_LONG_FOR_SCHEMA]
     can_be_built = document.parsed and violations[-1:] not in unvalidated
     builder = dialect.build if can_be_built else document.stand_in
-    model = _model(dialect._replace(build=builder), context, neighbours) if builder else None
+    model = _model(dialect.name, builder, context, neighbours) if builder else None
     raised = [*document.faults, *violations]
     skipped = frozenset(neighbours.doubts.checks)
     return Manifest(
@@ -96,12 +95,12 @@ def _invalid_paths(violations: list[Raised]) -> list[Path]:
     ]
 
 
-def _model(dialect: Dialect, context: Context, neighbours: FolderNeighbours) -> Model:
+def _model(dialect: str, builder: object, context: Context, neighbours: FolderNeighbours) -> Model:
     try:
-        builder: Callable[[Context], Model] = imported(dialect.build)
-        return builder(context)
+        model: Model = imported(builder)(context)
+        return model
     except (OSError, SourceError):
         raise
     except Exception as error:
         cause = type(error).__name__ if neighbours.has_read_outside() else reason(error)
-        raise RuntimeError(f"dialect {dialect.name} crashed: {cause}") from error
+        raise RuntimeError(f"dialect {dialect} crashed: {cause}") from error

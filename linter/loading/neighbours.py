@@ -8,9 +8,8 @@ from typing import Any, Protocol, TypeVar
 from qlint.api import Companion, Context, Document, FileState, Model, Path, Skip, Skipped
 from qlint.api.doubts import Doubts, Remembered
 from qlint.api.files import ByteRange, Chunks
-from qlint.api.problems import Raised
+from qlint.api.problems import Raised, Severity
 from qlint.loading.job import Job
-from qlint.loading.streaming import stream_groups
 from qlint.loading.texts import Texts
 from qlint.privacy import is_outside, text_of, without_content
 from qlint.sources.files import Files, served_pointer
@@ -23,7 +22,6 @@ T = TypeVar("T")
 _MOST_THREADS = 8
 #: No rule takes text from further into a file that is not JSON or YAML.
 _LONGEST_PLAIN_TEXT = 1 << 20
-_MARK = "byte-order-mark"
 
 
 class Loader(Protocol):
@@ -123,16 +121,36 @@ class FolderNeighbours:
     def stream_groups(
         self, label: str, groups: Sequence[Sequence[ByteRange]], consume: Callable[[int, Chunks], T]
     ) -> list[T]:
-        source, show = self._files.source, self._loader.progress
+        source = self._files.source
+        total = sum(length for ranges in groups for _, _, length in ranges)
+        done = 0
 
-        def progress(done: int, total: int) -> None:
-            if show:
-                show(f"{label} of {source.label(self.job.path)}", done, total)
+        def show_progress(done: int) -> None:
+            if self._loader.progress:
+                self._loader.progress(f"{label} of {source.label(self.job.path)}", done, total)
 
-        threads = min(self._loader.threads, _MOST_THREADS)
-        return stream_groups(
-            source, self._open, groups, consume, threads=threads, progress=progress
-        )
+        def chunks(ranges: Sequence[ByteRange]) -> Chunks:
+            nonlocal done
+            for index, (name, start, length) in enumerate(ranges):
+                path = self._open(name)
+                source.size(path)  # refuses what is no regular file
+                for chunk in source.stream(path, start, length):
+                    yield index, chunk
+                    done += len(chunk)
+                    show_progress(done)
+
+        numbers, streams = range(len(groups)), map(chunks, groups)
+        threads = min(self._loader.threads, _MOST_THREADS, len(groups))
+        try:
+            if threads < 2:
+                return list(map(consume, numbers, streams))
+            from concurrent.futures import ThreadPoolExecutor
+
+            # Reading, hashing and numpy all release the interpreter.
+            with ThreadPoolExecutor(threads) as pool:
+                return list(pool.map(consume, numbers, streams))
+        finally:
+            show_progress(total)
 
     def whole(self, name: str, check: str) -> bytes | None:
         name = self.companion(name)
@@ -152,8 +170,8 @@ class FolderNeighbours:
         name, schema = self.companion(companion.name), companion.schema
         faults = self.remember(("faults", name, schema), lambda: self._faults_of(name, schema))
         for fault in faults:
-            is_refused = companion.needs_utf8 and fault.rule == _MARK
-            self._add_fault(_as_error(fault) if is_refused else fault, name)
+            is_refused = companion.needs_utf8 and fault.rule == "byte-order-mark"
+            self._add_fault(_with_severity(fault, "error") if is_refused else fault, name)
         return [problem.at for rule, problem in faults if rule == "schema-violation"]
 
     def _faults_of(self, name: str, schema: str | None) -> list[Raised]:
@@ -161,9 +179,7 @@ class FolderNeighbours:
         if not document.parsed:
             return []
         # The loaders of companions take the last of a repeated key, and carry on.
-        lenient = [
-            Raised(rule, problem._replace(severity="warning")) for rule, problem in document.faults
-        ]
+        lenient = [_with_severity(fault, "warning") for fault in document.faults]
         if schema is None:
             return lenient
         validator = self._loader.schemas.bundled(schema)
@@ -282,5 +298,5 @@ class FolderNeighbours:
         self.doubts.add(check)
 
 
-def _as_error(fault: Raised) -> Raised:
-    return Raised(fault.rule, fault.problem._replace(severity="error"))
+def _with_severity(fault: Raised, severity: Severity) -> Raised:
+    return Raised(fault.rule, fault.problem._replace(severity=severity))

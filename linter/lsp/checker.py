@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from qlint.config.finder import CONFIG_NAMES
 from qlint.errors import UsageError
 from qlint.options import Options
 from qlint.results import Finding
@@ -33,7 +32,7 @@ class _Run(NamedTuple):
 
 
 def _is_configuration(path: str) -> bool:
-    return path.endswith(".toml") or os.path.basename(path) in CONFIG_NAMES
+    return path.endswith(".toml")
 
 
 class Checker:

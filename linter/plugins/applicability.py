@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from importlib import import_module
-from pkgutil import resolve_name
 
 from qlint.api import Dialect, Model, Rule
+from qlint.plugins.loading import imported
 from qlint.plugins.registry import CHECKS, Registry
 
 #: The one view that is no member of `Model`: a dialect supplies it by declaring such a file.
@@ -64,11 +64,11 @@ def _supplies(dialect: Dialect, kind: type[Model], view: str) -> bool:
 
 def _model_classes(dialect: Dialect) -> list[type[Model]]:
     """A builder that is a function chooses among the classes of its module."""
-    build = resolve_name(dialect.build) if isinstance(dialect.build, str) else dialect.build
+    build = imported(dialect.build)
     if isinstance(build, type):
         return [build]
-    return [Model, *(kind for kind in _subclasses(Model) if kind.__module__ == build.__module__)]
+    return [Model, *(kind for kind in subclasses(Model) if kind.__module__ == build.__module__)]
 
 
-def _subclasses(kind: type[Model]) -> list[type[Model]]:
-    return [each for child in kind.__subclasses__() for each in (child, *_subclasses(child))]
+def subclasses(kind: type[Model]) -> list[type[Model]]:
+    return [each for child in kind._subclasses__() for each in (child, *subclasses(child))]

@@ -4,7 +4,9 @@ After the prose, each `Example NAME:` line opens a file, written as an indented 
 are only in the bad version and `+` lines only in the good one. `Options:` lists needed flags.
 """
 
+import inspect
 import re
+import textwrap
 from typing import NamedTuple
 
 from qlint.api import Rule
@@ -27,8 +29,6 @@ class RuleDoc(NamedTuple):
         return "\n\n".join(blocks)
 
     def text(self) -> str:
-        import textwrap
-
         blocks = [textwrap.fill(block, 96) for block in (self.summary, *self.paragraphs)]
         for heading, files in self._examples():
             shown = (f"  {name}\n{textwrap.indent(text, '    ')}" for name, text in files.items())
@@ -41,8 +41,6 @@ class RuleDoc(NamedTuple):
 
 
 def describe(rule: Rule) -> RuleDoc:
-    import inspect  # heavy, and a check never comes here
-
     text = inspect.cleandoc(rule.doc) or rule.id
     options = re.search(r"(?m)^Options: (.*)$", text)
     prose, *files = re.split(r"(?m)^Example (.+):$", re.sub(r"(?m)^Options: .*$", "", text))
