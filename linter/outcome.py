@@ -9,8 +9,8 @@ from operator import attrgetter
 from qlint.api import Skip, Skipped, plural
 from qlint.api.problems import SEVERITIES
 from qlint.baseline.coverage import Coverage
-from qlint.baseline.keys import Key
-from qlint.fixes.repair import Repair
+from qlint.baseline.reading import Key
+from qlint.fixes import Repair
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.loading.reading import SkippedManifest

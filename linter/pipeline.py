@@ -6,12 +6,10 @@ from qlint.api import Skip, Skipped
 from qlint.api.problems import Raised
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError, reason
-from qlint.findings.grading import Graded, grade
-from qlint.findings.grouping import group, ungrouped
+from qlint.findings.grading import Graded, grade, suppress
 from qlint.findings.inline_ignores import apply_inline_ignores
-from qlint.findings.locating import locate
-from qlint.findings.suppressing import suppress
-from qlint.fixes.plan import Judged, plan_fixes
+from qlint.findings.locating import group, locate, ungrouped
+from qlint.fixes import Judged, plan_fixes
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.outcome import Outcome

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from qlint.baseline.keys import Key
+from qlint.baseline.reading import Key
 from qlint.discovery.arguments import discover
-from qlint.discovery.found import Found
+from qlint.discovery.walk import Found
 from qlint.loading.detector import TEXT_SUFFIXES
 from qlint.loading.job import Job
 from qlint.options import usable_cores

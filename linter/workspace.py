@@ -8,18 +8,15 @@ from typing import Any, NamedTuple
 from qlint.api import Context, Dialect, Document, Model, Orphan, Rule, Skip, Skipped
 from qlint.api.doubts import Remembered
 from qlint.api.wording import unknown
-from qlint.baseline.keys import Key
-from qlint.baseline.reading import Baselines
+from qlint.baseline.reading import Baselines, Key
 from qlint.config.finder import ConfigFinder
 from qlint.config.settings import Config
 from qlint.errors import UsageError
-from qlint.loading.claims import Candidate, Claim, first_claim
 from qlint.loading.detector import Detector
-from qlint.loading.displaced import displaced_checks
 from qlint.loading.job import Job
-from qlint.loading.manifest import Manifest, build, validate
+from qlint.loading.manifest import Manifest, build, displaced_checks, validate
 from qlint.loading.neighbours import FolderNeighbours
-from qlint.loading.reading import Reading, read
+from qlint.loading.reading import Candidate, Claim, Reading, first_claim, read
 from qlint.loading.texts import PARSED_TEXT_BUDGET, Texts
 from qlint.options import Options, usable_cores
 from qlint.plugins.loading import load_plugins

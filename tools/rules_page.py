@@ -11,8 +11,7 @@ from importlib import import_module
 import numpy
 
 from qlint.cli.arguments import parse_arguments, to_options
-from qlint.plugins.applicability import by_topic, dialects_by_rule, name_dialects
-from qlint.plugins.docs import describe
+from qlint.plugins.docs import by_topic, describe, dialects_by_rule, name_dialects
 from qlint.plugins.registry import Registry
 from qlint.runs import check_paths
 from qlint.workspace import Workspace

@@ -6,7 +6,7 @@ Nothing here depends on a rule's author: the context counts what was withheld wh
 from collections import defaultdict
 from collections.abc import Set
 
-from qlint.baseline.keys import Key, anchored
+from qlint.baseline.reading import Key, anchored
 from qlint.loading.manifest import Manifest
 from qlint.plugins.runner import RuleRun
 

@@ -1,12 +1,11 @@
-"""Reading a baseline: the findings that a project has accepted."""
+"""Reading a baseline: the findings that a project has accepted, each known by its key."""
 
 import os
 import re
 from collections import Counter
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from qlint.baseline.keys import Key, anchored
 from qlint.config.tables import require_shape
 from qlint.errors import UsageError, reason
 from qlint.sources.disk import Disk, read_local
@@ -15,10 +14,19 @@ from qlint.sources.paths import REMOTE_FOLDER
 from qlint.syntax.decoding import Decoded, decode
 from qlint.syntax.parsing import parse
 
+# Python's stand-ins for the bytes of a file name that are not UTF-8. YAML cannot hold them.
+_STRAY_BYTE = "[\udc80-\udcff]"
+
 VERSION = 1
 
-# How `keys.storable` writes a byte that is not UTF-8.
+# How `storable` writes a byte that is not UTF-8.
 _SPELLED_BYTE = r"\\x([89a-f][0-9a-f])"
+
+
+class Key(NamedTuple):
+    file: str  # as `anchored` gives it
+    rule: str
+    subject: str
 
 
 class Baselines:
@@ -90,3 +98,13 @@ def _may_be_in_other_clones(path: str) -> bool:
         return root is not None and Repository(root).is_left_out(path)
     except (GitError, ValueError):
         return False
+
+
+def storable(text: str) -> str:
+    return re.sub(_STRAY_BYTE, lambda match: f"\\x{ord(match[0]) - 0xDC00:02x}", text)
+
+
+def anchored(path: str) -> str:
+    """One spelling for a file, however its folder was reached. The file may be a link."""
+    folder, name = os.path.split(path)
+    return storable(os.path.join(Disk().real_path(folder), name))

@@ -1,5 +1,6 @@
 """Rewriting a baseline line by line, so that people's comments and layout stay."""
 
+import io
 import json
 import os
 import re
@@ -7,12 +8,14 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+import yaml
+
 from qlint.api.wording import printable
-from qlint.baseline.keys import Key, anchored
-from qlint.baseline.layout import in_block_style, read_layout
-from qlint.baseline.reading import VERSION, parse_baseline, read_baseline_text
+from qlint.baseline.reading import VERSION, Key, anchored, parse_baseline, read_baseline_text
 from qlint.errors import UsageError, reason
+from qlint.syntax import lines
 from qlint.syntax.decoding import Decoded
+from qlint.syntax.yaml.events import event_span, events
 from qlint.writing import stream_behind, write_named_file
 
 _NEW_BASELINE = f"""\
@@ -26,6 +29,16 @@ class BaselineChange(NamedTuple):
     total: int
     added: int
     dropped: int
+
+
+class _EntryLines(NamedTuple):
+    """Lines count from 0."""
+
+    #: The line of the key `findings`, and of the key after it.
+    heading: int
+    next_key: int | None
+    entries: list[int]
+    is_flow_style: bool
 
 
 def write_baseline(
@@ -64,10 +77,10 @@ def write_baseline(
 
 
 def _edit(text: str, mended: set[int], added: list[Key], folder: str) -> str:
-    layout = read_layout(text)
+    layout = _read_layout(text)
     if layout.is_flow_style:
-        text = in_block_style(text)
-        layout = read_layout(text)
+        text = _in_block_style(text)
+        layout = _read_layout(text)
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
     heading = layout.heading
     end = len(lines) if layout.next_key is None else layout.next_key
@@ -97,3 +110,59 @@ def _entry_text(key: Key, folder: str, indent: str) -> str:
         printable(json.dumps(text, ensure_ascii=False)) for text in (file, key.subject)
     )
     return f"{indent}- rule: {key.rule}\n{indent}  file: {file}\n{indent}  subject: {subject}\n"
+
+
+def _read_layout(text: str) -> _EntryLines:
+    """For a text that is known to be a baseline."""
+    keys: dict[str, int] = {}
+    entries: list[int] = []
+    is_flow_style = is_list_in_flow_style = False
+    depth = members = 0
+    key = ""
+    for event in events(text):
+        if isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        if not isinstance(event, yaml.NodeEvent):
+            continue
+        is_flow = bool(getattr(event, "flow_style", False))
+        if depth == 0:
+            is_flow_style = is_flow
+        elif depth == 1:
+            members += 1
+            if members % 2:
+                key = getattr(event, "value", "")
+                keys[key] = event_span(event)[0]
+            elif key == "findings":
+                is_list_in_flow_style = is_flow
+        elif depth == 2 and key == "findings":
+            entries.append(event_span(event)[0])
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+    if "findings" not in keys:
+        raise UsageError("write `findings` as a key of its own")
+    positions = lines.positions(text, [*keys.values(), *entries])
+    line_of = {offset: position.line - 1 for offset, position in positions.items()}
+    later = [line_of[offset] for offset in keys.values() if offset > keys["findings"]]
+    return _EntryLines(
+        heading=line_of[keys["findings"]],
+        next_key=min(later, default=None),
+        entries=[line_of[offset] for offset in entries],
+        is_flow_style=is_flow_style or (is_list_in_flow_style and bool(entries)),
+    )
+
+
+def _in_block_style(text: str) -> str:
+    """ruamel.yaml keeps the comments. It is slow, so it serves only for this."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    round_trip, output = YAML(), io.StringIO()
+    try:
+        root = round_trip.load(text)
+        root.fa.set_block_style()
+        if root["findings"]:
+            root["findings"].fa.set_block_style()
+        round_trip.dump(root, output)
+    except YAMLError as error:
+        raise UsageError(str(error)) from None
+    return output.getvalue()

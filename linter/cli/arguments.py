@@ -1,17 +1,25 @@
-"""What the command line asks for."""
+"""What the command line asks for, and where its files come from."""
 
 import argparse
 import os
+import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import NoReturn, get_args
+from typing import NamedTuple, NoReturn, get_args
 
 from qlint.api.files import PayloadMode
 from qlint.api.wording import did_you_mean
 from qlint.errors import UsageError
+from qlint.loading.job import Job
 from qlint.options import FailOn, Options
 from qlint.reports import FORMATS, SHOW_FORMATS
+from qlint.sources.commit import commit_source
+from qlint.sources.disk import Disk
+from qlint.sources.overlay import Overlay
 from qlint.sources.places import REMOTE_PREFIX
+from qlint.sources.source import Source
+
+_NAMELESS = "<stdin>"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,6 +40,13 @@ class _Strict(argparse.Action):
         implied = Options(strict=True).with_strict_defaults()
         for name in ("strict", "payloads", "deep", "fail_on"):
             setattr(namespace, name, getattr(implied, name))
+
+
+class Inputs(NamedTuple):
+    source: Source
+    paths: list[str]
+    #: Standard input without a name, which has no neighbours to discover.
+    given: list[Job]
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
@@ -202,3 +217,20 @@ def _parse_words(argv: Sequence[str]) -> argparse.Namespace:
 
 def _is_file_name(word: str, flags: dict[str, argparse.Action]) -> bool:
     return word.partition("=")[0] not in flags and os.path.lexists(word)
+
+
+def gather_inputs(arguments: argparse.Namespace) -> Inputs:
+    paths = [path for path in arguments.paths if path != "-"]
+    source: Source = Disk()
+    if arguments.for_commit:
+        source = commit_source(paths)
+    if "-" not in arguments.paths:
+        return Inputs(source, paths, [])
+    content = sys.stdin.buffer.read() if sys.stdin else b""
+    name = arguments.stdin_filename
+    source = Overlay(source, {name or _NAMELESS: content})
+    if name:
+        return Inputs(source, [*paths, name], [])
+    if any(path.startswith(REMOTE_PREFIX) for path in paths):
+        raise UsageError("with hf://, standard input needs --stdin-filename")
+    return Inputs(source, paths, [Job(_NAMELESS, None, named=True)])

@@ -7,7 +7,7 @@ import re
 from qlint.api.wording import plural, printable
 from qlint.cli.terminal import write_report, write_status
 from qlint.errors import UsageError, reason
-from qlint.fixes.repair import Repair, digest_of, replaced
+from qlint.fixes import Repair, digest_of, replaced
 from qlint.reports.paths import terminal_path
 from qlint.sources.source import Source
 from qlint.syntax.decoding import decode

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from qlint.api import Rule
 from qlint.discovery.arguments import discover
 from qlint.errors import UsageError
-from qlint.plugins.applicability import by_topic, dialects_by_rule, name_dialects
-from qlint.plugins.docs import describe
+from qlint.plugins.docs import by_topic, describe, dialects_by_rule, name_dialects
 from qlint.validation.schemas import bundled_names, bundled_schema
 from qlint.workspace import Workspace
 

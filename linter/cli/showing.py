@@ -5,8 +5,8 @@ import codecs
 import shutil
 import sys
 
-from qlint.cli.inputs import Inputs
-from qlint.cli.overwriting import save_output
+from qlint.cli.arguments import Inputs
+from qlint.cli.saving import save_output
 from qlint.cli.terminal import complain, wants_color, write_report
 from qlint.outcome import nothing_found
 from qlint.reports.paths import terminal_path

@@ -8,7 +8,7 @@ from functools import partial
 from qlint.api import Context, Dialect, Model, Problem, Rule, Stage
 from qlint.api.engine_rules import schema_violation
 from qlint.api.wording import unknown
-from qlint.config.entries import Declaration
+from qlint.config.settings import Declaration
 from qlint.config.tables import Table, read_globs
 from qlint.errors import UsageError
 from qlint.plugins.registry import Registry

@@ -1,23 +1,24 @@
-"""Finding the configuration that governs a folder: the nearest one, and what it extends."""
+"""The configuration that governs a folder: the nearest one, what it extends, and the flags."""
 
 import os
 import re
 from collections.abc import Container, Iterable
 from functools import partial
+from typing import get_args
 
 from qlint.api import Rule
-from qlint.config.entries import Policy
-from qlint.config.flags import _from_here, check_flags, with_flags, with_selection
+from qlint.api.files import PayloadMode
+from qlint.api.wording import unknown
 from qlint.config.globs import Globs
 from qlint.config.selectors import Selectors
-from qlint.config.settings import Config
+from qlint.config.settings import Config, Policy
 from qlint.config.tables import shown
 from qlint.errors import UsageError, reason
-from qlint.options import Options
+from qlint.options import FailOn, Options
 from qlint.plugins.registry import Registry
 from qlint.privacy import Tree, is_outside, outside_if_linked
 from qlint.sources.files import Files
-from qlint.sources.paths import folder_of, upward
+from qlint.sources.paths import folder_of, relative_within, upward
 from qlint.sources.source import Source
 from qlint.syntax.decoding import as_utf8
 
@@ -28,10 +29,10 @@ _LONGEST_CHAIN = 32
 
 class ConfigFinder:
     def __init__(self, options: Options, registry: Registry, source: Source) -> None:
-        check_flags(options)
+        _check_flags(options)
         self.source = source
         #: For a file that no configuration governs.
-        self.default = with_selection(with_flags(Config(), options), options, registry)
+        self.default = _with_selection(_with_flags(Config(), options), options, registry)
         self.flag_excludes = Globs([_from_here(each) for each in options.exclude], os.getcwd())
         #: Each file that was read, by its absolute path, without the flags applied.
         self.by_path: dict[str, Config] = {}
@@ -51,7 +52,7 @@ class ConfigFinder:
         config = self.for_folder(os.path.dirname(absolute))
         for override in config.overrides:
             if override.paths.matches(absolute):
-                config = with_flags(config.overridden(override), self._options)
+                config = _with_flags(config.overridden(override), self._options)
         return config
 
     def policies(self) -> dict[str, Policy]:
@@ -118,7 +119,7 @@ class ConfigFinder:
         config = self._read(path, (), tree, is_private=is_private)
         if config is None:
             return None
-        return with_selection(with_flags(config, self._options), self._options, self._registry)
+        return _with_selection(_with_flags(config, self._options), self._options, self._registry)
 
     def _tree_around(self, folder: str) -> str:
         named = [each for each in upward(folder) if each in self.named_folders]
@@ -172,3 +173,42 @@ def _may_configure_qlint(pyproject: bytes) -> bool:
     """Most projects only list qlint as a dependency, and that is not worth parsing TOML for."""
     table = rb"""tool["']?\s*(?:\.\s*["']?qlint|\]|=)"""
     return b"qlint" in pyproject and re.search(table, pyproject) is not None
+
+
+def _check_flags(options: Options) -> None:
+    if options.config and options.isolated:
+        raise UsageError("--config and --isolated exclude each other")
+    if options.select == ():
+        raise UsageError("--select needs at least one rule id")
+    if options.jobs < 0:
+        raise UsageError("--jobs cannot be negative")
+    for kind, value, allowed in (
+        ("fail-on level", options.fail_on, get_args(FailOn)),
+        ("payload mode", options.payloads, get_args(PayloadMode)),
+    ):
+        if value is not None and value not in allowed:
+            raise UsageError(unknown(kind, value, allowed))
+
+
+def _with_flags(config: Config, options: Options) -> Config:
+    return config._replace(
+        fail_on=options.fail_on or config.fail_on,
+        payloads=options.payloads or config.payloads,
+        baseline=(options.baseline or config.baseline) if options.use_baseline else None,
+        deep=options.deep,
+        strict=options.strict,
+    )
+
+
+def _with_selection(config: Config, options: Options, registry: Registry) -> Config:
+    """A selector that matches nothing here may mean a policy of another configuration."""
+    selected = [(selector, True) for selector in options.select or ()]
+    ignored = [(selector, False) for selector in options.ignore]
+    flagged = Selectors(registry, config.policies).assign(selected + ignored)
+    return config._replace(flagged=flagged, runs_only_flagged=options.select is not None)
+
+
+def _from_here(pattern: str) -> str:
+    """An absolute path into the working folder, as the pattern that means it."""
+    inside = relative_within(pattern, os.getcwd())
+    return f"/{inside}" if inside else pattern

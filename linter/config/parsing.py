@@ -7,9 +7,8 @@ from typing import Any
 from qlint.api import Severity
 from qlint.api.paths import PointerGlob
 from qlint.api.wording import quote, unknown
-from qlint.config.entries import Ignore, Override
 from qlint.config.selectors import Selectors
-from qlint.config.settings import Config
+from qlint.config.settings import Config, Ignore, Override
 from qlint.config.tables import Table, mistakes_in, read_globs, read_table, require_shape, shown
 from qlint.errors import UsageError, reason
 from qlint.plugins.registry import Registry

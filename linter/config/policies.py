@@ -7,12 +7,10 @@ from typing import Any
 
 from qlint.api import Model, Rule, Stage
 from qlint.api.wording import unknown
-from qlint.config.entries import Policy
-from qlint.config.settings import Config
+from qlint.config.settings import Config, Policy
 from qlint.config.tables import Table, mistakes_in, read_globs
 from qlint.errors import UsageError
-from qlint.plugins.applicability import subclasses
-from qlint.plugins.registry import Registry
+from qlint.plugins.registry import Registry, subclasses
 from qlint.policies.check import Condition, Terms, check_policy
 from qlint.policies.schemas import FIELDS, PolicyError, Vocabulary, field_schema
 from qlint.privacy import Tree

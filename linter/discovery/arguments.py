@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable
 
 from qlint.config.finder import CONFIG_NAMES
-from qlint.discovery.found import Found
-from qlint.discovery.walk import Walk
+from qlint.discovery.walk import Found, Walk
 from qlint.loading.job import Job
 from qlint.sources.paths import beside, folder_of, relative_within, tidy, upward
 from qlint.sources.source import Source

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 
 from qlint.api import Dialect
-from qlint.discovery.unread import unread_kind
+from qlint.discovery.walk import unread_kind
 from qlint.loading.detector import TEXT_SUFFIXES, match_companion, match_name
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest

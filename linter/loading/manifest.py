@@ -3,10 +3,11 @@
 import os
 from typing import NamedTuple
 
-from qlint.api import Context, Dialect, Document, Model, Path
+from qlint.api import Context, Dialect, Document, Model, Path, Skip
 from qlint.api.problems import Raised
 from qlint.config.settings import Config
 from qlint.errors import SourceError, reason
+from qlint.loading.detector import Detector
 from qlint.loading.job import Job
 from qlint.loading.neighbours import FolderNeighbours
 from qlint.plugins.loading import imported
@@ -104,3 +105,23 @@ def _model(dialect: str, builder: object, context: Context, neighbours: FolderNe
     except Exception as error:
         cause = type(error).__name__ if neighbours.has_read_outside() else reason(error)
         raise RuntimeError(f"dialect {dialect} crashed: {cause}") from error
+
+
+def displaced_checks(
+    path: str, document: Document, dialect: Dialect, config: Config, detector: Detector
+) -> list[Skip]:
+    if dialect.name not in config.dialects:
+        return []
+    absolute = os.path.abspath(path)
+    matching = [name for name, each in config.dialects.items() if each.files.matches(absolute)]
+    if matching[:1] != [dialect.name]:
+        return []  # a flag or an override has chosen the dialect by name
+    skips = [
+        Skip(name, f"The dialect {dialect.name} shadows {name}", f"{name} checks")
+        for name in matching[1:]
+    ]
+    known = detector.by_document(document) or detector.by_name(os.path.basename(path))
+    if known and config.dialects[dialect.name].base is None:
+        cause = f'The dialect {dialect.name} lacks `extends = "{known.name}"`'
+        skips.append(Skip(known.name, cause, f"{known.name} checks"))
+    return skips

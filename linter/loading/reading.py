@@ -1,15 +1,24 @@
 """Reading a file, and naming the dialect of each document in it."""
 
-from typing import NamedTuple
+import os
+from typing import Literal, NamedTuple
 
 from qlint.api import Dialect, Document, FileState, JsonHeader, Neighbours, Skipped, Unreadable
 from qlint.api.dialect import Reader
-from qlint.loading.claims import Candidate, Claim
-from qlint.loading.detector import by_broken_text, by_content, could_be_text, is_vocabulary
+from qlint.config.settings import Config
+from qlint.loading.detector import (
+    Detector,
+    by_broken_text,
+    by_content,
+    could_be_text,
+    is_vocabulary,
+)
+from qlint.loading.job import Job
 from qlint.loading.texts import Texts
 from qlint.plugins.loading import imported
 from qlint.plugins.runner import skip_as_problem
-from qlint.sources.files import served_pointer
+from qlint.sources.files import Files, served_pointer
+from qlint.sources.paths import folder_of
 from qlint.syntax import limits
 from qlint.syntax.binary import HeaderDocument, unread_binary
 from qlint.syntax.decoding import decode
@@ -18,6 +27,27 @@ from qlint.syntax.text import TextDocument
 
 _NOT_A_MANIFEST = "not a manifest"
 _MOST_REMOTE_BYTES_SEARCHED = 1 << 20
+
+
+class Claim(NamedTuple):
+    dialect: Dialect
+    #: When it prevails over what the content says.
+    holds: Literal["always", "unless-another", "if-emptied"]
+
+
+class Candidate(NamedTuple):
+    """A file, and all that a claim can go by."""
+
+    job: Job
+    config: Config
+    files: Files
+    detector: Detector
+    #: The dialect that `--dialect` forces on it.
+    forced: Dialect | None
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.job.path)
 
 
 class Reading(NamedTuple):
@@ -152,3 +182,19 @@ def _pointer(file: Candidate, state: FileState) -> TextDocument:
         span=(0, len(text.text.partition(" ")[0].rstrip())),
     )
     return unparsed(failure, text)
+
+
+def first_claim(file: Candidate) -> Claim | None:
+    """Where there is none, the markers in the file's text decide."""
+    path, files, detector = file.job.path, file.files, file.detector
+    if dialect := file.forced or file.config.declared_dialect(os.path.abspath(path)):
+        return Claim(dialect, "always")
+    if dialect := detector.by_name(file.name):
+        return Claim(dialect, "unless-another")
+    # A walk goes by suffixes, and does not open every file of the tree.
+    may_open = file.job.named and files.look_at(path).kind == "file"
+    if may_open and (dialect := detector.by_magic(files.head(path))):
+        return Claim(dialect, "always")
+    if dialect := detector.by_usual_name(file.name, files.listing(folder_of(path))):
+        return Claim(dialect, "if-emptied")
+    return None

@@ -11,9 +11,8 @@ from lsprotocol import types
 
 from qlint.errors import UsageError, reason
 from qlint.lsp.checker import Checker
-from qlint.lsp.diagnostics import diagnostic, quick_fixes, trouble_diagnostic, uri_of
+from qlint.lsp.diagnostics import Text, diagnostic, quick_fixes, trouble_diagnostic, uri_of
 from qlint.lsp.hover import describe_tensor_at
-from qlint.lsp.positions import Text
 from qlint.options import Options
 from qlint.reports import most_severe
 from qlint.sources.disk import read_local

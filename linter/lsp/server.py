@@ -20,8 +20,8 @@ except ImportError:
         'or `pip install "pygls>=2"` beside it'
     ) from None
 
+from qlint.lsp.diagnostics import Text
 from qlint.lsp.editor import Buffer, Editor
-from qlint.lsp.positions import Text
 
 
 class _Protocol(LanguageServerProtocol):

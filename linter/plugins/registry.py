@@ -21,35 +21,6 @@ class HasRule(Protocol):
     def rule(self) -> Rule: ...
 
 
-def _defined_in(module: ModuleType, kind: type[T]) -> list[T]:
-    return [value for value in vars(module).values() if isinstance(value, kind)]
-
-
-def _names_in(package: str) -> list[str]:
-    """As `pkgutil` would list them, but without the import of `inspect` that it costs."""
-    return sorted(os.listdir(import_module(package).__path__[0]))
-
-
-def _packages_in(package: str) -> list[str]:
-    names = _names_in(package)
-    return [f"{package}.{name}" for name in names if name.isidentifier() and name[0] != "_"]
-
-
-def _modules_in(package: str) -> Iterator[str]:
-    """At any depth, so that a rule runs wherever it is added."""
-    for name in _names_in(package):
-        if name.endswith(".py") and not name.startswith("_"):
-            yield f"{package}.{name.removesuffix('.py')}"
-    for inner in _packages_in(package):
-        yield from _modules_in(inner)
-
-
-def model_formats() -> dict[str, dict[str, list[str]]]:
-    """The table of the formats that exist, whether or not a dialect reads them."""
-    table: dict[str, dict[str, list[str]]] = import_module(_TABLES).read_data_file("formats.toml")
-    return table
-
-
 class Registry:
     def __init__(self) -> None:
         self.dialects: dict[str, Dialect] = {}
@@ -151,3 +122,36 @@ class Registry:
                 raise UsageError(f"{origin}: the rule id {quote(rule.id)} is taken by {owner}")
             self._origins.setdefault(rule.id, origin)
         return distinct
+
+
+def _defined_in(module: ModuleType, kind: type[T]) -> list[T]:
+    return [value for value in vars(module).values() if isinstance(value, kind)]
+
+
+def _names_in(package: str) -> list[str]:
+    """As `pkgutil` would list them, but without the import of `inspect` that it costs."""
+    return sorted(os.listdir(import_module(package).__path__[0]))
+
+
+def _packages_in(package: str) -> list[str]:
+    names = _names_in(package)
+    return [f"{package}.{name}" for name in names if name.isidentifier() and name[0] != "_"]
+
+
+def _modules_in(package: str) -> Iterator[str]:
+    """At any depth, so that a rule runs wherever it is added."""
+    for name in _names_in(package):
+        if name.endswith(".py") and not name.startswith("_"):
+            yield f"{package}.{name.removesuffix('.py')}"
+    for inner in _packages_in(package):
+        yield from _modules_in(inner)
+
+
+def model_formats() -> dict[str, dict[str, list[str]]]:
+    """The table of the formats that exist, whether or not a dialect reads them."""
+    table: dict[str, dict[str, list[str]]] = import_module(_TABLES).read_data_file("formats.toml")
+    return table
+
+
+def subclasses(kind: type[Model]) -> list[type[Model]]:
+    return [each for child in kind._subclasses__() for each in (child, *subclasses(child))]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qlint.api import Context, Model, Problem, Related, Rule, Skip
 from qlint.api.problems import SEVERITIES, Raised, SettingError
-from qlint.errors import SourceError, origin, reason
+from qlint.errors import SourceError, reason
 
 
 class RuleRun(NamedTuple):
@@ -69,7 +69,7 @@ def _run_rule(rule: Rule, model: Model, context: Context, run: RuleRun, label: s
     except OSError as error:
         errors.append(f"{rule.id} cannot read {error.filename or label}: {reason(error)}")
     except (Exception, SystemExit) as error:
-        errors.append(f"rule {rule.id} crashed on {label}: {reason(error)} ({origin(error)})")
+        errors.append(f"rule {rule.id} crashed on {label}: {reason(error)} ({_origin(error)})")
     if errors or context._doubts.count > doubts_before:
         run.doubted.add(rule.id)
     return errors
@@ -91,3 +91,11 @@ def _is_well_formed(problem: object) -> bool:
         and problem.severity in (None, *SEVERITIES)
         and all(isinstance(place, Related) for place in problem.related)
     )
+
+
+def _origin(error: BaseException) -> str:
+    """The file and line that raised an exception, for whoever has to mend it."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return f"{trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else "unknown"

@@ -3,8 +3,7 @@
 import json
 
 from qlint.reports import View
-from qlint.reports.fingerprints import fingerprints
-from qlint.reports.paths import RepositoryPaths
+from qlint.reports.paths import RepositoryPaths, fingerprints
 from qlint.results import Report
 
 _SEVERITIES = {"error": "major", "warning": "minor", "note": "info"}

@@ -1,18 +1,16 @@
-"""File names, as each kind of reader needs them."""
+"""How reports name files and findings, as each kind of reader needs it."""
 
+import json
 import os
+from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 
 from qlint.api.wording import printable
+from qlint.results import Finding
 from qlint.sources.disk import Disk
 from qlint.sources.paths import folder_of, relative_within
 from qlint.sources.places import REMOTE_PREFIX
-
-
-def terminal_path(path: str) -> str:
-    """Safe at the start of a line, where a CI runner would take `::` for a command."""
-    path = printable(path)
-    return f"./{path}" if path.lstrip().startswith(("::", "##")) else path
 
 
 class RepositoryPaths:
@@ -36,3 +34,20 @@ class RepositoryPaths:
                 if relative := relative_within(candidate, root):
                     return relative
         return link.replace(os.sep, "/")
+
+
+def terminal_path(path: str) -> str:
+    """Safe at the start of a line, where a CI runner would take `::` for a command."""
+    path = printable(path)
+    return f"./{path}" if path.lstrip().startswith(("::", "##")) else path
+
+
+def fingerprints(findings: list[Finding], paths: RepositoryPaths) -> Iterator[str]:
+    """Identities that survive reformatting, for platforms that track findings between runs."""
+    import hashlib  # it loads OpenSSL
+
+    seen: Counter[tuple[str, str, str]] = Counter()
+    for finding in findings:
+        identity = finding.rule, paths.of(finding.path), finding.subject
+        seen[identity] += 1
+        yield hashlib.sha256(json.dumps([*identity, seen[identity]]).encode()).hexdigest()[:32]

@@ -11,9 +11,8 @@ from qlint.api.problems import Skip
 from qlint.api.wording import printable, shorten
 from qlint.plugins.docs import describe
 from qlint.reports import View, most_severe
-from qlint.reports.fingerprints import fingerprints
-from qlint.reports.paths import RepositoryPaths
-from qlint.reports.summary import skip_note
+from qlint.reports.paths import RepositoryPaths, fingerprints
+from qlint.reports.text import skip_note
 from qlint.results import Finding, RelatedPlace, Report
 from qlint.sources.places import REMOTE_PREFIX
 from qlint.version import __version__

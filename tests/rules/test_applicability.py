@@ -6,8 +6,7 @@ import pytest
 
 from qlint import pipeline
 from qlint.api import Model
-from qlint.plugins.applicability import COMPANIONS, dialects_by_rule, needed_views
-from qlint.plugins.docs import describe
+from qlint.plugins.docs import COMPANIONS, describe, dialects_by_rule, needed_views
 from qlint.plugins.registry import CHECKS, Registry
 from tests.support import EXAMPLES, ROOT, lint
 from tools.rules_page import run_example

@@ -1,15 +1,22 @@
-"""What `--output` and `--write-baseline` may not replace."""
+"""The files that `--output` and `--write-baseline` write, and what they may not replace."""
 
 import argparse
 import os
 from collections.abc import Iterable
+from functools import partial
 
 from qlint.api import Skipped
+from qlint.api.wording import plural
+from qlint.cli.terminal import write_status
 from qlint.config.finder import CONFIG_NAMES
 from qlint.discovery.arguments import named_job
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError, reason
 from qlint.loading.detector import match_companion
+from qlint.outcome import Outcome
+from qlint.privacy import outside_if_linked
+from qlint.reports.paths import terminal_path
+from qlint.runs import is_settled
 from qlint.sources.disk import Disk
 from qlint.syntax.decoding import decode
 from qlint.workspace import Workspace
@@ -19,7 +26,7 @@ from qlint.writing import stream_behind, write_named_file
 _PRECIOUS_ENDINGS = ("config.json", ".jinja")
 
 
-def refuse_overwriting(flag: str, path: str, inputs: Iterable[str], workspace: Workspace) -> None:
+def _refuse_overwriting(flag: str, path: str, inputs: Iterable[str], workspace: Workspace) -> None:
     """`inputs` are the files that the run has read, and the payloads that they name."""
     if stream_behind(path) is not None:
         return
@@ -67,8 +74,22 @@ def save_output(
     """Write the file that `--output` names, unless it is an input or belongs to a model."""
     inputs = [*read, *workspace.baselines.by_path]
     inputs += filter(None, [arguments.config, arguments.write_baseline, arguments.against])
-    refuse_overwriting("--output", path, inputs, workspace)
+    _refuse_overwriting("--output", path, inputs, workspace)
     try:
         write_named_file(path, text.encode(errors="backslashreplace"))
     except OSError as error:
         raise UsageError(f"cannot write {path}: {reason(error)}") from None
+
+
+def save_baseline(path: str, workspace: Workspace, outcome: Outcome, *, quiet: bool) -> None:
+    from qlint.baseline.writing import write_baseline  # it brings PyYAML
+
+    _refuse_overwriting("--write-baseline", path, outcome.model_files, workspace)
+    if stream_behind(path) is None and outside_if_linked(path):  # before it is read, and quoted
+        raise UsageError(
+            f"cannot write {path}: it is a link out of the checked tree: name its target"
+        )
+    change = write_baseline(path, outcome.reported, partial(is_settled, workspace, outcome))
+    if not quiet:
+        counts = f"{change.added} added, {change.dropped} dropped"
+        write_status(f"{terminal_path(path)} has {plural(change.total, 'entry')}: {counts}.")

@@ -1,4 +1,4 @@
-"""Deciding which fixes to make. All are tried together in memory, and all or none are kept."""
+"""Planning the fixes of a file. All are tried together in memory, and all or none are kept."""
 
 import re
 from collections import Counter
@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from qlint.api import Path
-from qlint.baseline.keys import Key
+from qlint.baseline.reading import Key
 from qlint.findings.grading import Graded
-from qlint.fixes.repair import Repair, Replacement, digest_of, replaced
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.results import Edit
@@ -20,6 +19,24 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9][0-9_]*(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 #: Each manifest of a file, with the problems that are to be reported for it.
 Judged = Sequence[tuple[Manifest, list[Graded]]]
+
+
+class Replacement(NamedTuple):
+    """Offsets into the text."""
+
+    start: int
+    end: int
+    text: str
+
+
+class Repair(NamedTuple):
+    path: str
+    codec: str
+    #: Of the text as it was checked.
+    digest: bytes
+    replacements: list[Replacement]
+    #: What keeps it from being written, if anything.
+    obstacle: str | None
 
 
 class Plan(NamedTuple):
@@ -87,3 +104,17 @@ def _edits(text: str, replacements: dict[Path, Replacement]) -> dict[Path, Edit]
         line, column = positions[start]
         edits[at] = Edit(line, column, line, column + end - start, number)
     return edits
+
+
+def digest_of(text: str) -> bytes:
+    import hashlib  # it loads OpenSSL
+
+    return hashlib.sha256(text.encode()).digest()
+
+
+def replaced(text: str, replacements: list[Replacement]) -> str:
+    pieces, done = [], 0
+    for start, end, new in sorted(replacements):
+        pieces += [text[done:start], new]
+        done = end
+    return "".join(pieces) + text[done:]

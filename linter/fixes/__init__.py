@@ -1,1 +1,0 @@
-"""Safe fixes: planning them, showing them as a patch, and writing them."""
