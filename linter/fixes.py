@@ -15,7 +15,7 @@ from qlint.sources.source import Source
 from qlint.syntax import lines
 from qlint.syntax.text import TextDocument
 
-_PLAIN_NUMBER = re.compile(r"-?[0-9][0-9_]*(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+_PLAIN_NUMBER = r"-?[0-9][0-9_]*(\.[0-9]*)?([eE][-+]?[0-9]+)?"
 
 #: Each manifest of a file, with the problems that are to be reported for it.
 Judged = Sequence[tuple[Manifest, list[Graded]]]
@@ -80,7 +80,7 @@ def _replacements(manifest: Manifest, problems: Iterable[Graded]) -> dict[Path, 
     found = {}
     for at, region in manifest.document.locate(values).items():
         # An anchored or tagged YAML value is no plain number, and may be shared.
-        if written := _PLAIN_NUMBER.fullmatch(text, region.start, region.end):
+        if written := re.fullmatch(_PLAIN_NUMBER, text[region.start : region.end]):
             is_float = written.lastindex is not None
             number = f"{values[at]}.0" if is_float else str(values[at])
             found[at] = Replacement(region.start, region.end, number)

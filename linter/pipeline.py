@@ -7,7 +7,6 @@ from qlint.api.problems import Raised
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError, reason
 from qlint.findings.grading import Graded, grade, suppress
-from qlint.findings.inline_ignores import apply_inline_ignores
 from qlint.findings.locating import group, locate, ungrouped
 from qlint.fixes import Judged, plan_fixes
 from qlint.loading.job import Job
@@ -73,6 +72,8 @@ def _judge(workspace: Workspace, manifest: Manifest, outcome: Outcome) -> list[G
     raised = [*manifest.raised, *run.raised, *manifest.neighbours.faults]
     commented = manifest.document_with_ignores
     if commented and not workspace.source.is_remote:
+        from qlint.findings.inline_ignores import apply_inline_ignores  # it brings PyYAML
+
         raised = apply_inline_ignores(commented, raised, config, registry)
     outcome.add_run(workspace, manifest, run, workspace.censor(manifest))
     workspace.accepted_by(config)  # a broken baseline must fail here, where it is not quoted

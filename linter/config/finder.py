@@ -12,18 +12,18 @@ from qlint.api.wording import unknown
 from qlint.config.globs import Globs
 from qlint.config.selectors import Selectors
 from qlint.config.settings import Config, Policy
-from qlint.config.tables import shown
+from qlint.config.tables import mistakes_in, read_table, require_shape, shown
 from qlint.errors import UsageError, reason
 from qlint.options import FailOn, Options
 from qlint.plugins.registry import Registry
-from qlint.privacy import Tree, is_outside, outside_if_linked
+from qlint.privacy import Tree, is_outside, outside_if_linked, withholding
 from qlint.sources.files import Files
 from qlint.sources.paths import folder_of, relative_within, upward
 from qlint.sources.source import Source
 from qlint.syntax.decoding import as_utf8
 
-PYPROJECT = "pyproject.toml"
-CONFIG_NAMES = ("qlint.toml", ".qlint.toml", PYPROJECT)
+_PYPROJECT = "pyproject.toml"
+CONFIG_NAMES = ("qlint.toml", ".qlint.toml", _PYPROJECT)
 _LONGEST_CHAIN = 32
 
 
@@ -129,30 +129,27 @@ class ConfigFinder:
         self, path: str, extending: tuple[str, ...], tree: str, *, is_private: bool
     ) -> Config | None:
         """`extending` holds the files whose `extend` has led here."""
-        if config := self.by_path.get(os.path.abspath(path)):
+        absolute = os.path.abspath(path)
+        if config := self.by_path.get(absolute):
             return config
         try:
             raw = self.source.read(path, 0, self.source.size(path))
         except (OSError, ValueError) as error:
             raise UsageError(f"cannot read {path}: {reason(error)}") from None
-        is_pyproject = os.path.basename(path) == PYPROJECT
+        is_pyproject = os.path.basename(path) == _PYPROJECT
         if is_pyproject and not _may_configure_qlint(as_utf8(raw)):
             return None
         from qlint.config.parsing import parse_config  # many runs have no configuration
 
         chain = (*extending, self.source.real_path(path))
         extended = partial(self._read_extended, extending=chain, tree=tree)
-        config = parse_config(
-            raw,
-            path,
-            self._registry,
-            extended,
-            Tree(tree),
-            is_pyproject=is_pyproject,
-            is_private=is_private,
-        )
-        if config:
-            self.by_path[os.path.abspath(path)] = config
+        with withholding([shown(path)] if is_private else []), mistakes_in(shown(path)):
+            table = read_table(raw, is_pyproject)
+            if table is None:
+                return None
+            require_shape(table, "config", "[tool.qlint]" if is_pyproject else "the configuration")
+            config = parse_config(table, absolute, self._registry, extended, Tree(tree))
+        self.by_path[absolute] = config
         return config
 
     def _read_extended(self, path: str, extending: tuple[str, ...], tree: str) -> Config:

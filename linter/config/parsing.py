@@ -9,39 +9,27 @@ from qlint.api.paths import PointerGlob
 from qlint.api.wording import quote, unknown
 from qlint.config.selectors import Selectors
 from qlint.config.settings import Config, Ignore, Override
-from qlint.config.tables import Table, mistakes_in, read_globs, read_table, require_shape, shown
+from qlint.config.tables import Table, mistakes_in, read_globs, read_table, require_shape
 from qlint.errors import UsageError, reason
 from qlint.plugins.registry import Registry
-from qlint.privacy import Tree, withholding
+from qlint.privacy import Tree
 from qlint.sources.disk import read_local
 
 
 def parse_config(
-    raw: bytes,
-    path: str,
-    registry: Registry,
-    load_extended: Callable[[str], Config],
-    tree: Tree,
-    *,
-    is_pyproject: bool,
-    is_private: bool,
-) -> Config | None:
-    absolute = os.path.abspath(path)
-    folder = os.path.dirname(absolute)
-    with withholding([shown(path)] if is_private else []), mistakes_in(shown(path)):
-        table = read_table(raw, is_pyproject)
-        if table is None:
-            return None
-        require_shape(table, "config", "[tool.qlint]" if is_pyproject else "the configuration")
-        config = Config()
-        if "extend" in table:
-            with mistakes_in("extend"):
-                config = load_extended(os.path.normpath(os.path.join(folder, table["extend"])))
-        # The other keys may name what these two declare.
-        config = _with_dialects(config, table, folder, registry, tree)
-        config = _with_policies(config, table, folder, registry, tree)
-        config = _with_settings(config, table, folder, registry, tree)
-        return config._replace(path=absolute, outside=(*config.outside, *tree.outside))
+    table: Table, path: str, registry: Registry, load_extended: Callable[[str], Config], tree: Tree
+) -> Config:
+    """`path` is absolute, and the table has the shape of its schema."""
+    folder = os.path.dirname(path)
+    config = Config()
+    if "extend" in table:
+        with mistakes_in("extend"):
+            config = load_extended(os.path.normpath(os.path.join(folder, table["extend"])))
+    # The other keys may name what these two declare.
+    config = _with_dialects(config, table, folder, registry, tree)
+    config = _with_policies(config, table, folder, registry, tree)
+    config = _with_settings(config, table, folder, registry, tree)
+    return config._replace(path=path, outside=(*config.outside, *tree.outside))
 
 
 def _with_dialects(

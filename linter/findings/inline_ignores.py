@@ -14,6 +14,7 @@ from qlint.api.wording import did_you_mean, quote
 from qlint.config.settings import Config
 from qlint.plugins.registry import Registry
 from qlint.syntax.text import TextDocument
+from qlint.syntax.yaml.events import scalar_spans
 
 _COMMENT = re.compile(r"#[ \t]*qlint:[ \t]*ignore(?:\[([^\]\r\n]*)\])?")
 _CONTENT_LINE = re.compile(r"(?m)^([ \t]*)([^#\s].*)")
@@ -72,8 +73,6 @@ def _unused(ignore: _Ignore, config: Config, registry: Registry) -> Problem | No
 
 
 def _ignores(document: TextDocument) -> Iterator[_Ignore]:
-    from qlint.syntax.yaml.events import scalar_spans  # PyYAML is heavy
-
     text = document.text
     first, last, _ = document.extent or (0, len(text), None)
     scalars = scalar_spans(text[first:last])

@@ -29,14 +29,14 @@ class Group(NamedTuple):
     members: list[Graded]
 
 
-class Request(NamedTuple):
+class _Request(NamedTuple):
     file: str | None
     at: Path
     on_key: bool
     span: tuple[int, int] | None
 
 
-class Place(NamedTuple):
+class _Place(NamedTuple):
     line: int = 1
     column: int = 1
     end_column: int = 1
@@ -52,11 +52,11 @@ def locate(
 ) -> list[Finding]:
     """`edits` are those that `--fix` would make in the manifest."""
     groups = list(groups)
-    by_file: dict[str | None, set[Request]] = defaultdict(set)
+    by_file: dict[str | None, set[_Request]] = defaultdict(set)
     for shown, _ in groups:
         for request in (_request(shown.problem), *map(_request, shown.problem.related)):
             by_file[request.file].add(request)
-    places: dict[Request, Place] = {}
+    places: dict[_Request, _Place] = {}
     for file, requests in by_file.items():
         places |= _places_in(manifest, file, requests)
 
@@ -66,11 +66,13 @@ def locate(
     return [_finding(group, places, edits, path_of) for group in groups]
 
 
-def _request(place: Problem | Related) -> Request:
-    return Request(place.file, place.at, isinstance(place, Problem) and place.on_key, place.span)
+def _request(place: Problem | Related) -> _Request:
+    return _Request(place.file, place.at, isinstance(place, Problem) and place.on_key, place.span)
 
 
-def _places_in(manifest: Manifest, file: str | None, asked: set[Request]) -> dict[Request, Place]:
+def _places_in(
+    manifest: Manifest, file: str | None, asked: set[_Request]
+) -> dict[_Request, _Place]:
     if file is None or file == manifest.context.name:
         places = _find_places(manifest.document, asked)
     else:
@@ -86,7 +88,7 @@ def _tidy(text: str) -> str:
 
 def _finding(
     group: Group,
-    places: Mapping[Request, Place],
+    places: Mapping[_Request, _Place],
     edits: Mapping[Path, Edit],
     path_of: Callable[[str | None], str],
 ) -> Finding:
@@ -117,7 +119,7 @@ def _finding(
     )
 
 
-def _related(related: Related, place: Place, path: str) -> RelatedPlace:
+def _related(related: Related, place: _Place, path: str) -> RelatedPlace:
     return RelatedPlace(
         path=path,
         line=place.line,
@@ -130,13 +132,13 @@ def _related(related: Related, place: Place, path: str) -> RelatedPlace:
     )
 
 
-def _find_places(document: Document | None, requests: Set[Request]) -> dict[Request, Place]:
+def _find_places(document: Document | None, requests: Set[_Request]) -> dict[_Request, _Place]:
     if document is None or document.text == "":
-        return dict.fromkeys(requests, Place())
+        return dict.fromkeys(requests, _Place())
     regions = document.locate({request.at for request in requests if request.span is None})
     if document.text is None:
         return {
-            request: Place(byte_range=request.span or _bytes(regions[request.at], request.on_key))
+            request: _Place(byte_range=request.span or _bytes(regions[request.at], request.on_key))
             for request in requests
         }
     text = document.text
@@ -151,7 +153,7 @@ def _find_places(document: Document | None, requests: Set[Request]) -> dict[Requ
         line, column = positions[start]
         end = lines.first_line_end(text, start, min(end, len(text)))
         excerpt = lines.excerpt(text, start, end, column)
-        places[request] = Place(line, column, column + max(end - start, 0), excerpt)
+        places[request] = _Place(line, column, column + max(end - start, 0), excerpt)
     return places
 
 

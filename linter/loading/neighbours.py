@@ -24,7 +24,7 @@ _MOST_THREADS = 8
 _LONGEST_PLAIN_TEXT = 1 << 20
 
 
-class Loader(Protocol):
+class _Loader(Protocol):
     """The part of the workspace that neighbours are read through."""
 
     files: Files
@@ -46,7 +46,7 @@ class Loader(Protocol):
 
 
 class FolderNeighbours:
-    def __init__(self, loader: Loader, job: Job, size_limit: float) -> None:
+    def __init__(self, loader: _Loader, job: Job, size_limit: float) -> None:
         self.job = job
         self._loader = loader
         self._files = loader.files
