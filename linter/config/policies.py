@@ -57,7 +57,7 @@ def _vocabulary(config: Config, registry: Registry) -> Vocabulary:
     registry.catalogue()  # which imports the model of every dialect
     own = [each.dtypes for each in config.dialects.values() if each.dtypes]
     declared = [name for name, each in config.dialects.items() if each.base is None]
-    built_in = [kind.dtypes for kind in (Model, *subclasses(Model))]
+    built_in = [Model.dtypes, *(kind.dtypes for kind in subclasses(Model))]
     return Vocabulary([*own, *built_in], [*registry.dialects, *declared])
 
 

@@ -154,4 +154,4 @@ def model_formats() -> dict[str, dict[str, list[str]]]:
 
 
 def subclasses(kind: type[Model]) -> list[type[Model]]:
-    return [each for child in kind._subclasses__() for each in (child, *subclasses(child))]
+    return [each for child in kind.__subclasses__() for each in (child, *subclasses(child))]
