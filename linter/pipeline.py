@@ -7,7 +7,8 @@ from qlint.api.problems import Raised
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError, reason
 from qlint.findings.grading import Graded, grade, suppress
-from qlint.findings.locating import group, locate, ungrouped
+from qlint.findings.grouping import group, ungrouped
+from qlint.findings.locating import locate
 from qlint.fixes import Judged, plan_fixes
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest

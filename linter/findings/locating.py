@@ -1,32 +1,19 @@
-"""Making findings of the problems that are left: repeats are grouped, and each gets its place."""
+"""Making findings of the problems that are left."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import NamedTuple
 
 from qlint.api import Document, Path, Problem, Region, Related
 from qlint.api.wording import printable, shorten
-from qlint.findings.grading import Graded
+from qlint.findings.grouping import Group
 from qlint.loading.manifest import Manifest
 from qlint.results import Edit, Excerpt, Finding, RelatedPlace
 from qlint.syntax import lines
 from qlint.syntax.text import TextDocument
 
-#: Problems that differ only in names and numbers stay apart up to this many.
-_FOLD_ABOVE = 25
-_RELATED_SHOWN = 2
-_PARTICULARS = r'"(?:[^"\\]|\\.)*"|\[[^\]]*\]|-?\d[\d.e+-]*(?: x \d+)*|s\b'
-
 _LONGEST_MESSAGE = 900
 _LONGEST_UNDERLINED_VALUE = 200
-
-
-class Group(NamedTuple):
-    """A problem to report, and all those that it stands for, itself included."""
-
-    shown: Graded
-    members: list[Graded]
 
 
 class _Request(NamedTuple):
@@ -170,37 +157,3 @@ def _underlined(text: str, region: Region, on_key: bool) -> tuple[int, int]:
         return region.key
     is_bracket = text[start : start + 1] in ("{", "[")
     return (start, start + 1) if is_long and is_bracket else (start, end)
-
-
-def group(problems: list[Graded]) -> Iterator[Group]:
-    groups: dict[Hashable, list[Graded]] = {}
-    is_flood = len(problems) > _FOLD_ABOVE
-    for index, each in enumerate(problems):
-        likeness = each.problem.group
-        if likeness is None:
-            likeness = re.sub(_PARTICULARS, "", each.problem.message) if is_flood else index
-        groups.setdefault((each.rule, each.severity, each.path, likeness), []).append(each)
-    for members in groups.values():
-        if len(members) > (_FOLD_ABOVE if members[0].problem.group is None else 1):
-            yield Group(_representative(members), members)
-        else:
-            yield from ungrouped(members)
-
-
-def ungrouped(problems: list[Graded]) -> Iterator[Group]:
-    return (Group(each, [each]) for each in problems)
-
-
-def _representative(members: list[Graded]) -> Graded:
-    first, *others = members
-    if first.problem.sums_up:
-        return first
-    also = [
-        Related(each.problem.at, "also here", each.problem.file, each.problem.span)
-        for each in others[:_RELATED_SHOWN]
-    ]
-    problem = first.problem._replace(
-        message=f"{first.problem.message} (and {len(others)} more like it)",
-        related=(*first.problem.related, *also),
-    )
-    return first._replace(problem=problem)
