@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 from qlint.api import Context, Dialect, Document, Model, Orphan, Rule, Skip, Skipped
-from qlint.api.doubts import Remembered
+from qlint.api.model import Remembered
 from qlint.api.wording import unknown
 from qlint.baseline.reading import Baselines, Key
 from qlint.config.finder import ConfigFinder

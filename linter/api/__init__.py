@@ -1,17 +1,15 @@
 """Everything that a rule or a dialect may use. The built-in ones import nothing else."""
 
-from qlint.api.architecture import Description, Doubt, Key
-from qlint.api.causes import Cause
-from qlint.api.companion import Companion
 from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
 from qlint.api.dtypes import DTYPES, BlockScale, DType, DTypeNames
-from qlint.api.files import FileState
-from qlint.api.inventory import Dimensions, Inventory, Item, Packing, Role
+from qlint.api.files import Companion, FileState
+from qlint.api.inventory import Dimensions, Inventory, Item, Packing, Role, Values, values_of
 from qlint.api.model import Context, Model, Neighbours, Orphan, Whole
 from qlint.api.packing import Expected, PackedWeight, StateDict
 from qlint.api.paths import Path, to_pointer, value_at
 from qlint.api.problems import (
+    Cause,
     Former,
     Problem,
     Related,
@@ -22,9 +20,8 @@ from qlint.api.problems import (
     Unreadable,
 )
 from qlint.api.rules import Rule, Stage, declare_rule, rule
-from qlint.api.settings import ModelSettings, Setting, Shown, ShownSizes
+from qlint.api.settings import Description, Doubt, Key, ModelSettings, Setting, Shown, ShownSizes
 from qlint.api.tokenizer import SpecialId, Token, Tokenizer, Vocabulary
-from qlint.api.values import Values, values_of
 from qlint.api.views import (
     BlockLayout,
     Encoding,

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from qlint.api.companion import Companion
 from qlint.api.documents import Document, JsonHeader
-from qlint.api.files import PayloadMode
+from qlint.api.files import Companion, PayloadMode
 from qlint.api.model import Context, Model, Neighbours
 
 Reader = Callable[[str, Neighbours, PayloadMode], Document | JsonHeader | None]

@@ -1,4 +1,4 @@
-"""What is known of a file, and how its bytes are asked for."""
+"""The files of a model: which belong to it, what is known of one, and how it is read."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -26,3 +26,24 @@ class FileState(NamedTuple):
     @property
     def fetch_command(self) -> str:
         return "git annex get" if self.reason else "git lfs pull"
+
+
+class Companion(NamedTuple):
+    """Naming the file checks the manifests beside it whose dialect lists it.
+
+    Give a `name` or a `pattern`, and pass every other field by keyword.
+    """
+
+    name: str = ""
+    #: A regular expression. If it captures a `stem`, only manifests named `<stem>.*` own the file.
+    pattern: str | None = None
+    #: The name of one of qlint's own schemas, which `Neighbours.validate` holds the file to.
+    schema: str | None = None
+    #: True if its loader refuses a byte-order mark and UTF-16. `validate` makes those an error.
+    needs_utf8: bool = False
+    #: Whether a whole model cannot load without it, which `--strict` and the hooks then report.
+    #: A "module:function" is given the model and its context, and decides. It needs a `name`.
+    required: bool | str = False
+    #: When the file is checked as an `Orphan` if its folder has no manifest. "if-strict" means
+    #: under `--strict` or `--for-commit`. It needs a `name`.
+    implies_manifest: Literal["never", "if-strict", "always"] = "never"

@@ -3,11 +3,13 @@
 The views say how a manifest is written, for blame and fixes. The inventory says what it means.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Literal, NamedTuple
 
-from qlint.api.dtypes import DType
+from qlint.api.dtypes import DTYPES, DType
+from qlint.api.files import ByteRange
+from qlint.api.paths import Path
 from qlint.api.settings import Setting
 from qlint.api.views import Encoding, Tensor
 
@@ -75,9 +77,44 @@ class Inventory(NamedTuple):
     opset: Setting | None = None
 
 
+class Values(NamedTuple):
+    """The data of one item, row after row. Pass everything after `ranges` by keyword."""
+
+    item: Item
+    #: As stored. Plain bytes are "uint8", and so are floats that only carry packed bits.
+    dtype: DType
+    #: Joined, these hold the data. One may end in the middle of a value.
+    ranges: Sequence[ByteRange]
+    byte_order: Literal["<", ">"] = "<"
+    #: In place of `ranges`, for data that no file holds as plain bytes: yields it as such.
+    decode: Callable[[], Iterator[bytes]] | None = None
+    #: True if the model uses it as a weight, whatever its name.
+    is_weight: bool = False
+    #: The place and the subject of a finding about the values, if not those of the item's name.
+    at: Path | None = None
+    subject: str | None = None
+    #: True to have such a finding point at the faulty bytes, which lie in the manifest itself.
+    shows_bytes: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return sum(length for _, _, length in self.ranges)
+
+
 def count_elements(shape: Dimensions | None) -> int | None:
     """None unless every axis has a fixed size."""
     if shape is None:
         return None
     sizes = [size for size in shape if isinstance(size, int)]
     return prod(sizes) if len(sizes) == len(shape) else None
+
+
+def values_of(item: Item) -> Values | None:
+    """An item as one range of its payload. None unless its place and its size are known."""
+    stored_as = item.written.stored_as
+    dtype = DTYPES[stored_as] if stored_as else item.dtype
+    elements = item.written.elements if item.shape is None else item.elements
+    nbytes = dtype.nbytes(elements) if dtype and elements is not None else item.nbytes
+    if item.payload is None or item.start is None or not nbytes:
+        return None
+    return Values(item, dtype or DTYPES["uint8"], [(item.payload, item.start, nbytes)])

@@ -4,20 +4,16 @@ The three name each other, and so share a module.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
-from qlint.api.architecture import Description
-from qlint.api.companion import Companion
-from qlint.api.doubts import Doubts, Remembered
 from qlint.api.dtypes import DTYPES, DTypeNames
-from qlint.api.files import ByteRange, Chunks, FileState, PayloadMode
-from qlint.api.inventory import Dimensions, Inventory, Item, Role, count_elements
+from qlint.api.files import ByteRange, Chunks, Companion, FileState, PayloadMode
+from qlint.api.inventory import Dimensions, Inventory, Item, Role, Values, count_elements, values_of
 from qlint.api.packing import PackedWeight, StateDict
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import Problem, Severity, Skip
-from qlint.api.settings import ModelSettings, ShownSizes
+from qlint.api.settings import Description, ModelSettings, ShownSizes
 from qlint.api.tokenizer import Tokenizer
-from qlint.api.values import Values, values_of
 from qlint.api.views import (
     BlockLayout,
     Encoding,
@@ -34,6 +30,37 @@ Whole = Literal["model", "adapter"]
 T = TypeVar("T")
 
 M = TypeVar("M")
+
+
+class Doubts:
+    """Every time that something was withheld from a check, or that it held its tongue.
+
+    A rule during which the count does not move has seen everything. Only then does its silence
+    prove that a fault is mended.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+        #: The skipped checks among them. "" stands for a doubt that has no name.
+        self.checks: set[str] = set()
+
+    def add(self, check: str = "") -> None:
+        self.count += 1
+        self.checks.add(check)
+
+
+class Remembered(Generic[T]):
+    """A computed value that passes its doubts on to everyone who uses it."""
+
+    def __init__(self, compute: Callable[[], T], doubts: Doubts) -> None:
+        before = doubts.count
+        self.value = compute()
+        self._is_doubtful = doubts.count > before
+
+    def recall(self, doubts: Doubts) -> T:
+        if self._is_doubtful:
+            doubts.add()
+        return self.value
 
 
 class Model:

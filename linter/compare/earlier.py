@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 from qlint.api import Inventory, Skipped, plural
-from qlint.api.doubts import Doubts, Remembered
+from qlint.api.model import Doubts, Remembered
 from qlint.compare.versions import Version, load_versions, version_of
 from qlint.discovery.arguments import named_job
 from qlint.errors import UsageError, reason

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from qlint.api import Companion, Context, Document, FileState, Model, Path, Skip, Skipped
-from qlint.api.doubts import Doubts, Remembered
 from qlint.api.files import ByteRange, Chunks
+from qlint.api.model import Doubts, Remembered
 from qlint.api.problems import Raised, Severity
 from qlint.loading.job import Job
 from qlint.loading.texts import Texts
