@@ -161,6 +161,7 @@ def test_a_small_run_imports_nothing_heavy():
     loaded = set(succeed(sys.executable, "-c", script).split())
     heavy = {"numpy", "yaml", "jsonschema", "pathspec", "importlib.metadata", "multiprocessing"}
     heavy |= {"regex", "referencing", "dataclasses", "inspect", "hashlib", "subprocess"}
+    heavy |= {"difflib", "qlint.writing", "qlint.compare.earlier", "qlint.plugins.docs"}
     assert "qlint.rules.dialects.tensor_cache.model" in loaded
     assert loaded & {*heavy, "qlint.rules.dialects.ai_hub.model"} == set()
 
