@@ -134,8 +134,13 @@ def _names_in(package: str) -> list[str]:
 
 
 def _packages_in(package: str) -> list[str]:
-    names = _names_in(package)
-    return [f"{package}.{name}" for name in names if name.isidentifier() and name[0] != "_"]
+    """Git may leave the folder of a deleted package behind, with bytecode in it."""
+    folder = import_module(package).__path__[0]
+    return [
+        f"{package}.{name}"
+        for name in _names_in(package)
+        if os.path.isfile(os.path.join(folder, name, "__init__.py"))
+    ]
 
 
 def _modules_in(package: str) -> Iterator[str]:

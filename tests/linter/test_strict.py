@@ -36,12 +36,10 @@ def test_later_flags_override_it(cli, flags, status):
 
 
 def test_it_fails_on_a_warning_and_scans_the_values():
-    write({"w.safetensors": WEIGHTS[:-2] + b"\0\x7c"})
-    report = lint(strict=True)
-    assert ([each.rule for each in report.findings], report.failed) == (
-        ["payload-non-finite"],
-        True,
-    )
+    header = header_of({"head.weight": ("F16", [8, 8])})
+    write({"w.safetensors": safetensors_file(header, data_bytes=0) + bytes(128)})
+    assert found(strict=True) == ["W payload-all-zero w.safetensors#/head.weight"]
+    assert lint(strict=True).failed
     assert not lint(strict=True, fail_on="error").failed
 
 

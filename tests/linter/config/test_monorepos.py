@@ -143,5 +143,5 @@ def test_a_run_imports_only_what_its_configuration_declares(config):
     script = "import sys, qlint.cli.main as m; m.main(['-q']); print(*sys.modules)"
     loaded = set(succeed(sys.executable, "-c", script).split())
     assert ("qlint.config.parsing" in loaded) is bool(config)
-    lazy = {"rules.declared", "rules.policy", "config.dialects", "validation.cost"}
+    lazy = {"declared", "policies", "config.dialects"}
     assert loaded & {f"qlint.{name}" for name in lazy} == set()
