@@ -18,6 +18,8 @@ from qlint.plugins.registry import CHECKS, Registry, subclasses
 
 #: The one view that is no member of `Model`: a dialect supplies it by declaring such a file.
 COMPANIONS = "required companions"
+#: By the first character of an example.
+_LANGUAGES = {"{": "json", "[": "json", "<": "text"}
 
 
 class RuleDoc(NamedTuple):
@@ -32,7 +34,7 @@ class RuleDoc(NamedTuple):
         for heading, files in self._examples():
             blocks.append(f"**{heading}**")
             for name, content in files.items():
-                language = "json" if content[0] in "{[" else "text" if content[0] == "<" else "yaml"
+                language = _LANGUAGES.get(content[0], "yaml")
                 blocks.append(f"`{name}`\n```{language}\n{content}```")
         return "\n\n".join(blocks)
 

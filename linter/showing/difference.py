@@ -108,8 +108,8 @@ def _one_sided(verb: str, items: list[Item], other: Inventory, is_verbose: bool)
         return
     for batch in batches(items, other.items):
         kinds = set(map(type_and_shape, batch.items))
-        detail = "a whole graph" if batch.is_graph else kinds.pop() if len(kinds) == 1 else ""
-        yield verb, batch.label, _count(batch.items), detail
+        shared = kinds.pop() if len(kinds) == 1 else ""
+        yield verb, batch.label, _count(batch.items), "a whole graph" if batch.is_graph else shared
 
 
 def _changed(changed: list[Pair], is_verbose: bool) -> Iterator[_Row]:

@@ -37,8 +37,9 @@ def lay_out_singly(modules: Sequence[Quantized]) -> list[ModuleKind]:
 def lay_out_by_kind(modules: Sequence[Quantized]) -> Iterator[ModuleKind]:
     groups: dict[Hashable, list[Quantized]] = defaultdict(list)
     for each in modules:
-        module, settings, lay_out, _ = each
-        groups[lay_out, id(settings), module.name, module.is_expert].append(each)
+        # Settings cannot be hashed, and modules that share them have the very same object.
+        key = each.lay_out, id(each.settings), each.module.name, each.module.is_expert
+        groups[key].append(each)
     pending = [(members, frozenset[str]()) for members in groups.values()]
     while pending:
         members, compared = pending.pop()
@@ -60,7 +61,8 @@ def _lay_out(quantized: Quantized, module: Module) -> PackedWeight | None:
 
 def _split(members: list[Quantized], suffixes: set[str]) -> list[list[Quantized]]:
     """The members, sorted by what they have under these suffixes."""
-    tensors, prefixes = members[0].module.stored.tensors, [each.module.prefix for each in members]
+    tensors = members[0].module.stored.tensors
+    prefixes = [each.module.prefix for each in members]
     columns = []
     for suffix in suffixes:
         found = map(tensors.get, [prefix + suffix for prefix in prefixes])

@@ -27,8 +27,9 @@ def members(settings: Settings, key: str) -> Settings:
 def _dynamic(settings: Settings) -> Entries:
     """GPTQModel's regular expressions, of which those after `-:` leave modules out."""
     patterns = Patterns()
-    for key, own in members(settings, "dynamic").items():
-        changes = None if key.startswith("-:") else own if isinstance(own, dict) else {}
+    entries = members(settings, "dynamic")
+    for key in entries:
+        changes = None if key.startswith("-:") else members(entries, key)
         test = regex(key[2:] if key.startswith(("-:", "+:")) else key, patterns)
         yield key, test, Override(("dynamic", key), changes)
 

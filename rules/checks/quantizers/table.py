@@ -1,4 +1,4 @@
-"""Reading `quantizers.toml` and `renames.toml`, whose schemas explain the fields."""
+"""Reading `quantizers.toml` and `module-renames.toml`, whose schemas explain the fields."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -186,4 +186,4 @@ def module_names() -> ModuleNames:
 
 @cache
 def _renames() -> list[dict[str, Any]]:
-    return list(read_data_file("renames.toml")["renames"])
+    return list(read_data_file("module-renames.toml")["renames"])
