@@ -77,15 +77,16 @@ def config_mismatch(model: Model, context: Context) -> Iterator[Problem]:
       - {"quantization": "q0f16", "model_config": {"hidden_size": 16}}
       + {"quantization": "q0f16", "model_config": {"hidden_size": 8}}
     """
-    return size_problems(model, context)
+    yield from size_problems(model, context)
+    if not context.reported(Cause.CONFIG):
+        yield from config_disagreement(model, context)
 
 
 def size_problems(model: Model, context: Context) -> Iterator[Problem]:
+    """Those that the manifest has no place for, and so lie at their settings."""
     for field, (setting, shown) in context.derive(_mismatches, model).items():
         if field != "vocabulary" and not _is_in_manifest(setting, shown):
             yield _at_setting(setting, shown)._replace(subject=setting.key)
-    if not context.reported(Cause.CONFIG):
-        yield from config_disagreement(model, context)
 
 
 def _is_in_manifest(setting: Setting, shown: Shown) -> bool:

@@ -41,9 +41,9 @@ class TranslatedCache(TensorCache):
         settings, shown = context.model_settings(self), sizes_by_name(self, context)
         for item in text_embeddings(self, context):
             unpacked = item.packing.shape if item.packing else None
-            if self.complete and unpacked and isinstance(width := unpacked[-1], int):
+            if "width" in shown and unpacked and isinstance(width := unpacked[-1], int):
                 shown["width"].append(shown_by(item, -1, width, self))
-        if settings and settings.vocabulary and shown["vocabulary"]:
+        if settings and settings.vocabulary and shown.get("vocabulary"):
             rows = shown["vocabulary"][0]
             # The engine checks the logits, and an unknown model may pad its embedding beyond those.
             inner = table_settings(self.config).get("vocab_size")
