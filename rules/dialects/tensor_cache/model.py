@@ -20,8 +20,9 @@ from qlint.api import (
 )
 from qlint.rules.checks.quantizers.survey import with_packing
 from qlint.rules.dialects.tensor_cache import CHAT_CONFIG, CONFIG_NAME
-from qlint.rules.dialects.tensor_cache.chat_config import preset_name
+from qlint.rules.dialects.tensor_cache.chat_config import preset_name, preset_of
 from qlint.rules.dialects.tensor_cache.dtypes import TvmDTypes
+from qlint.rules.dialects.tensor_cache.misfits import find_misfit
 from qlint.rules.dialects.tensor_cache.quantization import read_weights
 
 _FIELDS = Fields(name=("name",), offset=("byteOffset",))
@@ -115,4 +116,5 @@ class TensorCache(Model):
         )
 
     def packed_weights(self, context: Context) -> Sequence[PackedWeight]:
-        return list(read_weights(self.tensors, self.config, context))
+        fits_preset = find_misfit(self.tensors, preset_of(self.config)) is None
+        return list(read_weights(self.tensors, self.config, context, fits_preset=fits_preset))

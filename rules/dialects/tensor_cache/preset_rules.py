@@ -14,13 +14,12 @@ from qlint.rules.dialects.tensor_cache.chat_config import (
     preset_name,
     preset_of,
 )
+from qlint.rules.dialects.tensor_cache.misfits import find_misfit, first_grouped_weight
 from qlint.rules.dialects.tensor_cache.model import TensorCache
 from qlint.rules.dialects.tensor_cache.quantization import (
     Pair,
     evident_bits,
-    find_misfit,
     find_pairs,
-    first_grouped_weight,
     grouped_axis,
 )
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from qlint.analysis.shapes import Shape, ceil_div
 from qlint.analysis.voting import majority
-from qlint.api import Context, Dimensions, Expected, PackedWeight, Packing, Path, Tensor, value_at
+from qlint.api import Context, Dimensions, Expected, PackedWeight, Packing, Tensor, value_at
 from qlint.rules.checks.quantizers.modules import UnknownLayout, block_shape, one_per_block
 from qlint.rules.checks.quantizers.survey import skip_unknown_layout
 from qlint.rules.checks.tensors.parts import find_embedding
@@ -25,7 +25,7 @@ _GROUPED_PARTS = ("q_weight", "q_scale")
 _AWQ_GROUP_SIZE = 128
 _AWQ_VALUES_PER_WORD = 8
 _AWQ_COMPANIONS = ("scales", "qzeros")
-_INPUT_SCALES = {"per-tensor": "q_calibration_scale", "block-scale": "activation_scale"}
+INPUT_SCALES = {"per-tensor": "q_calibration_scale", "block-scale": "activation_scale"}
 _TENSOR_SCALE, _BLOCK_SCALES = "q_scale", "weight_scale_inv"
 #: By bits. A group of 32 four-bit or 40 three-bit weights fills four uint32 words.
 _GROUP_SIZES = {3: 40, 4: 32}
@@ -76,15 +76,8 @@ class Pair(NamedTuple):
     scale: Tensor
 
 
-class Misfit(NamedTuple):
-    """What a cache has, where its preset needs something else of all its weights."""
-
-    has: str
-    at: Path
-
-
 def read_weights(
-    tensors: Sequence[Tensor], config: Any, context: Context
+    tensors: Sequence[Tensor], config: Any, context: Context, *, fits_preset: bool
 ) -> Iterator[PackedWeight]:
     preset = preset_of(config)
     if preset is None and value_at(config, ("quantization",)) is not None:
@@ -93,7 +86,7 @@ def read_weights(
         yield from _unchecked(tensors)
     elif preset is None or preset.layout in ("plain", "grouped"):
         yield from _grouped_weights(tensors, preset, config)
-    elif find_misfit(tensors, preset):
+    elif not fits_preset:
         yield from _unchecked(tensors)
     elif preset.layout == "awq":
         yield from _awq_weights(tensors, preset)
@@ -300,14 +293,14 @@ def _awq_weights(tensors: Sequence[Tensor], preset: Preset) -> Iterator[PackedWe
         )
 
 
-def _fp8_dtype(tensor: Tensor) -> str | None:
+def fp8_dtype(tensor: Tensor) -> str | None:
     """The tensor's dtype as TVM spells it today, if that is a float of one byte."""
     dtype = RETIRED.get(tensor.dtype or "", tensor.dtype)
     return dtype if dtype and dtype.startswith("float8_") else None
 
 
 def _per_tensor_weights(tensors: Sequence[Tensor], preset: Preset) -> Iterator[PackedWeight]:
-    input_scale = _INPUT_SCALES[preset.layout]
+    input_scale = INPUT_SCALES[preset.layout]
     # e5m2 has the range to do without a scale.
     scales = [] if preset.dtype == "float8_e5m2" else [_TENSOR_SCALE]
     for parts in find_parts(tensors, ("q_weight", _TENSOR_SCALE, input_scale)):
@@ -332,20 +325,20 @@ def _per_tensor_weights(tensors: Sequence[Tensor], preset: Preset) -> Iterator[P
 
 
 def _expected_values(weight: Tensor, preset: Preset) -> list[Expected]:
-    return [] if _fp8_dtype(weight) == preset.dtype else [Expected(weight, dtype=preset.dtype)]
+    return [] if fp8_dtype(weight) == preset.dtype else [Expected(weight, dtype=preset.dtype)]
 
 
 def _block_scale_weights(
     tensors: Sequence[Tensor], preset: Preset, config: Any
 ) -> Iterator[PackedWeight]:
-    input_scale = _INPUT_SCALES[preset.layout]
+    input_scale = INPUT_SCALES[preset.layout]
     block = _block_size(config)
     for parts in find_parts(tensors, ("weight", _BLOCK_SCALES, input_scale)):
         weight = parts.tensors.get("weight")
         if weight is None or weight.shape is None:
             yield parts.weight(preset.name, "weight")
             continue
-        is_plain = len(parts.tensors) == 1 and not _fp8_dtype(weight)
+        is_plain = len(parts.tensors) == 1 and not fp8_dtype(weight)
         if is_plain:
             continue
         # Experts, which have a third axis, scale their inputs as they run.
@@ -376,67 +369,8 @@ def _expected_scales(
     blocks = one_per_block(shape, block) if block and not parts.piece else None
     if scales := parts.tensors.get(_BLOCK_SCALES):
         yield Expected(scales, blocks, "float32")
-    if input_scale := parts.tensors.get(_INPUT_SCALES["block-scale"]):
+    if input_scale := parts.tensors.get(INPUT_SCALES["block-scale"]):
         yield Expected(input_scale, blocks[-1:] if blocks else None, "float32")
-
-
-def first_grouped_weight(tensors: Sequence[Tensor]) -> Tensor | None:
-    for weight, scale in find_pairs(tensors):
-        if weight.dtype == "uint32" and grouped_axis(weight, scale):
-            return weight
-    return None
-
-
-def find_misfit(tensors: Sequence[Tensor], preset: Preset) -> Misfit | None:
-    if not tensors or preset.layout == "plain":
-        return None
-    if preset.layout == "grouped":
-        return _grouped_misfit(tensors, preset)
-    if preset.layout == "awq" and _named(tensors, "qweight"):
-        return None
-    if grouped := first_grouped_weight(tensors):
-        return Misfit("weights quantized in groups", grouped.dtype_at)
-    if preset.layout == "awq":
-        return Misfit("no tensor named qweight", ("records",))
-    return _fp8_misfit(tensors, preset)
-
-
-def _named(tensors: Sequence[Tensor], name: str) -> list[Tensor]:
-    return [parts.tensors[name] for parts in find_parts(tensors, [name])]
-
-
-def _grouped_misfit(tensors: Sequence[Tensor], preset: Preset) -> Misfit | None:
-    values = _named(tensors, "q_weight")
-    if not values:
-        return None
-    dtypes = [each.dtype for each in values]
-    usual = majority(dtypes)
-    # Under `_ft`, any number of layers may fall back to uint32.
-    is_stored_so = "int8" in dtypes if preset.variant == "ft" else usual == "uint32"
-    if not is_stored_so:
-        return Misfit(f"{usual} weights", values[dtypes.index(usual)].dtype_at)
-    embedding = find_embedding(values)
-    if preset.variant == "2" and embedding:
-        return Misfit("a quantized embedding", embedding.name_at)
-    return None
-
-
-def _fp8_misfit(tensors: Sequence[Tensor], preset: Preset) -> Misfit | None:
-    name = "q_weight" if preset.layout == "per-tensor" else "weight"
-    values = _named(tensors, name)
-    if preset.layout == "per-tensor" and any(each.dtype == "uint32" for each in values):
-        return None  # as the first fp8 releases stored them
-    values = [each for each in values if _fp8_dtype(each)]
-    if not values:
-        return Misfit(f"no fp8 tensor named {name}", ("records",))
-    dtype = majority(_fp8_dtype(each) for each in values)
-    example = next(each for each in values if _fp8_dtype(each) == dtype)
-    if dtype != preset.dtype:
-        return Misfit(f"{dtype} weights", example.dtype_at)
-    input_scale = _INPUT_SCALES[preset.layout]
-    if preset.is_calibrated and not _named(tensors, input_scale):
-        return Misfit(f"no {input_scale}, as if it had not been calibrated", example.name_at)
-    return None
 
 
 def _input_widths(config: Any) -> set[int]:

@@ -24,9 +24,10 @@ from qlint.rules.dialects.tensor_cache.chat_config import (
     table_settings,
 )
 from qlint.rules.dialects.tensor_cache.metadata import tally_of
+from qlint.rules.dialects.tensor_cache.misfits import find_misfit
 from qlint.rules.dialects.tensor_cache.model import TensorCache
 from qlint.rules.dialects.tensor_cache.preset_rules import preset_difference
-from qlint.rules.dialects.tensor_cache.quantization import find_misfit, piece_of
+from qlint.rules.dialects.tensor_cache.quantization import piece_of
 
 _TEMPLATE = "conv_template"
 
@@ -60,7 +61,7 @@ class TranslatedCache(TensorCache):
             return None
         preset = preset_of(self.config)
         difference = context.derive(preset_difference, self)
-        if difference or (preset and find_misfit(self.tensors, preset)):
+        if difference or find_misfit(self.tensors, preset):
             return None  # the config is another export's, and that is reported
         places = setting_places(self.config)
         return Description(
