@@ -32,10 +32,12 @@ from qlint.rules.readers.npy import HEAD_BYTES, npy_damage
 shard_sequence_gap = declare_rule(
     "shard-sequence-gap",
     "warning",
-    """Shard names of the form K-of-M do not cover their set.
+    """Shard names of the form K-of-M do not cover their set, or one name is out of sequence.
 
     A shard was dropped from the manifest, or two exports are mixed. A `safetensors` index may
-    count from 0 or from 1. In `tfjs` the order matters too, because the files are joined.
+    count from 0 or from 1. In `tfjs` the order matters too, because the files are joined. In a
+    `tensor-cache`, one shard is not named after its position, and no file has its name, or
+    a number is skipped where no total says whether tensors are lost.
 
     Example model.safetensors.index.json:
         {"metadata": {}, "weight_map": {

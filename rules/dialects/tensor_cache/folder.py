@@ -23,6 +23,7 @@ from qlint.api import (
 from qlint.rules.checks.folder.rules import folder_incomplete
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.model import TensorCache
+from qlint.rules.dialects.tensor_cache.shards import find_lost_record
 
 # Each name, and the manifest that it is a copy of.
 _ORIGINALS = {
@@ -149,6 +150,8 @@ def _compare(
 
 def _is_sound(cache: TensorCache, context: Context) -> bool:
     """A manifest that contradicts itself has a sharper finding, and proves nothing here."""
+    if context.derive(find_lost_record, cache):
+        return False
     layout = analyse_layout(cache, context)
     sizes_fit = not layout.confirmed and cache.decoded_bytes is not None
     return sizes_fit and all(not s.breaks and s.end == s.shard.size for s in layout.shards)

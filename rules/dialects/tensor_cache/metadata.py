@@ -1,6 +1,5 @@
 """The totals that MLC writes into `metadata`, and what they show of a cache's list of tensors."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import count
@@ -21,14 +20,13 @@ from qlint.api import (
     show,
 )
 from qlint.rules.checks.bytes.fixes import offer_fix
-from qlint.rules.dialects.tensor_cache.model import TensorCache
+from qlint.rules.dialects.tensor_cache.model import TensorCache, shard_file, shard_number
 
 _LOST = "both totals count more than is listed, so tensors were probably lost"
 _ENOUGH_TO_STAND_OUT = 10
 _STALE = "TVM's update mode keeps old totals; the records are what loaders read"
 
 _COUNT = "ParamSize"
-_SHARD_NAME = r"params_shard_([0-9]{1,9})\.bin"
 
 
 def _is_countable(cache: TensorCache, context: Context) -> bool:
@@ -246,8 +244,7 @@ def _skips_a_position(cache: TensorCache) -> bool:
 
 def _lacks_a_shard(cache: TensorCache, context: Context) -> bool:
     """Whether the shards' numbers have a gap, or the folder has a shard file with the next one."""
-    matches = (re.search(_SHARD_NAME, shard.name) for shard in cache.shards)
-    numbers = {int(match[1]) for match in matches if match}
+    numbers = {shard_number(shard.name) for shard in cache.shards} - {None}
     if numbers != set(range(len(numbers))):
         return True
-    return f"params_shard_{len(numbers)}.bin" in context.neighbours.names()
+    return shard_file(len(numbers)) in context.neighbours.names()

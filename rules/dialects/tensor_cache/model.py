@@ -28,6 +28,17 @@ from qlint.rules.dialects.tensor_cache.quantization import read_weights
 _FIELDS = Fields(name=("name",), offset=("byteOffset",))
 
 
+def shard_file(number: int) -> str:
+    """What TVM's writer calls the shard at this position."""
+    return f"params_shard_{number}.bin"
+
+
+def shard_number(path: str) -> int | None:
+    """The path may be a URL, or have a query."""
+    match = re.search(r"params_shard_([0-9]{1,9})\.bin(?:\?|\Z)", path)
+    return int(match[1]) if match else None
+
+
 class TensorCache(Model):
     dtypes = TvmDTypes()
     role = "weight"
