@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal, NamedTuple
 
-from qlint.api import Path, value_at
+from qlint.api import Key, Path, value_at
 
 _Layout = Literal["plain", "grouped", "awq", "per-tensor", "block-scale"]
 
@@ -77,6 +77,13 @@ def setting_places(config: Any) -> dict[str, Path]:
             if not is_unset:
                 places[key] = (*root, key)
     return places
+
+
+def place_of(places: dict[str, Path], key: Key) -> Path:
+    """The key of a tower's setting has several steps."""
+    if not key or key[0] not in places:
+        return MODEL_CONFIG
+    return (*places[key[0]], *key[1:])
 
 
 def table_settings(config: Any) -> dict[str, Any]:

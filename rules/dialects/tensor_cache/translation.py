@@ -1,5 +1,6 @@
 """A tensor cache in the terms that the shared checks ask for."""
 
+from functools import partial
 from typing import Any
 
 from qlint.api import (
@@ -19,6 +20,7 @@ from qlint.rules.checks.tokenizer.configs import placeholder_ids, strings_at
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.chat_config import (
     MODEL_CONFIG,
+    place_of,
     preset_of,
     setting_places,
     table_settings,
@@ -63,13 +65,12 @@ class TranslatedCache(TensorCache):
         difference = context.derive(preset_difference, self)
         if difference or find_misfit(self.tensors, preset):
             return None  # the config is another export's, and that is reported
-        places = setting_places(self.config)
         return Description(
             "mlc",
             self.architecture,
             table_settings(self.config),
             file=CONFIG_NAME,
-            place=lambda key: places.get(key[0], MODEL_CONFIG) if key else MODEL_CONFIG,
+            place=partial(place_of, setting_places(self.config)),
             is_quantized=preset is None,
         )
 

@@ -31,8 +31,12 @@ def norms(*names, bias=False, width=HIDDEN):
     return tensors
 
 
-def stack(prefix, layer):
-    return {f"{prefix}.{n}.{name}": shape for n in range(LAYERS) for name, shape in layer.items()}
+def under(prefix, tensors):
+    return {f"{prefix}.{name}": shape for name, shape in tensors.items()}
+
+
+def stack(prefix, layer, count=LAYERS):
+    return {f"{prefix}.{n}.{name}": shape for n in range(count) for name, shape in layer.items()}
 
 
 def gated(prefix, inner, down="down_proj"):
@@ -111,6 +115,84 @@ INTERNLM_LAYER = (
     | linear("attention.wo", HIDDEN, QUERY)
     | gated("feed_forward", INNER, down="w2")
 )
+OLMO2_LAYER = (
+    FUSED
+    | MLP
+    | linear("self_attn.o_proj", HIDDEN, QUERY)
+    | norms("self_attn.q_norm", width=QUERY)
+    | norms("self_attn.k_norm", width=KEY)
+    | norms("post_attention_layernorm", "post_feedforward_layernorm")
+)
+
+QWEN35_SIZES = SIZES | {
+    "full_attention_interval": 2,
+    "linear_num_key_heads": 3,
+    "linear_key_head_dim": 16,
+    "linear_num_value_heads": 6,
+    "linear_value_head_dim": 48,
+    "linear_conv_kernel_dim": 5,
+}
+LINEAR_ATTENTION = (
+    linear("in_proj_qkv", 384, HIDDEN)
+    | linear("in_proj_z", 288, HIDDEN)
+    | linear("in_proj_a", 6, HIDDEN)
+    | linear("in_proj_b", 6, HIDDEN)
+    | linear("out_proj", HIDDEN, 288)
+    | norms("norm", width=48)
+    | {"conv1d_weight": (384, 1, 5), "A_log": (6,), "dt_bias": (6,)}
+)
+GATED_ATTENTION = linear("self_attn.c_attn", QUERY + QKV, HIDDEN) | HEAD_NORMS
+QWEN35 = {
+    name: shape
+    for name, shape in decoder(GATED_ATTENTION | MLP).items()
+    if not name.startswith("model.layers.0.self_attn")
+} | under("model.layers.0.linear_attn", LINEAR_ATTENTION)
+
+CLIP_SIZES = {
+    "hidden_size": 64,
+    "intermediate_size": 160,
+    "num_hidden_layers": 3,
+    "image_size": 28,
+    "patch_size": 7,
+}
+CLIP_LAYER = (
+    norms("layer_norm1", "layer_norm2", bias=True, width=64)
+    | linear("self_attn.q_proj", 64, 64, bias=True)
+    | linear("self_attn.k_proj", 64, 64, bias=True)
+    | linear("self_attn.v_proj", 64, 64, bias=True)
+    | linear("self_attn.out_proj", 64, 64, bias=True)
+    | linear("mlp.fc1", 160, 64, bias=True)
+    | linear("mlp.fc2", 64, 160, bias=True)
+)
+CLIP = (
+    {"embeddings.class_embedding": (64,)}
+    | linear("embeddings.patch_embedding", 64, 3, 7, 7)
+    | linear("embeddings.position_embedding", 17, 64)
+    | norms("pre_layrnorm", "post_layernorm", bias=True, width=64)
+    | stack("encoder.layers", CLIP_LAYER, 3)
+)
+PHI3_IMAGES = (
+    under("img_processor.vision_model", CLIP)
+    | {"glb_GN": (1, 1, 256), "sub_GN": (1, 1, 1, 256)}
+    | linear("img_projection.linear_1", HIDDEN, 256, bias=True)
+    | linear("img_projection.linear_2", HIDDEN, HIDDEN, bias=True)
+)
+
+BERT_SIZES = SIZES | {"num_key_value_heads": HEADS, "head_dim": 16, "context_window_size": 512}
+BERT_LAYER = (
+    linear("attention.self.qkv", 3 * HIDDEN, HIDDEN, bias=True)
+    | linear("attention.output.dense", HIDDEN, HIDDEN, bias=True)
+    | linear("intermediate.dense", INNER, HIDDEN, bias=True)
+    | linear("output.dense", HIDDEN, INNER, bias=True)
+    | norms("attention.output.LayerNorm", "output.LayerNorm", bias=True)
+)
+BERT = (
+    linear("embeddings.word_embeddings", VOCAB, HIDDEN)
+    | linear("embeddings.position_embeddings", 512, HIDDEN)
+    | linear("embeddings.token_type_embeddings", 2, HIDDEN)
+    | norms("embeddings.LayerNorm", bias=True)
+    | stack("encoder.layer", BERT_LAYER)
+)
 
 #: By model_type: the model_config, and each tensor's shape before it is quantized.
 MODELS = {
@@ -144,6 +226,26 @@ MODELS = {
         | norms("transformer.norm")
         | linear("lm_head", VOCAB, HIDDEN),
     ),
+    "phi3_v": (
+        {**SIZES, "vision_config": CLIP_SIZES, "img_processor": {"image_dim_out": 64}},
+        linear("model.embd", VOCAB, HIDDEN)
+        | stack("model.h", PHI3_LAYER)
+        | norms("model.norm")
+        | linear("lm_head", VOCAB, HIDDEN)
+        | under("vision_embed_tokens", PHI3_IMAGES),
+    ),
+    "ministral3": ({**SIZES, "tie_word_embeddings": True}, decoder(FUSED | MLP, head=False)),
+    "olmo2": (
+        SIZES,
+        linear("model.embed_tokens", VOCAB, HIDDEN)
+        | stack("model.layers", OLMO2_LAYER)
+        | norms("model.norm")
+        | linear("lm_head", VOCAB, HIDDEN),
+    ),
+    "qwen3_5": (QWEN35_SIZES, QWEN35),
+    "qwen3_5_text": (QWEN35_SIZES, QWEN35),
+    "bert": (BERT_SIZES, BERT),
+    "bert-bge": (BERT_SIZES, BERT),
     "gpt_neox": (
         SIZES,
         linear("gpt_neox.embed_in", VOCAB, HIDDEN)
@@ -167,7 +269,8 @@ def stored(name, shape, preset):
     is_inner = ".layers." in name or ".h." in name
     keeps_ends = preset.startswith(("e", "fp8")) or preset in ("q4f16_2", "q4f16_autoawq")
     is_gate = layer.endswith(".gate")
-    if preset == "q0f16" or len(shape) == 1 or is_gate or (keeps_ends and not is_inner):
+    is_plain = len(shape) == 1 or layer == name or ".img_processor." in name
+    if preset == "q0f16" or is_plain or is_gate or (keeps_ends and not is_inner):
         return [(name, shape, "float16")]
     parts = _parts(shape, preset, is_embedding="emb" in layer and "out" not in layer)
     return [(f"{layer}.{part}", *rest) for part, *rest in parts]
@@ -222,5 +325,9 @@ def chat_config(model_type="llama", preset="q4f16_1"):
         "context_window_size": 512,
         "sliding_window_size": -1,
         "tokenizer_files": ["tokenizer.model", "added_tokens.json"],
-        "conv_template": {"roles": {"user": "Q", "assistant": "A"}, "stop_token_ids": [2]},
+        "conv_template": {
+            "roles": {"user": "Q", "assistant": "A"},
+            "seps": [" "],
+            "stop_token_ids": [2],
+        },
     }

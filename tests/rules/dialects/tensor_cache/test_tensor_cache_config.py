@@ -26,7 +26,8 @@ def write_model(model_type="llama", changes=None, tensors=None, preset="q4f16_1"
 
 
 def test_each_table_has_a_model():
-    assert {path.stem for path in Path(FOLDER, "mlc").glob("*.toml")} == set(MODELS)
+    tables = {path.stem for path in Path(FOLDER, "mlc").glob("*.toml")}
+    assert tables == {*MODELS, "clip_vision_model"}  # the tower of phi3_v
 
 
 @pytest.mark.parametrize("preset", ["q0f16", "q4f16_1", "q3f16_1"])
@@ -48,6 +49,13 @@ def test_a_healthy_model_is_verified(model_type, preset):
         ("qwen3_moe", "num_experts", 8, 3),
         ("qwen3_moe", "moe_intermediate_size", 192, 96),
         ("qwen2_moe", "shared_expert_intermediate_size", 192, 224),
+        ("olmo2", "num_key_value_heads", 2, 4),
+        ("ministral3", "intermediate_size", 512, 384),
+        ("qwen3_5", "linear_num_value_heads", 12, 6),
+        ("qwen3_5", "linear_conv_kernel_dim", 4, 5),
+        ("phi3_v", "vision_config/intermediate_size", 192, 160),
+        ("bert", "intermediate_size", 512, 384),
+        ("bert", "context_window_size", 256, 512),
         ("phi-msft", "n_inner", 512, 384),
         ("gemma3", "text_config/num_key_value_heads", 2, 4),
     ],
@@ -119,6 +127,11 @@ def test_a_wrong_size_is_one_finding_at_its_key(model_type, key, value, fits, pr
 def test_one_edit(changes, expected):
     write_model(changes=changes)
     assert found() == expected
+
+
+def test_the_interval_says_which_layers_have_full_attention():
+    write_model("qwen3_5", {"/model_config/full_attention_interval": 4})
+    assert found() == [f"E tensor-missing {CONFIG}#/model_config/full_attention_interval"]
 
 
 def test_zero_leaves_a_size_to_be_worked_out():
@@ -229,3 +242,51 @@ def test_real_caches_are_verified_and_a_wrong_size_in_them_is_caught(corpus):
             write({CONFIG: edited(config, {pointer: config["model_config"][key] // 2})})
             assert found() == [f"E tensor-shape-mismatch {CONFIG}#{pointer}"]
     assert types == {"llama", "phi-msft", "phi3", "qwen2"}
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "place"),
+    [
+        ("roles", DELETE, ""),
+        ("seps", DELETE, ""),
+        ("seps", [], "/seps"),
+        ("seps", ["a", "b", "c"], "/seps"),
+        ("seps", ["a", "b"], None),
+        ("roles/assistant", DELETE, "/roles"),
+        ("roles/user", None, "/roles/user"),
+        ("roles/tool", "T", None),
+        ("system_message", None, "/system_message"),
+        ("role_templates", {"user": 1}, "/role_templates/user"),
+        ("messages", [["user"]], "/messages/0"),
+        ("messages", [["user", "Hello"]], None),
+    ],
+)
+def test_the_conversation_template(key, value, place):
+    write_model(changes={f"/conv_template/{key}": value})
+    expected = [] if place is None else [f"E schema-violation {CONFIG}#/conv_template{place}"]
+    assert found() == expected
+
+
+@pytest.mark.parametrize(
+    ("whole", "sliding", "sink", "expected"),
+    [
+        (512, -1, -1, None),
+        (-1, 256, 0, None),
+        (512, 256, 4, "W window-conflict {}#/sliding_window_size"),
+        (-1, -1, -1, "W window-conflict {}#/context_window_size"),
+        (-1, 256, -1, "W window-conflict {}#/attention_sink_size"),
+        (-1, 256, None, "W window-conflict {}#/sliding_window_size"),
+        (-1, 256, "4", "E schema-violation {}#/attention_sink_size"),
+        (0, -1, -1, "E schema-violation {}#/context_window_size"),
+        (512, -2, -1, "E schema-violation {}#/sliding_window_size"),
+    ],
+)
+def test_the_windows(whole, sliding, sink, expected):
+    keys = "/context_window_size", "/sliding_window_size", "/attention_sink_size"
+    write_model(changes=dict(zip(keys, (whole, sliding, sink), strict=True)))
+    assert found() == ([expected.format(CONFIG)] if expected else [])
+
+
+def test_windows_as_mlc_writes_them_are_a_note():
+    write_model("gemma3", {"/sliding_window_size": 256})
+    assert found() == [f"N window-conflict {CONFIG}#/sliding_window_size"]
