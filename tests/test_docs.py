@@ -48,7 +48,8 @@ def test_the_stated_coverage_is_that_of_the_tables():
     readme = " ".join(text_of("README.md").split())
     manual = text_of("docs/architectures.md")
     transformers = re.search(r"(\d+) values of `model_type` have", manual)
-    gguf, mlc = table_names("gguf"), table_names("mlc")
+    gguf = table_names("gguf")
+    mlc = set(table_names("mlc")) - {"clip_vision_model"}  # a tower, and no model type
     assert (
         f"{transformers[1]} transformers model types, {len(gguf)} GGUF architectures "
         f"and {len(mlc)} MLC model types"

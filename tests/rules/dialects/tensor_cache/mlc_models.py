@@ -327,6 +327,7 @@ def chat_config(model_type="llama", preset="q4f16_1"):
         "tokenizer_files": ["tokenizer.model", "added_tokens.json"],
         "conv_template": {
             "roles": {"user": "Q", "assistant": "A"},
+            "system_template": "{system_message}",
             "seps": [" "],
             "stop_token_ids": [2],
         },
