@@ -111,6 +111,21 @@ def known_keys(schema: dict[str, Any]) -> set[str]:
     return {key for part in subschemas(schema) for key in part.get("properties", ())}
 
 
+def without_rule_parts(schema: Any) -> Any:
+    """A copy in which each subschema marked `"x-checked-by": "RULE"` allows anything.
+
+    Such a part serves editors and other validators. In qlint the rule reports the fault, with its
+    own id and severity, and the entry stays in the model.
+    """
+    if isinstance(schema, list):
+        return [without_rule_parts(each) for each in schema]
+    if not isinstance(schema, Mapping):
+        return schema
+    if isinstance(schema.get("x-checked-by"), str):
+        return {}
+    return {key: without_rule_parts(each) for key, each in schema.items()}
+
+
 def closed_copy(schema: dict[str, Any]) -> dict[str, Any]:
     """A copy in which objects with listed properties allow only keys that the schema knows.
 

@@ -23,6 +23,7 @@ from qlint.validation.schemas import (
     load_local_reference,
     read_schema,
     require_valid_schema,
+    without_rule_parts,
 )
 from qlint.validation.violations import complaints, misspelled_keys, violations
 
@@ -139,7 +140,7 @@ class DialectSchemas:
         """For the whole schema, or for one entry of its `$defs`."""
         key = id(dialect), definition
         if key not in self._validators:
-            schema = self.schema(dialect)
+            schema = without_rule_parts(self.schema(dialect))
             is_foreign = not self._is_built_in(dialect)
             if definition:
                 schema = {"$defs": schema["$defs"], **schema["$defs"][definition]}
@@ -149,7 +150,7 @@ class DialectSchemas:
     def bundled(self, name: str) -> SchemaValidator:
         """For one of qlint's own schemas, such as that of a companion."""
         if name not in self._bundled:
-            self._bundled[name] = SchemaValidator(bundled_schema(name))
+            self._bundled[name] = SchemaValidator(without_rule_parts(bundled_schema(name)))
         return self._bundled[name]
 
 
