@@ -96,7 +96,10 @@ class SchemaValidator:
             if len(errors) > MAX_SCHEMA_ERRORS:
                 return [*raised, GAVE_UP]
         if has_unknown_keys:
-            raised += misspelled_keys(self._closed, self.schema, instance)
+            # A key that is optional in one subschema may be required by another.
+            reported = {each.problem.at for each in raised}
+            slips = misspelled_keys(self._closed, self.schema, instance)
+            raised += [each for each in slips if each.problem.at not in reported]
         return raised
 
     def complaints(self, value: Any) -> list[tuple[Path, str]]:

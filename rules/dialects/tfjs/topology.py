@@ -129,7 +129,7 @@ def topology_mismatch(model: Tfjs, context: Context) -> Iterator[Problem]:
       -    {"name": "W", "shape": [4], "dtype": "float32"}]}]}
       +    {"name": "w", "shape": [4], "dtype": "float32"}]}]}
     """
-    if model.complete and not context.reported(Cause.NAMES):
+    if _knows_every_weight(model, context):
         yield from _constants_without_weights(model, context)
     for layer in read_layers(context):
         has_old_shape = layer.get("batch_input_shape") or layer.get("input_shape")
@@ -143,6 +143,12 @@ def topology_mismatch(model: Tfjs, context: Context) -> Iterator[Problem]:
             )
     if binding := context.derive(bind_weights, model):
         yield from _weights_without_layers(binding, context)
+
+
+def _knows_every_weight(model: Tfjs, context: Context) -> bool:
+    if not model.tensors and context.reported(("weightsManifest",)):
+        return False  # the key is misspelled
+    return model.complete and not context.reported(Cause.NAMES)
 
 
 def _constants_without_weights(model: Tfjs, context: Context) -> Iterator[Problem]:
@@ -196,7 +202,7 @@ def _advice(name: str, binding: _Binding) -> str | None:
 @tensor_missing.also(on=Tfjs, stage=Stage.CONSEQUENCES)
 def weights_not_set(model: Tfjs, context: Context) -> Iterator[Problem]:
     binding = context.derive(bind_weights, model)
-    if binding is None or not model.complete or context.reported(Cause.NAMES):
+    if binding is None or not _knows_every_weight(model, context):
         return
     # A weight under a wrong name is reported as one that no layer owns.
     misnamed = Counter(tensor.name.rpartition("/")[2] for tensor in binding.strays)
