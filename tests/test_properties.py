@@ -16,7 +16,7 @@ import qlint
 from qlint.api.paths import split_pointer, to_pointer, value_at
 from qlint.syntax.decoding import Decoded
 from qlint.syntax.parsing import parse
-from qlint.validation.schemas import bundled_names, bundled_schema, closed_copy
+from qlint.validation.schemas import bundled_names, bundled_schema, closed_copy, without_rule_parts
 from qlint.validation.validator import SchemaValidator
 from tests import builders
 from tests.fuzz import targets
@@ -127,7 +127,7 @@ def is_finite(data):
 @pytest.mark.parametrize("fixture", [name for name in FIXTURES if "header" not in name])
 @given(data=st.data())
 def test_the_two_schema_validators_agree(fixture, data):
-    schema = bundled_schema(fixture.split()[0])
+    schema = without_rule_parts(bundled_schema(fixture.split()[0]))
     instance = mutate(next(iter(FIXTURES[fixture].values())), data.draw)
     ours = [
         each.problem.at

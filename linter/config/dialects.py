@@ -53,7 +53,9 @@ def declare_dialect(entry: Table, folder: str, registry: Registry, tree: Tree) -
 def _read_schema(path: str) -> Table:
     schema: Table = read_schema(path)
     require_valid_schema(schema)
-    schema.setdefault("$id", pathlib.Path(path).as_uri())  # so that `$ref` finds its siblings
+    # So that `$ref` finds its siblings, also from a copy of one of qlint's schemas.
+    if "$id" not in schema or str(schema["$id"]).startswith("urn:qlint:"):
+        schema["$id"] = pathlib.Path(path).as_uri()
     return schema
 
 
