@@ -30,11 +30,13 @@ FILES = {
     "tfjs": "model.json",
 }
 META = "/fc.weight/tensor_meta"
+OUT = "/fc.output"
 NODE = "/Nodes/layers.0.attn.qkv_proj"
 RECORD = "/records/0/records/0"
 WEIGHT = "/weightsManifest/0/weights/0"
 ACTIVATION = "/activation_encodings/0"
 BLOB = {"n": 1, "k": 3, "h": 8, "w": 8}
+LOW_RANK = BLOB | {"_rank": 2}
 
 
 def read(path):
@@ -112,20 +114,20 @@ def test_the_schema_and_the_code_know_the_same_tfjs_quantizations(stored, dtype)
         ("aimet", f"{ACTIVATION}/scale/0", -1, "E scale-invalid {}"),
         ("aimet", f"{ACTIVATION}/offset/0", 5, "E zero-point-out-of-range {}"),
         ("espresso", "/layer_shapes", {"x": BLOB | {"k": 0}}, "W empty-dimension {}/x/k"),
-        ("espresso", "/layer_shapes", {"x": BLOB | {"_rank": 2}}, "E rank-hides-dimension {}/x/_rank"),
+        ("espresso", "/layer_shapes", {"x": LOW_RANK}, "E rank-hides-dimension {}/x/_rank"),
         ("inc-fp8", f"{NODE}/inputs/0/0/0", -1, "E measurement-invalid {}"),
         ("inc-fp8", f"{NODE}/params/weight/0/0", -1, "E measurement-invalid {}"),
         ("mx-dump", f"{META}/dtype", "emulated_mxitn8", "W unknown-dtype {}"),
         ("mx-dump", f"{META}/block_size", DELETE, f"E emulation-mismatch {META}"),
         ("mx-dump", f"{META}/is_emulated", False, "E emulation-mismatch {}"),
         ("mx-dump", f"{META}/shape/0", 0, "W empty-dimension {}"),
-        ("mx-dump", "/fc.output/tensor_meta/dtype", "torch.int64", "W payload-key-mismatch /fc.output/hex"),
+        ("mx-dump", f"{OUT}/tensor_meta/dtype", "torch.int64", f"W payload-key-mismatch {OUT}/hex"),
         ("tensor-cache", f"{RECORD}/dtype", "unit8", "E unknown-dtype {}"),
         ("tensor-cache", "/records/0/dataPath", "../a.bin", "W payload-path-unsafe {}"),
         ("tfjs", f"{WEIGHT}/quantization/scale", -1, "W scale-invalid {}"),
         ("tfjs", "/weightsManifest/0/paths/0", "/a.bin", "W payload-path-unsafe {}"),
     ],
-)  # fmt: skip
+)
 def test_the_schema_alone_refuses_what_a_rule_reports(dialect, pointer, value, finding):
     assert refusals(dialect, example(dialect)) == []
     data = edited(example(dialect), {pointer: value})
@@ -185,7 +187,7 @@ def test_a_users_schema_may_refer_to_files_from_or_to_a_bundled_one(is_copy):
     [
         ("ai-hub", "/precision", "precison", "E schema-violation"),
         ("aimet", f"{ACTIVATION}/scale", "sclae", "E schema-violation"),
-        ("aimet", "/param_encodings", "param_encodigns", "W misspelled-key"),
+        ("aimet", "/param_encodings", "param_encodigns", "W encoding-not-loadable"),
         ("tensor-cache", f"{RECORD}/format", "foramt", "E schema-violation"),
         ("tfjs", f"{WEIGHT}/quantization/scale", "sclae", "E schema-violation"),
         ("tfjs", "/weightsManifest", "weightManifest", "W misspelled-key"),
@@ -206,3 +208,20 @@ def test_a_misspelled_choice_of_keys_is_one_finding_that_an_older_baseline_accep
     data = {"version": "2.0.0", "encodigns": []}
     assert found_in("model.encodings", data) == ["E schema-violation /encodigns"]
     assert lint("model.encodings", baseline="baseline.json").findings == []
+
+
+def test_a_rule_that_misses_a_misspelled_key_reports_it_alone():
+    entry = {"name": "w", "output_dtype": "int8", "y_scale": [0.5, 0.25], "axsi": 0}
+    data = {"version": "2.0.0", "encodings": [entry]}
+    assert found_in("model.encodings", data) == ["E encoding-layout-mismatch /encodings/0/axsi"]
+    assert found_in("model.encodings", data, ignore=["encoding-layout-mismatch"]) == [
+        "W misspelled-key /encodings/0/axsi"
+    ]
+
+
+def test_another_fault_of_the_entry_stays_apart_from_a_misspelled_key():
+    entry = {"name": "w", "output_dtype": "int8", "y_scale": [0.5, 0.25], "y_zero_piont": [0, 0]}
+    assert found_in("model.encodings", {"version": "2.0.0", "encodings": [entry]}) == [
+        "E encoding-layout-mismatch /encodings/0",
+        "W misspelled-key /encodings/0/y_zero_piont",
+    ]

@@ -1,12 +1,13 @@
 """Giving each problem its severity and its key, and dropping those that the user has accepted."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from qlint.api import Model, Problem, Severity, Shard, Tensor
+from qlint.api import Model, Path, Problem, Severity, Shard, Tensor
 from qlint.api.paths import to_pointer
 from qlint.api.problems import Raised
 from qlint.baseline.reading import Key, anchored, storable
@@ -63,7 +64,34 @@ def grade(
         graded.append(
             Graded(rule_id, severity, path, key, shown, former_keys, shown_pointer, full_key)
         )
-    return graded
+    return _join_misspellings(graded)
+
+
+def _join_misspellings(graded: list[Graded]) -> list[Graded]:
+    """A misspelled key, and its object's problem that names the absent key, are one fault.
+
+    That problem keeps its rule, severity and subject, and moves to the misspelled key.
+    """
+    slips: dict[tuple[str, Path], list[int]] = {}
+    for index, each in enumerate(graded):
+        if each.rule == "misspelled-key" and each.problem.covers:
+            slips.setdefault((each.path, each.problem.at[:-1]), []).append(index)
+    joined = dict(enumerate(graded))
+    for index, each in enumerate(graded):
+        for other in slips.get((each.path, each.problem.at), ()):
+            slip = graded[other]
+            if other in joined and each.severity != "note" and _names_meant_key(each, slip):
+                del joined[other]
+                at, advice = slip.problem.at, slip.problem.help
+                moved = each.problem._replace(at=at, help=advice, on_key=True)
+                joined[index] = each._replace(problem=moved, pointer=slip.pointer)
+                break
+    return list(joined.values())
+
+
+def _names_meant_key(graded: Graded, slip: Graded) -> bool:
+    meant = cast(Path, slip.problem.covers[0])[-1]
+    return re.search(rf"\b{re.escape(str(meant))}\b", graded.problem.message) is not None
 
 
 def _censored(problem: Problem, censor: Censor) -> Problem:

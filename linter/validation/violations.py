@@ -11,8 +11,8 @@ from itertools import product
 from typing import Any
 
 from qlint.analysis.patterns import TOO_MANY_STEPS
-from qlint.api.paths import Path, to_pointer, value_at
-from qlint.api.problems import SEVERITIES, Former, Problem, Raised
+from qlint.api.paths import Path, value_at
+from qlint.api.problems import SEVERITIES, Problem, Raised
 from qlint.api.wording import closest, did_you_mean, listing, plural, quote, shorten, show
 from qlint.validation.native_errors import ErrorPaths, bounded_errors, failing_subschema
 from qlint.validation.schemas import known_keys
@@ -50,8 +50,7 @@ def violations(
             problems = [_unexpected(at, subject, key, allowed) for key in error.kind.unexpected]
         else:
             complaint, advice = _complaint(error, subschema, value)
-            problem = Problem(at, f"{subject} {complaint}", help=advice)
-            problems = [_at_misspelled_choice(problem, error, value, known) or problem]
+            problems = [Problem(at, f"{subject} {complaint}", help=advice)]
         severity = subschema.get("x-severity") if error.kind.name != "type" else None
         is_limit = error.kind.name == "maxItems" and subschema.get("x-rule") == "input-too-large"
         for problem in problems:
@@ -106,39 +105,12 @@ def _describe_place(data: Any, at: Path, known: set[str]) -> str:
 def _missing(at: Path, subject: str, keys: list[str], value: Any, known: set[str]) -> Problem:
     noun = "key" if len(keys) == 1 else "keys"
     message = f"{subject} lacks the required {noun} {listing([quote(key) for key in keys], 6)}"
-    problem = Problem(at, message, on_key=True)
-    return _at_misspelling(problem, keys, value, known) or problem
-
-
-def _at_misspelling(
-    problem: Problem, absent: list[str], value: Any, known: set[str]
-) -> Problem | None:
-    """An object's problem, moved to the key that was meant to be one of the absent ones."""
-    for meant, written in product(absent, value):
-        if written not in known and _is_misspelling(written, meant):
-            return problem._replace(
-                at=(*problem.at, written),
-                help=f"rename {quote(written)} to {quote(meant)}",
-                on_key=True,
-                covers=((*problem.at, meant),),
-            )
-    return None
-
-
-def _at_misspelled_choice(
-    problem: Problem, error: Any, value: Any, known: set[str]
-) -> Problem | None:
-    """For an object that needs one of several keys, and would be sound but for a spelling."""
-    branches = error.kind.context if error.kind.name in ("anyOf", "oneOf") else ()
-    absent = [
-        errors[0].kind.property
-        for errors in branches
-        if len(errors) == 1 and errors[0].kind.name == "required"
-        if errors[0].instance_path == error.instance_path
-    ]
-    moved = _at_misspelling(problem, absent, value, known) if absent else None
-    former = Former("schema-violation", to_pointer(problem.at))
-    return moved._replace(formerly=(former,)) if moved else None
+    for written, meant in ((w, m) for m in keys for w in value if w not in known):
+        if _is_misspelling(written, meant):
+            advice = f"rename {quote(written)} to {quote(meant)}"
+            covers = ((*at, meant),)
+            return Problem((*at, written), message, help=advice, on_key=True, covers=covers)
+    return Problem(at, message, on_key=True)
 
 
 def _unexpected(at: Path, subject: str, key: str, allowed: Iterable[str]) -> Problem:

@@ -59,7 +59,7 @@ def _export_problems(version: str | None, context: Context) -> Iterator[Problem]
         yield Problem((), message, subject="version")
         return
     for section in _LOADED_VERSIONS[version]:
-        if section not in context.members(()) and not context.reported((section,)):
+        if section not in context.members(()):
             yield Problem(
                 (),
                 f"the file has no {section}, which AIMET needs in version {version}",
