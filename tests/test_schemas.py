@@ -205,7 +205,7 @@ def test_a_misspelled_choice_of_keys_is_one_finding_that_an_older_baseline_accep
     write({"model.encodings": {"version": "2.0.0"}})
     assert found("model.encodings") == ["E schema-violation model.encodings#"]
     cli("model.encodings", "--write-baseline", "baseline.json")
-    data = {"version": "2.0.0", "encodigns": []}
+    data = {"version": "2.0.0", "quantizer_args": {}, "encodigns": []}
     assert found_in("model.encodings", data) == ["E schema-violation /encodigns"]
     assert lint("model.encodings", baseline="baseline.json").findings == []
 

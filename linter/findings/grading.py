@@ -80,12 +80,16 @@ def _join_misspellings(graded: list[Graded]) -> list[Graded]:
     for index, each in enumerate(graded):
         for other in slips.get((each.path, each.problem.at), ()):
             slip = graded[other]
-            if other in joined and each.severity != "note" and _names_meant_key(each, slip):
+            if each.severity == "note" or not _names_meant_key(each, slip):
+                continue
+            if other in joined:
                 del joined[other]
                 at, advice = slip.problem.at, slip.problem.help
                 moved = each.problem._replace(at=at, help=advice, on_key=True)
                 joined[index] = each._replace(problem=moved, pointer=slip.pointer)
-                break
+            elif each.severity == "warning":
+                del joined[index]  # an earlier problem stands for the fault
+            break
     return list(joined.values())
 
 

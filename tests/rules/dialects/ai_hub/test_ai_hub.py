@@ -162,7 +162,7 @@ def test_an_export_without_a_key_is_known_by_another_sign(data):
 
 def test_an_export_with_a_misspelled_key_is_still_one():
     findings = found_in("a.json", components(precision="w4", runtme="genie"))
-    assert findings == ["W misspelled-key /runtme", "E schema-violation /runtme"]
+    assert findings == ["E schema-violation /runtme"]
 
 
 def test_an_unknown_dtype_does_not_hide_a_pair_that_differs():
