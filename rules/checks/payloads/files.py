@@ -1,6 +1,5 @@
 """Rules about payload files: their names, sizes and headers. None reads their data."""
 
-import posixpath
 from collections.abc import Iterator
 
 from qlint.analysis.byte_layout import analyse_layout
@@ -18,7 +17,6 @@ from qlint.api import (
     Model,
     Payload,
     Problem,
-    Related,
     Stage,
     declare_rule,
     listing,
@@ -240,33 +238,4 @@ def payload_path_unsafe(model: Model, context: Context) -> Iterator[Problem]:
                 severity=None if leaves_folder else "warning",
                 file=payload.file,
                 subject=payload.path,
-            )
-
-
-@rule("duplicate-payload-path", "error", topic="payloads")
-def duplicate_payload_path(model: Model, context: Context) -> Iterator[Problem]:
-    """Two entries name the same payload file.
-
-    One of them reads the other's data. This is a warning in `mx-dump` and `tfjs`, where tied
-    weights could share a file.
-
-    Example ndarray-cache.json:
-        {"records": [
-          {"dataPath": "a.bin", "format": "raw-shard", "nbytes": 0, "records": []},
-      -   {"dataPath": "a.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
-      +   {"dataPath": "b.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
-    """
-    # A warning must not stand in for the error that the file has the wrong size.
-    is_error = model.severities.get("duplicate-payload-path", "error") == "error"
-    first_use: dict[str, Payload] = {}
-    for payload in model.payloads:
-        first = first_use.setdefault(posixpath.normpath(payload.path), payload)
-        if first is not payload:
-            yield Problem(
-                payload.at,
-                f"{quote(payload.path)} is already the file of another entry",
-                related=(Related(first.at, "first used here", first.file),),
-                file=payload.file,
-                subject=payload.path,
-                covers=(Cause.shared(payload.path),) if is_error else (),
             )
