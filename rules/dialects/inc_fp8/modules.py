@@ -1,9 +1,7 @@
 """Rules about what well-known modules take, and how they are wired to each other."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
-from qlint.analysis.voting import majority
 from qlint.api import Context, Problem, Related, Stage, plural, quote, rule, show
 from qlint.rules.dialects.inc_fp8.model import Calibration
 from qlint.rules.dialects.inc_fp8.nodes import (
@@ -27,14 +25,6 @@ _INPUTS = dict.fromkeys(_ONE_INPUT, 1) | dict.fromkeys(_TWO_INPUTS, 2)
 _MEASURED_INPUTS = _INPUTS | {"softmax": 1, ATTENTION: 3} | dict.fromkeys(MOE_KINDS, 1)
 _SCALED_INPUTS = _INPUTS | {"softmax": 0, ATTENTION: 4}
 
-# `to_q` is left out: in cross-attention it reads another tensor, under the same names.
-_FED_TOGETHER = (
-    ("q_proj", "k_proj", "v_proj"),
-    ("gate_proj", "up_proj"),
-    ("q_a_proj", "kv_a_proj_with_mqa"),
-    ("to_k", "to_v"),
-    ("add_q_proj", "add_k_proj", "add_v_proj"),
-)
 _CACHES_OF = {
     "matmul_qk": ("k_cache", "latent_cache_k"),
     "matmul_av": ("v_cache", "latent_cache_k"),
@@ -76,47 +66,9 @@ def _wrong_arity(node: Node, side: str, actual: int, expected: int) -> Problem:
     )
 
 
-def _sound_input(node: Node | None, index: int, context: Context) -> Slot | None:
+def sound_input(node: Node | None, index: int, context: Context) -> Slot | None:
     slot = node.input(index) if node else None
     return None if not slot or context.reported(slot.at, wrong_arity(slot.node)) else slot
-
-
-@rule(
-    "shared-input-mismatch", "warning", topic="encodings", on=Calibration, stage=Stage.CONSEQUENCES
-)
-def shared_input_mismatch(model: Calibration, context: Context) -> Iterator[Problem]:
-    """Modules that are fed by one tensor record different maxima for it.
-
-    The file mixes runs or was edited. The groups are the q, k and v projections of self-attention,
-    the gate and up projections, and their counterparts in MLA and diffusion models.
-
-    Example fp8_hooks_maxabs.json:
-        {"Mode": "DynamicRange", "Nodes": {
-          "mlp.gate_proj": {"inputs": [[[2.5]]]},
-      -   "mlp.up_proj": {"inputs": [[[25.0]]]}}}
-      +   "mlp.up_proj": {"inputs": [[[2.5]]]}}}
-    """
-    for kinds in _FED_TOGETHER if model.is_measurement else ():
-        siblings: dict[str, list[Slot]] = defaultdict(list)
-        for node in model.of_kind(*kinds):
-            is_cross = any(word in node.parent for word in ("cross", "encoder_attn"))
-            slot = _sound_input(node, 0, context)
-            if (
-                slot
-                and not isinstance(slot.value, list)
-                and not (is_cross and node.kind == "q_proj")
-            ):
-                siblings[node.parent].append(slot)
-        for slots in siblings.values():
-            expected = majority(slot.value for slot in slots)
-            usual = next(slot for slot in slots if slot.value == expected)
-            if odd := next((slot for slot in slots if slot.value != expected), None):
-                yield Problem(
-                    odd.at,
-                    f"{quote(odd.node)} has an input maximum of {show(odd.value)}, "
-                    f"but {quote(usual.node)} reads the same tensor and has {show(expected)}",
-                    related=(Related(usual.at, "the other measurement"),),
-                )
 
 
 @rule(
@@ -142,8 +94,8 @@ def kv_measurement_mismatch(model: Calibration, context: Context) -> Iterator[Pr
     for node in model.of_kind(*_CACHES_OF):
         prefix = node.name.removesuffix(node.kind)
         caches = (model.nodes.get(prefix + kind) for kind in _CACHES_OF[node.kind])
-        operand = _sound_input(node, 1, context)
-        cache = _sound_input(next(filter(None, caches), None), 0, context)
+        operand = sound_input(node, 1, context)
+        cache = sound_input(next(filter(None, caches), None), 0, context)
         if operand and cache and list not in (type(operand.value), type(cache.value)):
             pairs.append((operand, cache))
     if differing := [pair for pair in pairs if pair[0].value != pair[1].value]:
