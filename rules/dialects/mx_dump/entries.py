@@ -56,7 +56,7 @@ def payload_key_mismatch(dump: MxDump, context: Context) -> Iterator[Problem]:
     """The key that names the payload does not suit the dtype.
 
     The key tells a reader how the file is encoded: `exp_mantissa` for emulated tensors, `hex` for
-    bfloat16 and `int` for int64. Other dtypes are not checked.
+    bfloat16 and `int` for int64. Other dtypes may have any key, except a float under `int`.
 
     Example tensors.json:
       - {"ids": {"hex": "ids.npy",
@@ -67,9 +67,14 @@ def payload_key_mismatch(dump: MxDump, context: Context) -> Iterator[Problem]:
         tensor = entry.tensor
         is_emulated = entry.meta["is_emulated"]
         suited = "exp_mantissa" if is_emulated else _KEY_FOR_DTYPE.get(tensor.dtype or "")
-        if suited is None or suited in entry.payload_keys:
-            continue
         if context.reported(tensor.dtype_at, *((*tensor.at, key) for key in PAYLOAD_KEYS)):
+            continue
+        if suited is None and entry.payload_keys == ["int"] and "float" in (tensor.dtype or ""):
+            message = f"{quote(tensor.name)} is {tensor.dtype}, but is saved as integers"
+            yield Problem(
+                tensor.dtype_at, message, related=(Related((*tensor.at, "int"), "the payload"),)
+            )
+        if suited is None or suited in entry.payload_keys:
             continue
         written = entry.payload_keys[:1]
         has = f"its payload is under {quote(written[0])}" if written else "it names no payload"

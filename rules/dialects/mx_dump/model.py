@@ -69,6 +69,8 @@ class MxDump(Model):
         ]
         #: How often each size occurs. Of two sizes that should agree, the rarer is the suspect.
         self.size_counts = Counter(size for each in self.tensors for size in each.shape or ())
+        self.shape_counts = Counter(each.shape for each in self.tensors)
+        self.rank_counts = Counter(len(each.shape or ()) for each in self.tensors)
         #: The entries of each operation by role: "fc.input" and "fc.weight" belong to "fc".
         self.operations: dict[str, dict[str, Entry]] = defaultdict(dict)
         for entry in self.entries:

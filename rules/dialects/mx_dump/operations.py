@@ -10,6 +10,14 @@ from qlint.rules.dialects.mx_dump.model import Entry, MxDump
 
 Axis = tuple[Tensor, int]
 
+_KINDS = {
+    "linear layer": re.compile(r"\w+_proj|fc\d*|dense|linear\d*|lm_head"),
+    "norm": re.compile(r"\w*norm\d*|ln(_\w+|\d*)"),
+    "embedding": re.compile(r"embed_(tokens|positions)|\w+_embeddings|wte|wpe"),
+    "binary operation": re.compile(r"(add|mul|mult|matmul|bmm)\d*|attn_weights|attn_output"),
+    "activation": re.compile(r"act(_fn|ivation)?\d*|[gr]elu|silu"),
+}
+
 
 class Operation(NamedTuple):
     kind: str
@@ -24,6 +32,32 @@ class Operation(NamedTuple):
 
 def _shape(tensor: Tensor) -> Shape:
     return tensor.shape or ()
+
+
+def kind_by_name(operation: str) -> str | None:
+    last_word = operation.rpartition(".")[2]
+    return next((kind for kind, names in _KINDS.items() if names.fullmatch(last_word)), None)
+
+
+def rank_due(name: str, roles: dict[str, Entry]) -> int | None:
+    """The rank that an operation's weight must have, if its name or its operands tell."""
+    kind = kind_by_name(name)
+    if "weight" not in roles or "output" not in roles or "expert" in name:
+        return None  # the weights of experts may be stacked
+    weight, output = _shape(roles["weight"].tensor), _shape(roles["output"].tensor)
+    if kind == "embedding":
+        return 2
+    if kind == "norm":
+        spans_axes = len(weight) > 1 and weight[0] > 1 and weight == output[-len(weight) :]
+        return None if spans_axes else 1
+    source = _shape(roles["input"].tensor) if "input" in roles else None
+    if source is None or source[:-1] != output[:-1]:
+        return None
+    # A convolution leads with its channels, and a batched product with its batch.
+    if len(weight) == len(output) > 2 and weight[0] > 1 and weight[0] in output[:2]:
+        return None
+    is_blocked_product = len(weight) > 2 and roles["weight"].block and "conv" not in name
+    return 2 if kind == "linear layer" or is_blocked_product else None
 
 
 def read_operations(dump: MxDump, context: Context) -> list[Operation]:
@@ -52,7 +86,7 @@ def _classify(name: str, roles: dict[str, Entry]) -> Operation | None:
         ties = [[(weight.tensor, 0), (source, -1), (output, -1)], *_aligned(source, output, skip=1)]
         operands = (source, weight.tensor, output)
         return Operation("norm", name, operands, _first_conflict(ties), "warning")
-    if not weight and re.fullmatch(r"act(_fn|ivation)?\d*|[gr]elu|silu", last_word):
+    if not weight and kind_by_name(name) == "activation":
         conflict = _first_conflict(list(_aligned(source, output, skip=0)))
         return Operation("activation", name, (source, output), conflict, "warning")
     return None
