@@ -8,7 +8,8 @@ from qlint.analysis.voting import majority
 from qlint.api import Cause, Context, Payload, Problem, Related, Stage, listing, quote, rule
 from qlint.rules.dialects.mx_dump.layouts import KNOWN_WORDS
 from qlint.rules.dialects.mx_dump.model import Entry, MxDump
-from qlint.rules.dialects.mx_dump.operations import kind_by_name
+from qlint.rules.dialects.mx_dump.operands import former_misfit
+from qlint.rules.dialects.mx_dump.operations import kind_by_name, read_operations
 
 _ROLES = {
     "linear layer": ("input", "weight", "output"),
@@ -127,6 +128,7 @@ def operand_missing(dump: MxDump, context: Context) -> Iterator[Problem]:
     misnamed = _misnamed(dump)
     accounted_for = set(map(_stem, misnamed))
     doubtful = {str(payload.at[0]) for payload in misnamed}
+    recovered = {each.name: each for each in context.derive(read_operations, dump)}
     for operation, lost in _lost_roles(dump).items():
         entries = [entry.tensor for entry in dump.operations[operation].values()]
         names = [f"{operation}.{role}" for role in lost]
@@ -140,6 +142,7 @@ def operand_missing(dump: MxDump, context: Context) -> Iterator[Problem]:
                 help=f"restore {listing([quote(name) for name in names])}",
                 on_key=True,
                 subject=names[0],
+                formerly=former_misfit(recovered.get(operation), dump),
             )
 
 

@@ -40,8 +40,7 @@ def operands_do_not_fit(dump: MxDump, context: Context) -> Iterator[Problem]:
         if operation and operation.conflict is not None and not _lacks_input(operation):
             claims = context.derive(read_claims, dump)
             problem = problem or _misfit(operation, dump, claims)
-            former = Former("op-shape-mismatch", to_pointer(_rarer_size_at(operation, dump)))
-            problem = problem._replace(formerly=(former,))
+            problem = problem._replace(formerly=former_misfit(operation, dump))
             places = [operand.shape_at for operand in operation.operands]
         if problem and not context.reported(*places):
             yield problem._replace(covers=(*problem.covers, *places))
@@ -51,11 +50,14 @@ def _sizes(operation: Operation) -> list[tuple[Path, int]]:
     return [(t.dimension_at(axis), (t.shape or ())[axis]) for t, axis in operation.conflict or ()]
 
 
-def _rarer_size_at(operation: Operation, dump: MxDump) -> Path:
-    """Where a baseline may have the finding."""
+def former_misfit(operation: Operation | None, dump: MxDump) -> tuple[Former, ...]:
+    """A baseline may have an operation's conflict at the operand with the rarer size."""
+    if operation is None or operation.conflict is None:
+        return ()
     sizes = _sizes(operation)
     usual = majority((size for _, size in sizes), dump.size_counts) if sizes else None
-    return next((at for at, size in sizes if size != usual), operation.operands[-1].shape_at)
+    place = next((at for at, size in sizes if size != usual), operation.operands[-1].shape_at)
+    return (Former("op-shape-mismatch", to_pointer(place)),)
 
 
 def _lacks_input(operation: Operation) -> bool:
@@ -73,7 +75,6 @@ def _wrong_rank(name: str, roles: dict[str, Entry]) -> Problem | None:
         f"{quote(weight.name)} has the shape {dims(weight.shape or ())}, "
         f"but such a weight has rank {due}",
         severity="warning",
-        formerly=(Former("layer-outlier", weight.name),),
     )
 
 

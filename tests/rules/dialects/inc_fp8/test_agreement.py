@@ -3,7 +3,7 @@
 import pytest
 
 from tests.builders import inc_fp8, measured
-from tests.support import edited, found_in
+from tests.support import edited, found_in, write
 
 NAME = "run_hooks_maxabs.json"
 X, WEIGHT = "inputs/0/0/0", "params/weight/0/0"
@@ -75,3 +75,11 @@ def test_a_module_may_run_in_a_wider_type():
 def test_a_small_file_does_not_show_its_type():
     data = {"Mode": "DynamicRange", "Nodes": {"fc": measured(2.0, weight=0.51)}}
     assert found_in(NAME, data) == []
+
+
+def test_a_baseline_may_blame_the_later_of_a_pair():
+    pointer = at(3, f"self_attn.kv_a_proj_with_mqa/{X}")
+    entry = {"rule": "shared-input-mismatch", "file": NAME, "subject": pointer}
+    write({"accepted.json": {"version": 1, "findings": [entry]}})
+    data = edited(calibration(), {at(3, f"self_attn.q_a_proj/{X}"): 4.0})
+    assert found_in(NAME, data, baseline="accepted.json") == []

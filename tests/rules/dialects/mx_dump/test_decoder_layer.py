@@ -3,7 +3,7 @@
 import pytest
 
 from tests.builders import dumped, mx_dump
-from tests.support import DELETE, edited, found_in
+from tests.support import DELETE, edited, found_in, write
 
 NAME = "dump.json"
 LAYER = "m.layers.0"
@@ -159,3 +159,17 @@ def test_only_integers_are_saved_as_integers(dtype, is_wrong):
     meta = {"is_emulated": False, "dtype": dtype, "shape": [2]}
     expected = ["W payload-key-mismatch /ids/tensor_meta/dtype"] if is_wrong else []
     assert found_in(NAME, {"ids": {"tensor_meta": meta, "int": "ids.npy"}}) == expected
+
+
+@pytest.mark.parametrize(
+    ("dump", "subject"),
+    [
+        (reshaped(f"{MLP}.down_proj.weight", [128, 64]), "down_proj.input"),
+        (edited(decoder(), {f"/{MLP}.up_proj.input": DELETE}), "up_proj.output"),
+    ],
+)
+def test_a_baseline_may_blame_another_operand(dump, subject):
+    pointer = f"/{MLP}.{subject}/tensor_meta/shape/2"
+    entry = {"rule": "op-shape-mismatch", "file": NAME, "subject": pointer}
+    write({"accepted.json": {"version": 1, "findings": [entry]}})
+    assert found_in(NAME, dump, baseline="accepted.json") == []
