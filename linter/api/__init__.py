@@ -1,5 +1,6 @@
 """Everything that a rule or a dialect may use. The built-in ones import nothing else."""
 
+from qlint.api.dataflow import GraphValue, Operand
 from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
 from qlint.api.dtypes import DTYPES, BlockScale, DType, DTypeNames
@@ -56,6 +57,7 @@ __all__ = [
     "Fields",
     "FileState",
     "Former",
+    "GraphValue",
     "Grouping",
     "Inventory",
     "Item",
@@ -64,6 +66,7 @@ __all__ = [
     "Model",
     "ModelSettings",
     "Neighbours",
+    "Operand",
     "Orphan",
     "PackedWeight",
     "Packing",

@@ -6,6 +6,7 @@ The three name each other, and so share a module.
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
+from qlint.api.dataflow import GraphValue
 from qlint.api.dtypes import DTYPES, DTypeNames
 from qlint.api.files import ByteRange, Chunks, Companion, FileState, PayloadMode
 from qlint.api.inventory import Dimensions, Inventory, Item, Role, Values, count_elements, values_of
@@ -129,6 +130,10 @@ class Model:
             values = values_of(item) if item.file is None else None
             if values and not context.reported(item.written.at):
                 yield values
+
+    def graph_values(self, context: "Context") -> Mapping[str, GraphValue] | None:
+        """Every value of its graph, the inner ones too. None unless all of them are known."""
+        return None
 
     def read_settings(self, context: "Context") -> ModelSettings | None:
         """None if no config describes these tensors. Rules ask `context.model_settings(model)`."""
@@ -257,7 +262,7 @@ class Neighbours(Protocol):
         """
 
     def model(self, name: str, check: str) -> Model | None:
-        """The model of another manifest in this dialect. Failures are handled as in `data`."""
+        """The model of another manifest, in any dialect. Failures are handled as in `data`."""
 
     def context_of(self, model: object) -> "Context | None":
         """The context of a model that `model` has returned."""

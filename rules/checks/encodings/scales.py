@@ -137,7 +137,8 @@ def scale_count_mismatch(model: Model, context: Context) -> Iterator[Problem]:
 
     The runtime refuses the tensor, or reads scales past the end of the list. A single value
     passes, alone or in a flat list, since it holds for the whole tensor. A nested list lays out
-    the blocks, and must have them all.
+    the blocks, and must have them all. In `aimet` the shape is that in the graph beside the file,
+    and a single value passes only where the encoding does not claim to have channels.
 
     Example qlint.toml:
         [[dialect]]
@@ -160,12 +161,18 @@ def scale_count_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             if count != needed and not _is_single(value) and not context.reported(at):
                 yield Problem(
                     at,
-                    f"{quote(encoding.name)} has {plural(count, noun)}, but needs {show(needed)}: "
-                    f"one for each {_unit_of(grouping)}",
+                    describe_miscount(grouping, count, noun),
                     related=(Related(shape_at, "the shape"),),
                     subject=encoding.name,
                 )
                 break
+
+
+def describe_miscount(grouping: Grouping, count: int, noun: str) -> str:
+    return (
+        f"{quote(grouping.encoding.name)} has {plural(count, noun)}, "
+        f"but needs {show(grouping.scale_count)}: one for each {_unit_of(grouping)}"
+    )
 
 
 def _is_single(value: object) -> bool:

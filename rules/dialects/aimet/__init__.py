@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qlint.api import Dialect, value_at
+from qlint.api import Companion, Dialect, value_at
 
 SECTIONS = ("activation_encodings", "param_encodings")
 
@@ -26,4 +26,5 @@ dialect = Dialect(
     markers=tuple(("encodings", key) for key in (*SECTIONS, "output_dtype", "y_scale")),
     names=r".+\.encodings",
     suffixes=(".encodings",),
+    companions=(Companion(pattern=r"(?P<stem>.+)\.onnx"),),
 )

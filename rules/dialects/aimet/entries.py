@@ -4,10 +4,12 @@ from collections.abc import Iterator, Set
 from math import inf
 from typing import Any, Literal, NamedTuple
 
+from qlint.analysis.shapes import Shape
 from qlint.api import Context, Path
 from qlint.rules.dialects.aimet import SECTIONS
 
 Layout = Literal["dictionary", "list", "onnx"]
+_EXPORT_MARKS = ("producer", "quantizer_args")
 _SYMMETRY = {"True": True, "False": False}
 
 
@@ -32,6 +34,23 @@ def is_torch_companion(context: Context) -> bool:
     """Whether this is the second file of an aimet-torch export, which is keyed by module."""
     activations = context.members((SECTIONS[0],)).values()
     return "_torch." in context.name or any(isinstance(items, dict) for items in activations)
+
+
+def is_export(context: Context) -> bool:
+    """Whether AIMET wrote the file. Otherwise it holds overrides for Qualcomm's converters."""
+    root = context.members(())
+    has_lists = any(context.elements((key,)) for key in (*SECTIONS, "encodings"))
+    return has_lists or any(key in root for key in _EXPORT_MARKS)
+
+
+def array_shape(value: Any) -> Shape | None:
+    """None if the nested lists are ragged."""
+    if not isinstance(value, list):
+        return ()
+    if not any(isinstance(item, list) for item in value):
+        return (len(value),)
+    inner, *others = set(map(array_shape, value))
+    return None if others or inner is None else (len(value), *inner)
 
 
 def read_entries(

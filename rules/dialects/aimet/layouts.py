@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from math import prod
-from typing import Any
 
 from qlint.analysis.encodings import failing_numbers
 from qlint.analysis.shapes import Shape, broadcast_conflict
 from qlint.api import Context, Problem, dims, plural, quote, rule, show
 from qlint.rules.dialects.aimet import SECTIONS
-from qlint.rules.dialects.aimet.entries import Entry, is_torch_companion, read_entries
+from qlint.rules.dialects.aimet.entries import Entry, array_shape, is_torch_companion, read_entries
 from qlint.rules.dialects.aimet.model import Encodings
 
 _BLOCK_SCALES = "per_block_int_scale"
@@ -82,34 +81,24 @@ def _list_problems(entry: Entry) -> Iterator[Problem]:
             yield Problem((*entry.at, _BLOCK_SCALES, *at), message, severity="warning")
 
 
-def _array_shape(value: Any) -> Shape | None:
-    """None if the nested lists are ragged."""
-    if not isinstance(value, list):
-        return ()
-    if not any(isinstance(item, list) for item in value):
-        return (len(value),)
-    inner, *others = set(map(_array_shape, value))
-    return None if others or inner is None else (len(value), *inner)
-
-
 def _onnx_problems(entry: Entry) -> Iterator[Problem]:
     raw = entry.raw
     key = "y_scale" if "y_scale" in raw else _BLOCK_SCALES
     if isinstance(raw[key], dict):
         return
-    shape = _array_shape(raw[key])
+    shape = array_shape(raw[key])
     if shape is None or 0 in shape:
         yield _fault(entry, key, f"has a {key} that is {'ragged' if shape is None else 'empty'}")
         return
     if problem := _axis_problem(entry, shape):
         yield problem
     if key == _BLOCK_SCALES:
-        channels = _array_shape(raw["per_channel_float_scale"])
+        channels = array_shape(raw["per_channel_float_scale"])
         if channels is None or broadcast_conflict([shape, channels], shape) is not None:
             complaint = f"has channel scales that do not broadcast to its blocks, {dims(shape)}"
             yield _fault(entry, "per_channel_float_scale", complaint)
     elif raw.get("y_zero_point") is not None:
-        zeros = _array_shape(raw["y_zero_point"])
+        zeros = array_shape(raw["y_zero_point"])
         if zeros != shape and not (zeros is not None and prod(zeros) == prod(shape) == 1):
             has = "ragged zero points" if zeros is None else f"zero points of shape {dims(zeros)}"
             yield _fault(entry, "y_zero_point", f"has scales of shape {dims(shape)}, but {has}")

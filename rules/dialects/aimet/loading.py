@@ -4,7 +4,12 @@ from collections.abc import Iterator
 
 from qlint.api import Context, Problem, Stage, listing, quote, rule
 from qlint.rules.dialects.aimet import SECTIONS
-from qlint.rules.dialects.aimet.entries import Entry, doubtful_entries, is_torch_companion
+from qlint.rules.dialects.aimet.entries import (
+    Entry,
+    doubtful_entries,
+    is_export,
+    is_torch_companion,
+)
 from qlint.rules.dialects.aimet.model import Encodings
 
 _LOADED_VERSIONS = {
@@ -15,7 +20,6 @@ _LOADED_VERSIONS = {
 }
 # Earlier releases wrote and read these.
 _RETIRED_VERSIONS = ("0.4.0", "0.5.0", "2.0.0.beta")
-_EXPORT_MARKS = ("producer", "quantizer_args")
 _INTEGER_ITEM_KEYS = ("dtype", "is_symmetric", "scale", "offset")
 
 
@@ -43,14 +47,8 @@ def encoding_not_loadable(model: Encodings, context: Context) -> Iterator[Proble
             f"AIMET does not know the version {quote(version)}",
             help=f"it loads {listing(list(_LOADED_VERSIONS), 4)}",
         )
-    elif _is_export(context):
+    elif is_export(context):
         yield from _export_problems(version, context)
-
-
-def _is_export(context: Context) -> bool:
-    root = context.members(())
-    has_lists = any(context.elements((key,)) for key in (*SECTIONS, "encodings"))
-    return has_lists or any(key in root for key in _EXPORT_MARKS)
 
 
 def _export_problems(version: str | None, context: Context) -> Iterator[Problem]:

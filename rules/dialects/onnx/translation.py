@@ -9,6 +9,7 @@ from qlint.api import (
     Context,
     Encoding,
     Fields,
+    GraphValue,
     Inventory,
     Item,
     Packing,
@@ -21,6 +22,7 @@ from qlint.api import (
 )
 from qlint.rules.dialects.onnx.block_operators import GROUP_INDEX, block_operands
 from qlint.rules.dialects.onnx.contents import Contents
+from qlint.rules.dialects.onnx.dataflow import graph_values
 from qlint.rules.dialects.onnx.genai_decoder import GenaiModel
 from qlint.rules.dialects.onnx.graph import Declaration, Value
 from qlint.rules.dialects.onnx.model import Onnx
@@ -40,6 +42,9 @@ _DECLARED_FIELDS = Fields(dtype=("elem_type",))
 class TranslatedOnnx(GenaiModel, Onnx):
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         return describe_tokenizer(self, context)
+
+    def graph_values(self, context: Context) -> dict[str, GraphValue] | None:
+        return graph_values(self) if self.complete else None
 
     def inventory(self, context: Context) -> Inventory:
         uses, contents = context.derive(Uses, self).all, context.derive(Contents, self)
