@@ -225,7 +225,9 @@ class FolderNeighbours:
         if state.kind != "file":
             return None
         is_text = 0 not in as_utf8(self.read(name, 0, 64))
-        if is_text and state.size <= self._size_limit:
+        # A binary manifest need not have a zero among its first bytes.
+        is_manifest = any(name == file for _, file in self._models.values())
+        if is_text and not is_manifest and state.size <= self._size_limit:
             return self._loader.texts.parse(self._open(name), json_only=True)[0]
         try:
             return self._loader.load_first(self.job.leading_to(self.path(name)))[0]

@@ -237,9 +237,8 @@ def _block_fault(
         return _Fault(block_not_dividing.id, Problem(size_at, message, help=hint))
     if count == target.shape[channel] * length // size:
         return None
-    fault = _miscount(
-        size_at if hint else (*entry.at, key), count, target, {channel: 1, axis: size}
-    )
+    at = size_at if hint else (*entry.at, key)
+    fault = _miscount(at, count, target, {channel: 1, axis: size})
     return fault._replace(problem=fault.problem._replace(help=hint))
 
 

@@ -204,17 +204,22 @@ def test_a_graph_of_another_name_is_not_compared():
     assert (found(), skipped()[NAME]) == ([], [])
 
 
-@pytest.mark.parametrize(
-    "graph",
-    [
-        lfs_pointer(900).encode(),
-        "(float[4] x) => (uint8[4] y) <float s = {0.5}> { y = QuantizeLinear(x, s) }",
-    ],
-)
-def test_an_unfetched_or_quantized_graph_is_a_skipped_check(graph):
-    save(graph)
+def test_an_unfetched_graph_is_a_skipped_check():
+    write({NAME: MISNAMED, "model.onnx": lfs_pointer(900)})
+    assert (found(NAME), skipped()[NAME]) == ([], ["graph"])
+
+
+def test_a_quantized_graph_with_other_names_is_a_skipped_check():
+    save("(float[4] x) => (uint8[4] y) <float s = {0.5}> { y = QuantizeLinear(x, s) }")
     write({NAME: MISNAMED})
     assert (found(), skipped()[NAME]) == ([], ["graph"])
+
+
+def test_a_finding_shows_its_tensor_in_the_graph(cli):
+    save(GRAPH)
+    write({NAME: edited(LISTS, {CONV: listed("conv", 3)})})
+    status, output, _ = cli(NAME)
+    assert (status, "model.onnx, byte " in output) == (1, True)
 
 
 def test_a_broken_graph_is_reported_once():
