@@ -11,14 +11,13 @@ from qlint.rules.checks.settings.rules import (
     size_difference,
 )
 from qlint.rules.dialects.ai_hub import GENIE_CONFIG
-from qlint.rules.dialects.ai_hub.llm import Decoder, read_decoders
+from qlint.rules.dialects.ai_hub.bundle import CTX_BINS, ENGINE
+from qlint.rules.dialects.ai_hub.llm import CONTEXT_LENGTHS, Decoder, read_decoders
 from qlint.rules.dialects.ai_hub.model import AiHub, Port
 
 CONTEXT = ("dialog", "context")
-_ENGINE = ("dialog", "engine")
-BACKEND = (*_ENGINE, "backend", "QnnHtp")
-POSITIONS = (*_ENGINE, "model", "positional-encoding")
-_BINARIES = (*_ENGINE, "model", "binary", "ctx-bins")
+BACKEND = (*ENGINE, "backend", "QnnHtp")
+POSITIONS = (*ENGINE, "model", "positional-encoding")
 
 
 @config_mismatch.also(on=AiHub)
@@ -35,7 +34,7 @@ def genie_config_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
     logits = [(port, -1) for port in model.uses.get("logits", ())]
     ropes = [(port, -1) for port in model.uses.get("position_ids_cos", ())]
     differences = [
-        _context_difference(config, settings.context_length, decoders),
+        _context_difference(config, settings.context_length, decoders, context),
         size_difference("vocabulary", settings.vocabulary, _shown(logits)),
         size_difference("head_size", settings.head_size, _shown(heads)),
         size_difference("rope_size", settings.rope_size, _shown(ropes)),
@@ -55,22 +54,26 @@ def _shown(axes: list[tuple[Port, int]]) -> list[Shown]:
 
 
 def _context_difference(
-    config: Any, declared: Setting | None, decoders: list[Decoder]
+    config: Any, declared: Setting | None, decoders: list[Decoder], context: Context
 ) -> Difference | None:
     longest = max(decoders, key=lambda each: each.context or 0)
-    # A merged binary shows only one of the context lengths that it holds.
-    if longest.part.merged or value_at(config, (*_ENGINE, "longcontext")) is not None:
+    length, at = longest.context or 0, longest.graph.at
+    if longest.part.merged:
+        # A merged binary shows only one of the context lengths that it holds.
+        listed = context.get(CONTEXT_LENGTHS)
+        length, at = max(length, *listed) if listed else 0, CONTEXT_LENGTHS
+    if value_at(config, (*ENGINE, "longcontext")) is not None:
         return None
-    if not declared or not longest.context or declared.value <= longest.context:
+    if not declared or not length or declared.value <= length:
         return None
-    says, has = f"context size {declared.value}", f"contexts of at most {longest.context}"
-    return Difference(says, has, longest.graph.at, declared.at)
+    says, has = f"context size {declared.value}", f"contexts of at most {length}"
+    return Difference(says, has, at, declared.at)
 
 
 def _parts_difference(config: Any, decoders: list[Decoder]) -> Difference | None:
-    binaries = value_at(config, _BINARIES)
+    binaries = value_at(config, CTX_BINS)
     if not isinstance(binaries, list) or any(each.part.of == len(binaries) for each in decoders):
         return None
     first = decoders[0]
     says, has = plural(len(binaries), "context binary"), plural(first.part.of, "part")
-    return Difference(says, has, first.graph.at, _BINARIES)
+    return Difference(says, has, first.graph.at, CTX_BINS)

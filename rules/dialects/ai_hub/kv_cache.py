@@ -37,7 +37,7 @@ def _missing(caches: list[Cache], absent: list[tuple[str, str]]) -> Problem:
     head = tensor.name[: -len(f"{nearest.role}{nearest.layer}_{nearest.side}")]
     names = [quote(f"{head}{role}{nearest.layer}_{side}") for role, side in absent]
     message = f"{quote(tensor.name)} has no {listing(names)} in {quote(nearest.port.graph)}"
-    return Problem(tensor.at, message, on_key=True)
+    return Problem(tensor.name_at, message, on_key=True)
 
 
 @kv_shape_mismatch.also(on=AiHub)

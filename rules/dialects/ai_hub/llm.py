@@ -9,6 +9,7 @@ from qlint.analysis.voting import majority
 from qlint.api import Context
 from qlint.rules.dialects.ai_hub.model import AiHub, Graph, Part, Port
 
+CONTEXT_LENGTHS = ("genie", "context_lengths")
 _CACHE_NAME = re.compile(r"(past|swa)_((?:nativekvcache__)?)(key|value)(_\d+(?:_h\d+)?)_(in|out)")
 _TOKEN_AXES = {
     "input_ids": -1,

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count
 from typing import Any, NamedTuple
 
 from qlint.analysis.shapes import Shape
@@ -21,12 +22,22 @@ from qlint.api import (
     Role,
     Tensor,
     Tokenizer,
+    value_at,
 )
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.checks.tokenizer.configs import strings_at
 from qlint.rules.dialects.ai_hub import CONTAINERS, GENIE, GENIE_CONFIG
+from qlint.rules.dialects.ai_hub.bundle import Bundle, entries
 
 PARAMETERS = "quantization_parameters"
+_FILES = ("model_files",)
+_SIDES = ("inputs", "outputs")
+_DTYPES = [
+    name
+    for name, dtype in DTYPES.items()
+    if re.fullmatch(r"bool|u?int\d+|float\d\d", name) and dtype.bits >= 8
+]
+_DTYPE_ENUM = {f"DTYPE_{name.upper()}": name for name in _DTYPES}
 _COUNT = r"(\d{1,9})"
 _GRAPH_NAME = re.compile(rf"(?:[A-Za-z]+_)?ar{_COUNT}_cl{_COUNT}_{_COUNT}_of_{_COUNT}")
 _STEP_NAME = re.compile(rf"(prompt|token)_{_COUNT}_of_{_COUNT}")
@@ -58,10 +69,13 @@ class Part(NamedTuple):
 class Graph(NamedTuple):
     name: str
     at: Path
+    name_at: Path
     part: Part | None
     inputs: dict[str, Port]
     outputs: dict[str, Port]
     complete: bool
+    #: All its entries, even those that repeat a name.
+    tensors: list[Tensor]
 
     @property
     def ports(self) -> Iterator[Port]:
@@ -69,7 +83,7 @@ class Graph(NamedTuple):
         yield from self.outputs.values()
 
 
-def _parse_part(name: str) -> Part | None:
+def parse_part(name: str) -> Part | None:
     if match := _GRAPH_NAME.fullmatch(name):
         tokens, context, number, of = map(int, match.groups())
         return Part(number, of, tokens, context)
@@ -84,22 +98,18 @@ def unpaired_name(name: str) -> str:
 
 
 class AiHub(Model):
-    dtypes = DTypeNames(
-        name
-        for name, dtype in DTYPES.items()
-        if re.fullmatch(r"bool|u?int\d+|float\d\d", name) and dtype.bits >= 8
-    )
+    dtypes = DTypeNames(_DTYPES)
     allows_empty = False
 
     def __init__(self, context: Context) -> None:
         self.severities = {"unknown-dtype": "warning"}
-        self.graphs = [
-            _graph(name, (container, name), zero_key, context)
-            for container, zero_key in CONTAINERS.items()
-            for name in context.members((container,))
-        ]
+        #: Written by protobuf: lists in place of objects, enum names, and no value that is zero.
+        self.is_list_form = isinstance(value_at(context.data, _FILES), list)
+        if self.is_list_form:
+            self.dtypes = DTypeNames((), _DTYPE_ENUM)
+        self.graphs = list(_graphs(context))
         self.parts = [(graph, graph.part) for graph in self.graphs if graph.part]
-        self.tensors = [port.tensor for graph in self.graphs for port in graph.ports]
+        self.tensors = [tensor for graph in self.graphs for tensor in graph.tensors]
         #: The uses of each tensor in the parts of an LLM. `X_in` and `X_out` are one tensor.
         self.uses: dict[str, list[Port]] = defaultdict(list)
         for graph, _ in self.parts:
@@ -114,6 +124,9 @@ class AiHub(Model):
         self.genie_faults: list[Path] = []
         if self.genie_config is not None:
             self.genie_faults = context.neighbours.validate(GENIE)
+        files = [(graph.name, graph.name_at) for graph in self.graphs if graph.at[:1] == _FILES]
+        self.bundle = Bundle(files, self.genie_config if self.parts else None, context)
+        self.payloads = self.bundle.payloads(context)
 
     def _pairs(self) -> Iterator[EncodingPair]:
         witnesses = {name: [port.encoding for port in ports] for name, ports in self.uses.items()}
@@ -160,35 +173,62 @@ class AiHub(Model):
                 for port in ports.values():
                     item = self.item(port.tensor, encoding=port.encoding)
                     items.append(item._replace(role=role, graph=graph.name))
-        return Inventory(items, quantization=context.get(("precision",)))
+        return Inventory(items, quantization=self.target("precision", context))
+
+    def target(self, key: str, context: Context) -> str | None:
+        """The `precision` or the `runtime`, with an enum's name spelled as in the other forms."""
+        value: str | None = context.get((key,))
+        prefix = f"{key.upper()}_"
+        if self.is_list_form and value and value.startswith(prefix):
+            return value.removeprefix(prefix).lower()
+        return value
 
 
-def _graph(name: str, at: Path, zero_key: str, context: Context) -> Graph:
-    fields = Fields(scale=(PARAMETERS, "scale"), zero_point=(PARAMETERS, zero_key))
-    inputs = _ports(name, (*at, "inputs"), fields, context)
-    outputs = _ports(name, (*at, "outputs"), fields, context)
-    return Graph(name, at, _parse_part(name), inputs, outputs, context.valid(at))
+def _graphs(context: Context) -> Iterator[Graph]:
+    namespaces = count()
+    for container, zero_key in CONTAINERS.items():
+        if container == "components" and context.elements((container,)):
+            continue  # it has no list form
+        fields = Fields(scale=(PARAMETERS, "scale"), zero_point=(PARAMETERS, zero_key))
+        for name, at, name_field in entries((container,), "filename", context):
+            sides = [
+                list(_ports(name, (*at, side), fields, next(namespaces), context))
+                for side in _SIDES
+            ]
+            tensors = [port.tensor for ports in sides for port in ports]
+            inputs, outputs = ({port.tensor.name: port for port in ports} for ports in sides)
+            complete = (
+                context.valid(at)
+                and len(inputs) + len(outputs) == len(tensors)
+                and all(side in context.members(at) for side in _SIDES)
+            )
+            part = parse_part(name)
+            yield Graph(name, at, at + name_field, part, inputs, outputs, complete, tensors)
 
 
-def _ports(graph: str, side_at: Path, fields: Fields, context: Context) -> dict[str, Port]:
-    ports = {}
-    for name, spec in context.members(side_at).items():
-        at = (*side_at, name)
-        if context.valid(at):
+def _ports(
+    graph: str, side_at: Path, fields: Fields, namespace: int, context: Context
+) -> Iterator[Port]:
+    for name, at, name_field in entries(side_at, "name", context):
+        # The schema does not look into a list where it wants an object, or the reverse.
+        if context.valid(at) and isinstance(at[-1], int) == isinstance(at[1], int):
+            spec = context.members(at)
             # The writer drops an empty shape, so an absent one is a scalar's.
             shape = tuple(map(int, spec.get("shape", ())))
-            tensor = Tensor(name, at, fields, shape, spec["dtype"])
-            ports[name] = Port(tensor, _encoding(tensor, spec), graph, shape)
-    return ports
+            own_fields = fields._replace(name=name_field)
+            tensor = Tensor(name, at, own_fields, shape, spec["dtype"], namespace=namespace)
+            yield Port(tensor, _encoding(tensor, spec), graph, shape)
 
 
 def _encoding(tensor: Tensor, spec: dict[str, Any]) -> Encoding:
     parameters = spec.get(PARAMETERS) or {}
     zero_key = tensor.fields.zero_point[-1]
-    dtype = AiHub.dtypes.get(spec["dtype"])
+    dtype_name = _DTYPE_ENUM.get(spec["dtype"], spec["dtype"])
+    dtype = AiHub.dtypes.get(dtype_name)
     zero_range = dtype.limits if dtype else None
     if zero_range and zero_key == "offset":
         # An offset is a negated zero point, and AIMET counts even signed grids from 0.
         zero_range = zero_range[0] - zero_range[1], -zero_range[0]
-    scale, zero = parameters.get("scale"), parameters.get(zero_key)
-    return Encoding(tensor.name, tensor.at, tensor.fields, scale, zero, tensor.dtype, zero_range)
+    # Only the list form may leave out the zero point, and does so when it is 0.
+    scale, zero = parameters.get("scale"), parameters.get(zero_key, 0 if parameters else None)
+    return Encoding(tensor.name, tensor.at, tensor.fields, scale, zero, dtype_name, zero_range)

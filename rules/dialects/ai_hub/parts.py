@@ -42,10 +42,10 @@ def part_missing(model: AiHub, context: Context) -> Iterator[Problem]:
             numbers.add(number)
         for graph in misnamed:
             message = f"{quote(graph.name)} does not fit {variant}, which has parts 1 to {total}"
-            yield Problem(graph.at, f"{message} once each", on_key=True)
+            yield Problem(graph.name_at, f"{message} once each", on_key=True)
         if not misnamed and (names := list_absent(range(1, total + 1), numbers, 5)):
             message = f"{variant} lacks part {names} of {total}"
-            yield Problem(decoders[0].graph.at, message, on_key=True, subject=variant)
+            yield Problem(decoders[0].graph.name_at, message, on_key=True, subject=variant)
 
 
 @rule("part-link-mismatch", "error", topic="graphs", on=AiHub, stage=Stage.CONSEQUENCES)
@@ -76,7 +76,7 @@ def part_link_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
                     yield problem
             if not links and position > 1 and is_whole:
                 message = f"{quote(graph.name)} reads no output of an earlier part"
-                yield Problem(graph.at, message, on_key=True, severity="warning")
+                yield Problem(graph.name_at, message, on_key=True, severity="warning")
             produced.update((_compiled(name), port) for name, port in graph.outputs.items())
 
 

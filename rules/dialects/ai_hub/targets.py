@@ -15,6 +15,7 @@ _PRECISIONS = (
     *("float", "mixed", "mixed_with_float", "mxfp4", "q8_0", "q4_0"),
     *("w8a8", "w8a16", "w16a16", "w4a16", "w4"),
 )
+_KNOWN: dict[str, tuple[str, ...]] = {"precision": _PRECISIONS, "runtime": _RUNTIMES}
 _WIDTHS = r"(?:w{0}(?:a{0})?|a{0}(?:w{0})?)(?:_mixed_(?:int16|fp16))?".format("(?:4|8|16)")
 
 
@@ -30,8 +31,10 @@ def unknown_target(model: AiHub, context: Context) -> Iterator[Problem]:
         model_files:
           net.onnx: {inputs: {x: {shape: [4], dtype: uint16}}, outputs: {}}
     """
-    for key, known in (("precision", _PRECISIONS), ("runtime", _RUNTIMES)):
+    for key, names in _KNOWN.items():
         value = context.get((key,))
-        if value is None or value in known or (key == "precision" and re.fullmatch(_WIDTHS, value)):
+        known = [f"{key}_{name}".upper() for name in names] if model.is_list_form else names
+        is_widths = key == "precision" and re.fullmatch(_WIDTHS, model.target(key, context) or "")
+        if value is None or value in known or is_widths:
             continue
         yield Problem((key,), f"unknown {key} {quote(value)}", help=did_you_mean(value, known))

@@ -55,7 +55,7 @@ def whisper_pair_missing(model: AiHub, context: Context) -> Iterator[Problem]:
         nearest = max(layer.ports, key=lambda port: _is_key(port) == absent[0].startswith("k"))
         names = listing([quote(name) for name in absent])
         yield Problem(
-            nearest.tensor.at,
+            nearest.tensor.name_at,
             f"{quote(nearest.tensor.name)} has no {names} in {quote(layer.graph.name)}",
             on_key=True,
             group=(layer.graph.name, *(re.sub(r"\d+", "", name) for name in absent)),
@@ -154,7 +154,7 @@ def _loose_ends(
     for name, (port, *_) in ends.items():
         if name not in others and not context.reported(_absence(name)):
             yield Problem(
-                port.tensor.at,
+                port.tensor.name_at,
                 f"{quote(name)} of {quote(port.graph)} {fault}",
                 help="the encoder and the decoder may come from different models",
                 on_key=True,
