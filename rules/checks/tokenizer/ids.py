@@ -128,7 +128,8 @@ def _stated_limit(size: Setting, context: Context) -> _Limit | None:
 
 def _as_limit(size: Setting) -> _Limit:
     place = Related(size.at, "the vocabulary's size", size.file)
-    return _Limit(size.value, f"{size.key} is {show(size.value)}", size.key, place)
+    name = "the width of the logits" if isinstance(size.at[-1], int) else size.key
+    return _Limit(size.value, f"{name} is {show(size.value)}", name, place)
 
 
 def _tokens_beyond(tokenizer: Tokenizer, model: Model, context: Context) -> Iterator[Problem]:

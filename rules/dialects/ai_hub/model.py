@@ -20,6 +20,7 @@ from qlint.api import (
     ModelSettings,
     Path,
     Role,
+    Setting,
     Tensor,
     Tokenizer,
     value_at,
@@ -156,7 +157,7 @@ class AiHub(Model):
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         settings = context.model_settings(self)
         if settings is None:
-            return None
+            return self._bundled_tokenizer()
         widths = {port.shape[-1] for port in self.uses.get("logits", ()) if port.shape}
         if widths and settings.vocabulary and settings.vocabulary.value not in widths:
             settings = settings._replace(vocabulary=None)  # `config-mismatch` reports it
@@ -164,6 +165,17 @@ class AiHub(Model):
             stop_strings=strings_at(self.genie_config, ("dialog", "stop-sequence")),
             follows_chat_template=False,
         )
+
+    def _bundled_tokenizer(self) -> Tokenizer | None:
+        """Without a Genie configuration, the logits alone give the size of the vocabulary."""
+        logits = [port for port in self.uses.get("logits", ()) if port.shape]
+        is_listed = any(file.path == "tokenizer.json" for file in self.bundle.supplements)
+        if not is_listed or len({port.shape[-1] for port in logits}) != 1:
+            return None
+        width = Setting(logits[0].shape[-1], logits[0].tensor.dimension_at(-1))
+        if width.value < 1:
+            return None
+        return Tokenizer(settings=ModelSettings(vocabulary=width), follows_chat_template=False)
 
     def inventory(self, context: Context) -> Inventory:
         items = []
