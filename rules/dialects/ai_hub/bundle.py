@@ -3,7 +3,7 @@
 import ntpath
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from qlint.analysis.payloads import is_local, is_lost, is_there
@@ -41,7 +41,7 @@ class Bundle:
         listed = value_at(genie, CTX_BINS)
         places = [(*CTX_BINS, i) for i in range(len(listed))] if isinstance(listed, list) else []
         self.genie_binaries = _named_by_genie(genie, places, context)
-        self.genie_supplements = _named_by_genie(genie, list(_OTHER_FILES), context)
+        self.genie_supplements = _named_by_genie(genie, _OTHER_FILES, context)
 
     def meant_by(self, file: Payload) -> str | None:
         """The listed file that Genie's name for a tokenizer or the like is nearest to."""
@@ -69,14 +69,16 @@ class Bundle:
         return binaries + [each for each in _once_each(others) if each.path not in taken]
 
 
-def _named_by_genie(genie: Any, places: list[Path], context: Context) -> list[Payload]:
+def _named_by_genie(genie: Any, places: Sequence[Path], context: Context) -> list[Payload]:
     """Genie's paths are those of the device, so a folder that is not here says nothing."""
     files = []
     for at in places:
         path = value_at(genie, at)
         if isinstance(path, str) and (name := ntpath.basename(path)):
             is_here = is_local(path) and is_there(path, context)
-            files.append(Payload(posixpath.normpath(path) if is_here else name, at, file=GENIE_CONFIG))
+            files.append(
+                Payload(posixpath.normpath(path) if is_here else name, at, file=GENIE_CONFIG)
+            )
     return files
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from qlint.analysis.payloads import is_there
 from qlint.api import (
+    Cause,
     Context,
     Payload,
     Problem,
@@ -25,7 +26,7 @@ _CHIP = ("chipset_attributes",)
 _CHIP_KEYS = {"soc_model": "soc_model", "soc_id": "soc_model", "dsp_arch": "htp_version"}
 
 
-@rule("genie-file-mismatch", "error", topic="settings", on=AiHub, stage=Stage.RELATIONS)
+@rule("genie-file-mismatch", "error", topic="settings", on=AiHub, stage=Stage.CONSEQUENCES)
 def genie_file_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
     """`genie_config.json` names other files than the export has.
 
@@ -82,7 +83,7 @@ def _unknown(binaries: list[Payload], model: AiHub, context: Context) -> Iterato
         file for file in binaries if file.path not in parts and not is_there(file.path, context)
     ]
     # With fewer, it is the manifest that has lost a part.
-    if len(unnamed) == len(unknown):
+    if len(unnamed) == len(unknown) and not context.reported(Cause.PAYLOADS):
         for file, meant in zip(unknown, unnamed, strict=True):
             problem = _in_genie(
                 file,

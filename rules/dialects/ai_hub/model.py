@@ -109,6 +109,7 @@ class AiHub(Model):
         if self.is_list_form:
             self.dtypes = DTypeNames((), _DTYPE_ENUM)
         self.graphs = list(_graphs(context))
+        self.complete = len(self.graphs) >= len(context.elements(_FILES))
         self.parts = [(graph, graph.part) for graph in self.graphs if graph.part]
         self.tensors = [tensor for graph in self.graphs for tensor in graph.tensors]
         #: The uses of each tensor in the parts of an LLM. `X_in` and `X_out` are one tensor.
@@ -157,25 +158,26 @@ class AiHub(Model):
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         settings = context.model_settings(self)
         if settings is None:
-            return self._bundled_tokenizer()
-        widths = {port.shape[-1] for port in self.uses.get("logits", ()) if port.shape}
-        if widths and settings.vocabulary and settings.vocabulary.value not in widths:
-            settings = settings._replace(vocabulary=None)  # `config-mismatch` reports it
+            is_listed = any(file.path == "tokenizer.json" for file in self.bundle.supplements)
+            if not (is_listed and self.parts):
+                return None
+            settings = ModelSettings()
+        settings = settings._replace(vocabulary=self._vocabulary(settings.vocabulary))
         return Tokenizer.from_settings(settings)._replace(
             stop_strings=strings_at(self.genie_config, ("dialog", "stop-sequence")),
             follows_chat_template=False,
         )
 
-    def _bundled_tokenizer(self) -> Tokenizer | None:
-        """Without a Genie configuration, the logits alone give the size of the vocabulary."""
-        logits = [port for port in self.uses.get("logits", ()) if port.shape]
-        is_listed = any(file.path == "tokenizer.json" for file in self.bundle.supplements)
-        if not is_listed or len({port.shape[-1] for port in logits}) != 1:
-            return None
-        width = Setting(logits[0].shape[-1], logits[0].tensor.dimension_at(-1))
-        if width.value < 1:
-            return None
-        return Tokenizer(settings=ModelSettings(vocabulary=width), follows_chat_template=False)
+    def _vocabulary(self, declared: Setting | None) -> Setting | None:
+        """Genie's size, or else that of the logits. None if another rule reports a dispute."""
+        widths = {
+            port.shape[-1]: port.tensor.dimension_at(-1)
+            for port in self.uses.get("logits", ())
+            if port.shape
+        }
+        if declared:
+            return declared if not widths or declared.value in widths else None
+        return Setting(*widths.popitem()) if len(widths) == 1 and min(widths) > 0 else None
 
     def inventory(self, context: Context) -> Inventory:
         items = []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from qlint.analysis.numbering import list_absent
 from qlint.analysis.shapes import Shape, place_of_difference
 from qlint.analysis.voting import majority
-from qlint.api import Context, Problem, Related, Stage, dims, quote, rule
+from qlint.api import Cause, Context, Problem, Related, Stage, dims, quote, rule
 from qlint.rules.dialects.ai_hub.llm import Decoder, read_decoders
 from qlint.rules.dialects.ai_hub.model import AiHub, Port, unpaired_name
 
@@ -42,8 +42,8 @@ def part_missing(model: AiHub, context: Context) -> Iterator[Problem]:
             numbers.add(number)
         for graph in misnamed:
             message = f"{quote(graph.name)} does not fit {variant}, which has parts 1 to {total}"
-            yield Problem(graph.name_at, f"{message} once each", on_key=True)
-        if not misnamed and (names := list_absent(range(1, total + 1), numbers, 5)):
+            yield Problem(graph.name_at, f"{message} once each", on_key=True, covers=(Cause.PAYLOADS,))
+        if model.complete and not misnamed and (names := list_absent(range(1, total + 1), numbers, 5)):
             message = f"{variant} lacks part {names} of {total}"
             yield Problem(decoders[0].graph.name_at, message, on_key=True, subject=variant)
 

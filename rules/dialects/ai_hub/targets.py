@@ -37,4 +37,6 @@ def unknown_target(model: AiHub, context: Context) -> Iterator[Problem]:
         is_widths = key == "precision" and re.fullmatch(_WIDTHS, model.target(key, context) or "")
         if value is None or value in known or is_widths:
             continue
+        if value.isupper() and not model.graphs:
+            continue  # without graphs, the form of the file is unknown
         yield Problem((key,), f"unknown {key} {quote(value)}", help=did_you_mean(value, known))

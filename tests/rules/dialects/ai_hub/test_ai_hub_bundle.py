@@ -91,6 +91,7 @@ def found_after(name, changes, files=None, **options):
         (INPUTS, {"x": {"shape": "?"}}, "E schema-violation"),
         (f"/model_files/1/outputs/0/{GRID}/scale", 9.0, "E io-pair-mismatch"),
         ("/model_files/1/filename", "part3_of_2.bin", "E part-missing"),
+        ("/model_files/1/filename", None, "E schema-violation"),
         ("/precision", "PRECISION_W4A61", "W unknown-target"),
         ("/runtime", "genie", "W unknown-target"),
     ],
@@ -201,6 +202,12 @@ def test_genie_against_the_manifest(changes, expected):
     assert found_after(GENIE, changes) == ([expected] if expected else [])
 
 
+def test_a_misnumbered_binary_is_one_finding():
+    at = "/model_files/1/filename"
+    expected = [f"E part-missing {NAME}#{at}"]
+    assert found_after(NAME, {at: "part3_of_2.bin"}, bundle(listed)) == expected
+
+
 def test_renamed_binaries_are_fine_if_genie_finds_them():
     files = {**bundle(without=[FIRST, SECOND]), "a.bin": b"1", "b.bin": b"2"}
     assert found_after(GENIE, {BINS: ["a.bin", "b.bin"]}, files) == []
@@ -237,7 +244,9 @@ def test_the_chip(devices, key):
     ],
 )
 def test_context_lengths(manifest, lengths, place):
-    expected = [] if place is None else [f"W context-lengths-mismatch /genie/context_lengths{place}"]
+    expected = (
+        [] if place is None else [f"W context-lengths-mismatch /genie/context_lengths{place}"]
+    )
     assert found_in(NAME, {**manifest(), "genie": {"context_lengths": lengths}}) == expected
 
 
