@@ -42,8 +42,14 @@ def part_missing(model: AiHub, context: Context) -> Iterator[Problem]:
             numbers.add(number)
         for graph in misnamed:
             message = f"{quote(graph.name)} does not fit {variant}, which has parts 1 to {total}"
-            yield Problem(graph.name_at, f"{message} once each", on_key=True, covers=(Cause.PAYLOADS,))
-        if model.complete and not misnamed and (names := list_absent(range(1, total + 1), numbers, 5)):
+            yield Problem(
+                graph.name_at, f"{message} once each", on_key=True, covers=(Cause.PAYLOADS,)
+            )
+        if (
+            model.complete
+            and not misnamed
+            and (names := list_absent(range(1, total + 1), numbers, 5))
+        ):
             message = f"{variant} lacks part {names} of {total}"
             yield Problem(decoders[0].graph.name_at, message, on_key=True, subject=variant)
 

@@ -7,7 +7,7 @@ import pytest
 
 from qlint.validation.schemas import bundled_schema
 from tests.builders import ai_hub
-from tests.support import DELETE, edited, found, found_in, lint, succeed, write
+from tests.support import DELETE, EXAMPLES, edited, found, found_in, lint, succeed, write
 
 NAME, GENIE, BACKEND = "metadata.json", "genie_config.json", "htp_backend_ext_config.json"
 FIRST, SECOND = "part1_of_2.bin", "part2_of_2.bin"
@@ -98,6 +98,10 @@ def found_after(name, changes, files=None, **options):
 )
 def test_the_list_form_has_the_same_rules(pointer, value, expected):
     assert found_in(NAME, edited(listed(), {pointer: value})) == [f"{expected} {pointer}"]
+
+
+def test_the_example_of_the_list_form():
+    assert found_in(NAME, (EXAMPLES / "ai-hub-list-form" / NAME).read_text()) == []
 
 
 def test_the_list_form_leaves_out_a_zero_point_of_0():
