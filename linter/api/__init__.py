@@ -5,7 +5,17 @@ from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
 from qlint.api.dtypes import DTYPES, BlockScale, DType, DTypeNames
 from qlint.api.files import Companion, FileState
-from qlint.api.inventory import Dimensions, Inventory, Item, Packing, Role, Values, values_of
+from qlint.api.inventory import (
+    Dimensions,
+    Inventory,
+    Item,
+    Packing,
+    Role,
+    Trait,
+    Values,
+    Variant,
+    values_of,
+)
 from qlint.api.model import Context, Model, Neighbours, Orphan, Whole
 from qlint.api.packing import Expected, PackedWeight, StateDict
 from qlint.api.paths import Path, to_pointer, value_at
@@ -93,8 +103,10 @@ __all__ = [
     "Token",
     "Tokenizer",
     "Total",
+    "Trait",
     "Unreadable",
     "Values",
+    "Variant",
     "Vocabulary",
     "Whole",
     "declare_rule",

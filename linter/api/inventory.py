@@ -3,7 +3,7 @@
 The views say how a manifest is written, for blame and fixes. The inventory says what it means.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -75,6 +75,27 @@ class Inventory(NamedTuple):
     quantization: str | None = None
     #: The version of the standard operators that a graph is written in.
     opset: Setting | None = None
+
+
+class Trait(NamedTuple):
+    """A key of an entry that its siblings should have too."""
+
+    at: Path
+    #: What they should all have for it. None if any value will do.
+    value: Hashable = None
+    #: A positive number of which theirs should not be a far multiple.
+    magnitude: float | None = None
+
+
+class Variant(NamedTuple):
+    """One of several graphs that run the same weights, and so have the same inputs and outputs."""
+
+    graph: str
+    at: Path
+    #: The tensors that it can do without.
+    may_lack: Collection[str] = ()
+    #: Those that the runtime asks for, which settles a tie between two spellings.
+    known_names: Collection[str] = ()
 
 
 class Values(NamedTuple):

@@ -9,7 +9,17 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 from qlint.api.dataflow import GraphValue
 from qlint.api.dtypes import DTYPES, DTypeNames
 from qlint.api.files import ByteRange, Chunks, Companion, FileState, PayloadMode
-from qlint.api.inventory import Dimensions, Inventory, Item, Role, Values, count_elements, values_of
+from qlint.api.inventory import (
+    Dimensions,
+    Inventory,
+    Item,
+    Role,
+    Trait,
+    Values,
+    Variant,
+    count_elements,
+    values_of,
+)
 from qlint.api.packing import PackedWeight, StateDict
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import Problem, Severity, Skip
@@ -74,10 +84,8 @@ class Model:
     payloads: Sequence[Payload] = ()
     #: For scales that are written out, one for each channel or block.
     groupings: Sequence[Grouping] = ()
-    #: Tensors whose names repeat from layer to layer, for the layer rules.
-    layered: Sequence[Tensor] = ()
-    #: True to have the layer rules go by the inventory, in place of `layered`.
-    has_uniform_layers: bool = False
+    #: False if any layer may differ by design, so that the layer rules report only plain slips.
+    has_uniform_layers: bool = True
     dtypes: DTypeNames = DTypeNames()
     #: False if an entry was left out, so that rules about totals and absences keep quiet.
     complete: bool = True
@@ -117,7 +125,7 @@ class Model:
         }
         items = [
             self.item(tensor, homes.get(tensor.at), encodings.get(tensor.at))
-            for tensor in self.tensors or self.layered
+            for tensor in self.tensors
         ]
         return Inventory(items, complete=self.complete)
 
@@ -163,6 +171,19 @@ class Model:
     def packed_weights(self, context: "Context") -> Sequence[PackedWeight]:
         """The weights that are split up in the format's own way, and not by a known quantizer."""
         return ()
+
+    def siblings(self, context: "Context") -> Inventory:
+        """The entries to compare across layers. A part leaves that to the whole model."""
+        inventory = context.inventory(self)
+        return inventory if inventory.scope == "model" else Inventory(())
+
+    def traits(self, item: Item, context: "Context") -> Mapping[str, Trait]:
+        """By name, what one of `siblings` shares with the others besides its shape and dtype."""
+        return {}
+
+    def variants(self, context: "Context") -> list[list[Variant]]:
+        """The graphs of the inventory that are variants of each other, in groups."""
+        return []
 
     def sets_apart(self, name: str, context: "Context") -> bool:
         """Whether its settings explain why a tensor is absent, or unlike that of other layers."""

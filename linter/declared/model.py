@@ -9,8 +9,10 @@ from qlint.api import (
     EncodingPair,
     Grouping,
     Inventory,
+    Item,
     Model,
     Problem,
+    Trait,
     quote,
     show,
 )
@@ -57,6 +59,14 @@ class DeclaredModel(Model):
             for entry in self._entries
         ]
         return Inventory(items, complete=self.complete)
+
+    def traits(self, item: Item, context: Context) -> dict[str, Trait]:
+        """A matrix's one scale. Those of activations and biases follow the data's outliers."""
+        scale = item.encoding.scale if item.encoding else None
+        if item.role != "weight" or len(item.shape or ()) < 2 or scale is None:
+            return {}
+        magnitude = scale if isinstance(scale, float) and scale > 0 else None
+        return {"scale": Trait(item.written.at + item.written.fields.scale, magnitude=magnitude)}
 
 
 def _lost_check(entry: TensorEntry) -> tuple[str, str, str] | None:

@@ -16,6 +16,7 @@ from qlint.api import (
     EncodingPair,
     Fields,
     Inventory,
+    Item,
     Model,
     ModelSettings,
     Path,
@@ -23,6 +24,8 @@ from qlint.api import (
     Setting,
     Tensor,
     Tokenizer,
+    Trait,
+    Variant,
     value_at,
 )
 from qlint.rules.checks.settings.reading import read_config
@@ -43,6 +46,7 @@ _COUNT = r"(\d{1,9})"
 _GRAPH_NAME = re.compile(rf"(?:[A-Za-z]+_)?ar{_COUNT}_cl{_COUNT}_{_COUNT}_of_{_COUNT}")
 _STEP_NAME = re.compile(rf"(prompt|token)_{_COUNT}_of_{_COUNT}")
 _BINARY_NAME = re.compile(rf"(.*_)?part_?{_COUNT}_of_{_COUNT}\.bin")
+_RUNTIME_NAMES = ("input_ids", "inputs_embeds", "attention_mask", "logits")
 
 
 class Port(NamedTuple):
@@ -101,6 +105,7 @@ def unpaired_name(name: str) -> str:
 class AiHub(Model):
     dtypes = DTypeNames(_DTYPES)
     allows_empty = False
+    has_uniform_layers = False
 
     def __init__(self, context: Context) -> None:
         self.severities = {"unknown-dtype": "warning"}
@@ -178,6 +183,29 @@ class AiHub(Model):
         if declared:
             return declared if not widths or declared.value in widths else None
         return Setting(*widths.popitem()) if len(widths) == 1 and min(widths) > 0 else None
+
+    def variants(self, context: Context) -> list[list[Variant]]:
+        groups: dict[tuple[int, int], list[Variant]] = defaultdict(list)
+        parts = [(graph, part) for graph, part in self.parts if not part.merged]
+        fewest_tokens = min((part.tokens or 1 for _, part in parts), default=1)
+        caches = {name for graph, _ in parts for name in graph.inputs if name.endswith("_in")}
+        prefill_may_lack = caches | {"logits"}
+        for graph, part in parts:
+            may_lack: set[str] = set()
+            if part.series == "prompt" or (part.tokens or 1) > fewest_tokens:
+                may_lack = prefill_may_lack if caches.isdisjoint(graph.inputs) else {"logits"}
+            variant = Variant(graph.name, graph.at, may_lack, _RUNTIME_NAMES)
+            groups[part.number, part.of].append(variant)
+        return list(groups.values())
+
+    def traits(self, item: Item, context: Context) -> dict[str, Trait]:
+        """The axes that count neither tokens nor context. Other rules hold those."""
+        tensor = item.written
+        shape = tensor.shape or ()
+        traits = {"rank": Trait(tensor.shape_at if shape else tensor.at, len(shape))}
+        if len(shape) == 4:
+            traits["a second axis of"] = Trait(tensor.dimension_at(1), shape[1])
+        return traits
 
     def inventory(self, context: Context) -> Inventory:
         items = []

@@ -48,6 +48,7 @@ class _OutputTypes(DTypeNames):
 
 class Encodings(Model):
     dtypes = _OutputTypes()
+    has_uniform_layers = False
 
     def __init__(self, context: Context) -> None:
         self._context = context

@@ -20,7 +20,7 @@ def _refuse_compressed(name: str, neighbours: Neighbours, payloads: str) -> None
 dialect = Dialect(
     name="espresso",
     description="Core ML blob shapes (*.espresso.shape), with their .net and .weights",
-    views=("tensors", "layered", "payloads"),
+    views=("tensors", "payloads"),
     build="qlint.rules.dialects.espresso.model:Espresso",
     detect=_detect,
     markers=(("layer_shapes",),),

@@ -3,7 +3,18 @@
 from typing import NamedTuple
 
 from qlint.analysis.shapes import Shape
-from qlint.api import Context, Fields, Inventory, Item, Model, Payload, Role, Tensor, value_at
+from qlint.api import (
+    Context,
+    Fields,
+    Inventory,
+    Item,
+    Model,
+    Payload,
+    Role,
+    Tensor,
+    Trait,
+    value_at,
+)
 from qlint.rules.dialects.espresso.net import Net, read_net
 
 SHAPES = ("layer_shapes",)
@@ -30,7 +41,7 @@ class Espresso(Model):
                 shape = tuple([int(raw.get(axis, 1)) for axis in AXES])
                 rank = int(raw["_rank"]) if raw.get("_rank") else None
                 self.blobs[name] = Blob(Tensor(name, (*SHAPES, name), _FIELDS, shape), shape, rank)
-        self.tensors = self.layered = [blob.tensor for blob in self.blobs.values()]
+        self.tensors = [blob.tensor for blob in self.blobs.values()]
         self.complete = context.get(SHAPES) is not None
         has_shapes = isinstance(context.members(()).get(SHAPES[0]), dict)
         self.net = read_net(context) if has_shapes else None
@@ -44,6 +55,16 @@ class Espresso(Model):
             for name, blob in self.blobs.items()
         ]
         return Inventory(items, complete=self.complete)
+
+    def traits(self, item: Item, context: Context) -> dict[str, Trait]:
+        at = item.written.at
+        keys = context.members(at).keys() - set(AXES)
+        rank = self.blobs[item.name].rank
+        return {key: Trait((*at, key), rank if key == "_rank" else None) for key in sorted(keys)}
+
+    def sets_apart(self, name: str, context: Context) -> bool:
+        """A graph that needed an absent blob would have been reported."""
+        return name not in self.names and self.net is not None and self.net.complete
 
 
 def _visible_shape(blob: Blob) -> Shape:

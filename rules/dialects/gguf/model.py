@@ -95,6 +95,7 @@ class Metadata:
 
 class Gguf(Model):
     dtypes = GgmlTypeNames()
+    has_uniform_layers = False
     allows_empty = False
     severities = _SEVERITIES
 

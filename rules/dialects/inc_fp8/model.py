@@ -6,7 +6,18 @@ from functools import cached_property
 from math import inf, isnan
 from typing import Any
 
-from qlint.api import Context, Encoding, Fields, FileState, Inventory, Item, Model, Payload, Tensor
+from qlint.api import (
+    Context,
+    Encoding,
+    Fields,
+    FileState,
+    Inventory,
+    Item,
+    Model,
+    Payload,
+    Tensor,
+    Trait,
+)
 from qlint.rules.dialects.inc_fp8.file_names import FileName, parse_file_name, rank_sets
 from qlint.rules.dialects.inc_fp8.nodes import EXPERT, MOE_KINDS, Node, Slot
 
@@ -68,14 +79,26 @@ class Calibration(Model):
         """All are reported at the first rank, so that the set gets one finding."""
         return Payload(f"{rank.stem}.npz", ("Mode",), file=self.ranks[0].text)
 
-    @cached_property
-    def layered(self) -> list[Tensor]:  # type: ignore[override]
-        # A single expert is only recorded if a token reached it.
-        return [
-            Tensor(name, (*NODES, name))
-            for name, node in self.nodes.items()
-            if node.kind != EXPERT and (".experts." not in name or node.kind in MOE_KINDS)
-        ]
+    def siblings(self, context: Context) -> Inventory:
+        """This rank's nodes. Their slots are their traits."""
+        items = []
+        for name, node in self.nodes.items():
+            # A single expert is only recorded if a token reached it.
+            if node.kind != EXPERT and (".experts." not in name or node.kind in MOE_KINDS):
+                encoding = Encoding(name, node.at) if self.is_scale else None
+                items.append(Item(name, "activation", Tensor(name, node.at), encoding=encoding))
+        return Inventory(items, complete=self.complete)
+
+    def traits(self, item: Item, context: Context) -> dict[str, Trait]:
+        node = self.nodes[item.name]
+        traits = {key: Trait((*node.at, "params", key)) for key in node.params}
+        for slot in node.live_slots(self.is_scale):
+            name = _slot_name(slot)
+            if name == "weight" and self.is_measurement and _is_positive(slot.value):
+                traits[name] = Trait(slot.at, magnitude=slot.value)
+            elif slot.at[2] != "params" and not self.is_per_expert(slot):
+                traits[name] = Trait(slot.at)
+        return traits
 
     def of_kind(self, *kinds: str) -> list[Node]:
         return [node for kind in kinds for node in self.by_kind.get(kind, ())]
@@ -163,6 +186,10 @@ def _slot_name(slot: Slot) -> str:
     if side == "params":
         return ".".join(step for step in steps if isinstance(step, str))
     return f"{str(side).removesuffix('s')}s[{steps[0] if steps else 0}]"
+
+
+def _is_positive(value: Any) -> bool:
+    return type(value) is float and 0 < value < inf
 
 
 def _range(value: Any) -> tuple[float, float] | None:

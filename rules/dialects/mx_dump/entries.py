@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from qlint.analysis.voting import lone_dissenter
 from qlint.api import Context, Problem, Related, Stage, listing, quote, rule, show
 from qlint.rules.dialects.mx_dump.model import META, PAYLOAD_KEYS, Entry, MxDump
 
 _BLOCK_FIELDS = ("block_size", "block_axis")
 _KEY_FOR_DTYPE = {"torch.bfloat16": "hex", "torch.int64": "int"}
+_FEWEST_SIBLINGS = 4
 
 
 @rule("emulation-mismatch", "error", topic="encodings", on=MxDump, stage=Stage.LATE_VALUES)
@@ -57,6 +59,7 @@ def payload_key_mismatch(dump: MxDump, context: Context) -> Iterator[Problem]:
 
     The key tells a reader how the file is encoded: `exp_mantissa` for emulated tensors, `hex` for
     bfloat16 and `int` for int64. Other dtypes may have any key, except a float under `int`.
+    One that is alone among the usual dtype of its key is reported too.
 
     Example tensors.json:
       - {"ids": {"hex": "ids.npy",
@@ -85,3 +88,20 @@ def payload_key_mismatch(dump: MxDump, context: Context) -> Iterator[Problem]:
             related=(Related(tensor.dtype_at, "the dtype"),),
             on_key=True,
         )
+
+
+@payload_key_mismatch.also(on=MxDump, stage=Stage.HINTS)
+def lone_dtype_under_key(dump: MxDump, context: Context) -> Iterator[Problem]:
+    for usual, key in _KEY_FOR_DTYPE.items():
+        tensors = [entry.tensor for entry in dump.entries if key in entry.payload_keys]
+        index = lone_dissenter([tensor.dtype for tensor in tensors])
+        if index is None or len(tensors) < _FEWEST_SIBLINGS or tensors[index - 1].dtype != usual:
+            continue
+        odd = tensors[index]
+        if not context.reported(odd.at):
+            yield Problem(
+                odd.dtype_at,
+                f"{quote(odd.name)} is {odd.dtype}, "
+                f"but the {len(tensors) - 1} other tensors under {quote(key)} are {usual}",
+                related=(Related((*odd.at, key), "the key"),),
+            )

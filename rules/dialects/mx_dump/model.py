@@ -54,6 +54,7 @@ class MxDump(Model):
         },
     )
     allows_empty = False
+    has_uniform_layers = False
     payloads_from_parents = True
 
     def __init__(self, context: Context) -> None:

@@ -21,6 +21,7 @@ _CONSTANT_TYPES = {"value_int": "int64", "value_ints": "int64"}
 
 class Onnx(Model):
     dtypes = ElementTypeNames()
+    has_uniform_layers = False
     role = "weight"
     needs_payloads = True
 

@@ -51,7 +51,6 @@ class Checkpoint(Model):
     #: Whether `config.json` describes these very tensors, and not a whole that they are part of.
     is_whole_model = True
     role = "weight"
-    has_uniform_layers = True
 
     def stored_items(self, context: Context) -> Sequence[Item]:
         return ()
@@ -89,7 +88,6 @@ class Header(Checkpoint):
         is_main = is_described_by_config(context.name, context.neighbours)
         self._is_listed = is_shard(context.name, context.neighbours)
         self.is_whole_model = is_main and not self._is_listed
-        self.has_uniform_layers = not self._is_listed  # its index compares the layers
 
     @cached_property
     def sound_tensors(self) -> list[Tensor]:

@@ -25,7 +25,7 @@ def _detect(data: Any) -> bool:
 dialect = Dialect(
     name="tensor-cache",
     description="TVM and MLC LLM weight caches (tensor-cache.json, ndarray-cache.json)",
-    views=("tensors", "layered", "shards", "payloads"),
+    views=("tensors", "shards", "payloads"),
     build="qlint.rules.dialects.tensor_cache.translation:TranslatedCache",
     detect=_detect,
     markers=(("dataPath", "records"), ("raw-shard",), ("ParamSize", "metadata")),

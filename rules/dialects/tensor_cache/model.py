@@ -49,7 +49,6 @@ class TensorCache(Model):
         self.tensors: list[Tensor] = []
         self.shards: list[Shard] = []
         self.payloads: list[Payload] = []
-        self.layered = self.tensors
         self.complete = isinstance(context.members(()).get("records"), list)
         for index in range(len(context.elements(("records",)))):
             self._add_shard(("records", index), context)

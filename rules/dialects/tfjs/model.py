@@ -61,6 +61,7 @@ class WeightGroup(NamedTuple):
 
 class Tfjs(Model):
     dtypes = _TfjsDTypes(["float32", "int32", "bool", "complex64"])
+    has_uniform_layers = False
     role = "weight"
     payload_names = r"group\d+-shard\d+of\d+.*|.*weights.*\.bin"
 

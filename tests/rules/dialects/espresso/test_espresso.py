@@ -22,7 +22,7 @@ BLOB = "/layer_shapes/layer_3~1conv"
         ({f"{BLOB}/_rank": 2}, *[f"E rank-hides-dimension {BLOB}/_rank"] * 2),
         ({f"{BLOB}/_rank": 6}, *[f"E schema-violation {BLOB}/_rank"] * 2),
         ({f"{BLOB}/_rank": 0}, *[f"N schema-violation {BLOB}/_rank"] * 2),
-        ({f"{BLOB}/_rank": DELETE}, None, None),
+        ({f"{BLOB}/_rank": DELETE}, *[f"W layer-outlier {BLOB}"] * 2),
         (
             {BLOB: DELETE},
             "W layer-tensor-missing /layer_shapes/layer_2~1conv",

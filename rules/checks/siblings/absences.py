@@ -1,0 +1,209 @@
+"""An entry that one layer lacks, and the name that it may have been given by mistake."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from qlint.analysis.names import is_typo
+from qlint.api import (
+    Cause,
+    Context,
+    Former,
+    Item,
+    Model,
+    Problem,
+    Related,
+    Stage,
+    listing,
+    quote,
+    rule,
+)
+from qlint.rules.checks.siblings.deviations import form_of
+from qlint.rules.checks.siblings.families import Stack, find_stacks, is_set_apart
+
+#: Among more candidates than this, a similar name is chance.
+_MOST_CANDIDATES = 8
+
+
+class Gap(NamedTuple):
+    name: str
+    suffix: str
+    #: The same entry in the layer before, or else in the next.
+    witness: Item
+    #: False if the family merely starts after this layer, or ends before it.
+    is_inner: bool
+
+
+@rule("layer-tensor-missing", "warning", topic="siblings", stage=Stage.HINTS)
+def layer_tensor_missing(model: Model, context: Context) -> Iterator[Problem]:
+    """One layer lacks an entry that every other layer has.
+
+    It was probably lost in an edit or a merge. Six or more other layers must have it. If it is
+    there under a misspelled name or a stray layer number, the finding points at that name.
+
+    The first and the last layer may lack weights, but not a single activation. In a format that
+    holds arbitrary graphs, only wrong names are reported. In `ai-hub`, one gap in the numbers of
+    the caches is a lost layer.
+
+    Example model.espresso.shape:
+        {"layer_shapes": {
+          "layer_0/out": {"n": 1, "k": 64, "h": 1, "w": 1},
+          "layer_1/out": {"n": 1, "k": 64, "h": 1, "w": 1},
+      +   "layer_2/out": {"n": 1, "k": 64, "h": 1, "w": 1},
+          "layer_3/out": {"n": 1, "k": 64, "h": 1, "w": 1},
+          "layer_4/out": {"n": 1, "k": 64, "h": 1, "w": 1},
+          "layer_5/out": {"n": 1, "k": 64, "h": 1, "w": 1},
+          "layer_6/out": {"n": 1, "k": 64, "h": 1, "w": 1}}}
+    """
+    siblings = context.derive(type(model).siblings, model)
+    if not siblings.complete or context.reported(Cause.NAMES, Cause.ARCHITECTURE):
+        return
+
+    def is_unexplained(gap: Gap) -> bool:
+        is_reported = context.reported(Cause.absent(gap.name))
+        return not is_reported and not is_set_apart(model, gap.name, context)
+
+    for stack in context.derive(find_stacks, model):
+        strays = list(_stray_numbers(stack))
+        yield from (_misnamed(item, gap) for item, gap in strays if is_unexplained(gap))
+        for layer, gaps in _gaps(stack, {gap.suffix for _, gap in strays}).items():
+            own = stack.own_entries(layer)
+            if len(gaps) > 1 and len(own) > _MOST_CANDIDATES:
+                continue
+            lost = []
+            for gap in filter(is_unexplained, gaps):
+                elsewhere = context.derive(_loners, model).get((layer, gap.suffix), [])
+                if item := _misspelling(gap, [*own, *elsewhere[:_MOST_CANDIDATES]]):
+                    yield _misnamed(item, gap)
+                elif gap.is_inner or (len(gaps) == 1 and not own):
+                    lost.append(gap)
+            if lost and model.has_uniform_layers:
+                yield from _losses(lost, layer, stack, model, context)
+
+
+def _stray_numbers(stack: Stack) -> Iterator[tuple[Item, Gap]]:
+    """An entry that is alone in a layer past the others, and fits its family's only gap."""
+    numbers = sorted(stack.layers)
+    for stray, others in ((numbers[-1], numbers[:-1]), (numbers[0], numbers[1:])):
+        (suffix, item), *rest = stack.layers[stray].items()
+        if rest or not suffix or suffix not in stack.large_families():
+            continue
+        family, span = stack.families[suffix], range(others[0], others[-1] + 1)
+        if len(family) != len(span):
+            continue
+        layer = next(number for number in span if number not in family)
+        is_adjacent = stray in (span.start - 1, span.stop)
+        is_real_layer = layer in stack.layers and len(stack.large_families()) > 1
+        if is_real_layer or (stack.is_named_for_layers and not is_adjacent):
+            gap = _gap(stack, layer, suffix, is_inner=True)
+            if form_of(item) == form_of(gap.witness):
+                yield item, gap
+
+
+def _gaps(stack: Stack, settled: set[str]) -> dict[int, list[Gap]]:
+    gaps = defaultdict(list)
+    for suffix, family in stack.large_families().items():
+        # Without a suffix the number is a counter, and compilers skip some.
+        if not suffix or suffix in settled:
+            continue
+        first, last = min(family), max(family)
+        if last - first == len(family):
+            layer = next(number for number in range(first, last) if number not in family)
+            if layer in stack.layers or stack.is_named_for_layers:
+                gaps[layer].append(_gap(stack, layer, suffix, is_inner=True))
+        elif last - first < len(family):
+            for layer in (first - 1, last + 1):
+                if layer in stack.layers:
+                    gaps[layer].append(_gap(stack, layer, suffix, is_inner=False))
+    return gaps
+
+
+def _gap(stack: Stack, layer: int, suffix: str, *, is_inner: bool) -> Gap:
+    family = stack.families[suffix]
+    witness = family.get(layer - 1) or family[layer + 1]
+    return Gap(stack.name(layer, suffix), suffix, witness, is_inner)
+
+
+def _loners(model: Model, context: Context) -> dict[tuple[int, str], list[Item]]:
+    """By layer and suffix, the entries that are a stack by themselves, as after a typo in it."""
+    loners = defaultdict(list)
+    for stack in context.derive(find_stacks, model):
+        if len(stack.layers) == len(stack.families) == 1:
+            ((layer, entries),) = stack.layers.items()
+            ((suffix, item),) = entries.items()
+            loners[layer, suffix].append(item)
+    return loners
+
+
+def _misspelling(gap: Gap, candidates: list[Item]) -> Item | None:
+    for item in candidates:
+        is_alike = item.graph == gap.witness.graph and form_of(item) == form_of(gap.witness)
+        if is_alike and is_typo(item.name, gap.name):
+            return item
+    return None
+
+
+def _losses(
+    lost: list[Gap], layer: int, stack: Stack, model: Model, context: Context
+) -> Iterator[Problem]:
+    own = stack.own_entries(layer)
+    inner = sorted(gap for gap in lost if gap.is_inner)
+    if len(inner) == len(own) == 1 and form_of(own[0]) == form_of(inner[0].witness):
+        yield _misnamed(own[0], inner[0])
+    elif inner:
+        # A layer with several entries of its own in place of the usual ones is of another kind.
+        if len(inner) == 1 or len(own) <= 1:
+            yield _lacks(layer, inner)
+    elif _is_lost_at_an_end(lost[0], layer, stack, model, context):
+        yield _lacks(layer, lost)
+
+
+def _is_lost_at_an_end(gap: Gap, layer: int, stack: Stack, model: Model, context: Context) -> bool:
+    """A first layer may go without a norm, and either end may be left unquantized."""
+    witness = gap.witness
+    family = stack.families[gap.suffix]
+    if witness.role != "activation" or witness.encoding or len(family) != len(stack.layers) - 1:
+        return False
+    # What enters or leaves a stack often has a name of its own.
+    may_be_renamed = witness.written.shape in context.derive(_shapes_outside_stacks, model)
+    return len(stack.layers[layer]) > 1 and not may_be_renamed
+
+
+def _shapes_outside_stacks(model: Model, context: Context) -> set[tuple[int, ...] | None]:
+    shapes = Counter(
+        item.written.shape for item in context.derive(type(model).siblings, model).items
+    )
+    for stack in context.derive(find_stacks, model):
+        for family in stack.large_families().values():
+            shapes.subtract(item.written.shape for item in family.values())
+    return {shape for shape, count in shapes.items() if count and shape is not None}
+
+
+def _lacks(layer: int, gaps: list[Gap]) -> Problem:
+    witness = gaps[0].witness
+    return Problem(
+        witness.written.name_at,
+        f"layer {layer} lacks {listing([quote(gap.name) for gap in gaps], 2)}, "
+        "which every other layer has",
+        help="this is the same tensor in a layer next to it",
+        on_key=not witness.written.fields.name,
+        file=witness.file,
+        subject=gaps[0].name,
+        covers=tuple(Cause.absent(gap.name) for gap in gaps),
+    )
+
+
+def _misnamed(item: Item, gap: Gap) -> Problem:
+    witness = gap.witness
+    former = Former(layer_tensor_missing.id, gap.name, (witness.file,))
+    return Problem(
+        item.written.name_at,
+        f"{quote(item.name)} fits no other layer, and {quote(gap.name)} is missing",
+        help=f"did you mean {quote(gap.name)}?",
+        related=(Related(witness.written.name_at, "in another layer", witness.file),),
+        on_key=not item.written.fields.name,
+        file=item.file,
+        subject=gap.name,
+        covers=(Cause.absent(gap.name),),
+        formerly=(former,) if witness.file != item.file else (),
+    )
