@@ -164,9 +164,11 @@ def _is_lost_at_an_end(gap: Gap, layer: int, stack: Stack, model: Model, context
     family = stack.families[gap.suffix]
     if witness.role != "activation" or witness.encoding or len(family) != len(stack.layers) - 1:
         return False
-    # What enters or leaves a stack often has a name of its own.
-    may_be_renamed = witness.written.shape in context.derive(_shapes_outside_stacks, model)
-    return len(stack.layers[layer]) > 1 and not may_be_renamed
+    # What leaves a stack often has a name of its own.
+    is_last = layer - 1 in family
+    if is_last and witness.written.shape in context.derive(_shapes_outside_stacks, model):
+        return False
+    return len(stack.layers[layer]) > 1
 
 
 def _shapes_outside_stacks(model: Model, context: Context) -> set[tuple[int, ...] | None]:

@@ -73,7 +73,9 @@ def _absences(
         if len(lost) == len(own) == 1 and lost[0].role == own[0].role:
             # Of two variants, each sees the other as renamed, and only one may speak.
             standing = [_standing(item, variant, uses) for item in (own[0], lost[0])]
-            if len(group) > 2 or standing[0] < standing[1]:
+            is_odd = len(group) > 2 or standing[0] < standing[1]
+            is_needed = lost[0].name not in variant.may_lack
+            if is_odd and (is_needed or is_typo(own[0].name, lost[0].name)):
                 yield _renamed(own[0], lost[0])
         elif required := [item for item in lost if item.name not in variant.may_lack]:
             yield _lacks(variant, required)

@@ -188,12 +188,16 @@ class AiHub(Model):
         groups: dict[tuple[int, int], list[Variant]] = defaultdict(list)
         parts = [(graph, part) for graph, part in self.parts if not part.merged]
         fewest_tokens = min((part.tokens or 1 for _, part in parts), default=1)
-        caches = {name for graph, _ in parts for name in graph.inputs if name.endswith("_in")}
-        prefill_may_lack = caches | {"logits"}
+        read = {name for graph, _ in parts for name in graph.inputs}
+        caches = {name for name in read if name.endswith("_in")}
+        # Each export may name the tensors between its parts anew.
+        links = read & {name for graph, _ in parts for name in graph.outputs}
+        with_logits = links | {"logits"}
+        with_caches = with_logits | caches
         for graph, part in parts:
-            may_lack: set[str] = set()
+            may_lack = links
             if part.series == "prompt" or (part.tokens or 1) > fewest_tokens:
-                may_lack = prefill_may_lack if caches.isdisjoint(graph.inputs) else {"logits"}
+                may_lack = with_caches if caches.isdisjoint(graph.inputs) else with_logits
             variant = Variant(graph.name, graph.at, may_lack, _RUNTIME_NAMES)
             groups[part.number, part.of].append(variant)
         return list(groups.values())

@@ -59,7 +59,7 @@ NORM, WEIGHT, SCALE, *_, LAST = (f"/records/2/records/{n}" for n in range(6))
         ({f"{SCALE}/shape": [2, 48]}, [f"E quant-shape-mismatch {SCALE}/shape"]),
         (
             {f"{NORM}/name": "model.layers.2.nrom.weight"},
-            ["W layer-tensor-missing /records/1/records/3/name"],
+            ["W layer-tensor-missing /records/2/records/0/name"],
         ),
         ({"/metadata/ParamSize": 3}, ["W param-count-mismatch /metadata/ParamSize"]),
         ({"/metadata/ParamBytes": 3.0}, ["W param-bytes-mismatch /metadata/ParamBytes"]),
@@ -243,7 +243,7 @@ def test_a_misspelled_preset_is_reported_once_for_both_names_of_a_cache():
 
 
 @pytest.mark.parametrize(("odd", "is_reported"), [(0, False), (1, True), (6, True), (7, False)])
-def test_the_first_and_the_last_layer_are_no_outliers(odd, is_reported):
+def test_the_first_and_the_last_layer_may_have_another_width(odd, is_reported):
     norms = [(f"layers.{n}.norm", [32 if n == odd else 64], "float16") for n in range(8)]
     outlier = f"W layer-outlier /records/0/records/{odd}/shape/0"
     assert found_in(NAME, cache_of(norms)) == [outlier] * is_reported
