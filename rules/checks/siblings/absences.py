@@ -65,7 +65,7 @@ def layer_tensor_missing(model: Model, context: Context) -> Iterator[Problem]:
 
     for stack in context.derive(find_stacks, model):
         strays = list(_stray_numbers(stack))
-        yield from (_misnamed(item, gap) for item, gap in strays if is_unexplained(gap))
+        misnamed = [(item, gap) for item, gap in strays if is_unexplained(gap)]
         for layer, gaps in _gaps(stack, {gap.suffix for _, gap in strays}).items():
             own = stack.own_entries(layer)
             if len(gaps) > 1 and len(own) > _MOST_CANDIDATES:
@@ -74,11 +74,15 @@ def layer_tensor_missing(model: Model, context: Context) -> Iterator[Problem]:
             for gap in filter(is_unexplained, gaps):
                 elsewhere = context.derive(_loners, model).get((layer, gap.suffix), [])
                 if item := _misspelling(gap, [*own, *elsewhere[:_MOST_CANDIDATES]]):
-                    yield _misnamed(item, gap)
+                    misnamed.append((item, gap))
                 elif gap.is_inner or (len(gaps) == 1 and not own):
                     lost.append(gap)
             if lost and model.has_uniform_layers:
                 yield from _losses(lost, layer, stack, model, context)
+        for item, gap in misnamed:
+            # An earlier finding in that entry is most likely about its name.
+            if item.file or not context.reported(item.written.at):
+                yield _misnamed(item, gap)
 
 
 def _stray_numbers(stack: Stack) -> Iterator[tuple[Item, Gap]]:

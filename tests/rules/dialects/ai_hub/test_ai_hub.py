@@ -91,10 +91,14 @@ def test_scatter_caches_and_prefill_graphs_are_legitimate():
 
 
 def test_a_sliding_window_has_a_mask_of_its_own():
-    changes = {f"{SECOND}/inputs/swa_attention_mask": port([1, 1, 1, 9], "float16", None)}
-    for role, side in (("key", "in"), ("value", "in"), ("key", "out"), ("value", "out")):
-        last_two = [16, 8 if side == "in" else 1][:: 1 if role == "key" else -1]
-        changes[f"{SECOND}/{side}puts/swa_{role}_2_h0_{side}"] = port([1, 1, *last_two])
+    changes = {}
+    for tokens in (16, 1):
+        graph = f"/components/ar{tokens}_cl64_2_of_2"
+        mask = port([1, 1, tokens, 8 + tokens], "float16", None)
+        changes[f"{graph}/inputs/swa_attention_mask"] = mask
+        for role, side in (("key", "in"), ("value", "in"), ("key", "out"), ("value", "out")):
+            last_two = [16, 8 if side == "in" else tokens][:: 1 if role == "key" else -1]
+            changes[f"{graph}/{side}puts/swa_{role}_2_h0_{side}"] = port([1, 1, *last_two])
     assert found_in(NAME, edited(ai_hub(), changes)) == []
 
 
