@@ -82,8 +82,11 @@ def part_link_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
                     yield problem
             if not links and position > 1 and is_whole:
                 message = f"{quote(graph.name)} reads no output of an earlier part"
-                writer = decoders[position - 2].graph.at
-                yield Problem(graph.name_at, message, on_key=True, severity="warning", covers=(writer,))
+                # The part before may be the one that lost the tensor.
+                before = (decoders[position - 2].graph.at,)
+                yield Problem(
+                    graph.name_at, message, on_key=True, severity="warning", covers=before
+                )
             produced.update((_compiled(name), port) for name, port in graph.outputs.items())
 
 
