@@ -84,6 +84,8 @@ class Model:
     payloads: Sequence[Payload] = ()
     #: For scales that are written out, one for each channel or block.
     groupings: Sequence[Grouping] = ()
+    #: The tensors to compare across layers, if not those of the inventory.
+    layered: Sequence[Tensor] = ()
     #: False if any layer may differ by design, so that the layer rules report only plain slips.
     has_uniform_layers: bool = True
     dtypes: DTypeNames = DTypeNames()
@@ -125,7 +127,7 @@ class Model:
         }
         items = [
             self.item(tensor, homes.get(tensor.at), encodings.get(tensor.at))
-            for tensor in self.tensors
+            for tensor in self.tensors or self.layered
         ]
         return Inventory(items, complete=self.complete)
 
@@ -174,6 +176,8 @@ class Model:
 
     def siblings(self, context: "Context") -> Inventory:
         """The entries to compare across layers. A part leaves that to the whole model."""
+        if self.layered:
+            return Inventory([self.item(tensor) for tensor in self.layered], complete=self.complete)
         inventory = context.inventory(self)
         return inventory if inventory.scope == "model" else Inventory(())
 

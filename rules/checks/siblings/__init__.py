@@ -1,4 +1,4 @@
 """An entry against its counterparts in other layers, ranks and variants."""
 
 #: A rule of this topic needs one of these views, unless it names its own.
-VIEWS = ("tensors", "inventory")
+VIEWS = ("tensors", "inventory", "layered")

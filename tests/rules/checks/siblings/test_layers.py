@@ -1,7 +1,7 @@
 import pytest
 
 from tests.builders import blob, cache_of, dumped, inc_fp8, mx_dump
-from tests.support import DELETE, edited, found_in, write
+from tests.support import DELETE, edited, found, found_in, write
 
 CACHE, SHAPE, RUN = "tensor-cache.json", "model.espresso.shape", "run_hooks_maxabs.json"
 PARTS = {"up.weight": [64, 16], "down.weight": [16, 64], "norm.weight": [16]}
@@ -136,3 +136,24 @@ def test_only_a_lone_dtype_under_a_payload_key_is_reported(layers):
     changes = {f"/layers.{n}.fc.output/tensor_meta/dtype": "torch.float32" for n in layers}
     expected = [f"W payload-key-mismatch {at}" for at in changes] if len(layers) == 1 else []
     assert found_in("tensors.json", edited(mx_dump(), changes)) == expected
+
+
+LAYERED_PLUGIN = """
+from qlint.api import Dialect, Model, Tensor
+
+class Widths(Model):
+    def __init__(self, context):
+        self.tensors = [Tensor("other", ())]
+        widths = context.members(("widths",))
+        self.layered = [Tensor(name, ("widths", name), shape=(n,)) for name, n in widths.items()]
+
+widths = Dialect(name="widths", description="", build=Widths, schema={}, names="widths.json")
+"""
+
+
+def test_a_plugin_may_name_the_tensors_to_compare():
+    widths = {f"layers.{layer}.norm": 9 if layer == 3 else 8 for layer in range(8)}
+    write({"layered_plugin.py": LAYERED_PLUGIN, "widths.json": {"widths": widths}})
+    assert found(plugins=["layered_plugin.py"]) == [
+        "W layer-outlier widths.json#/widths/layers.3.norm/shape/0"
+    ]
