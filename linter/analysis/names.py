@@ -117,14 +117,27 @@ def _first_without(head: str, names: Sequence[str], start: int) -> int:
     return len(names)
 
 
+def _difference(written: str, meant: str) -> tuple[int, str, str]:
+    """Where two names part, and what each has before they agree again to the end."""
+    start = shared_length([written, meant])
+    end = shared_length([written[start:][::-1], meant[start:][::-1]])
+    return start, written[start : len(written) - end], meant[start : len(meant) - end]
+
+
+def is_slip(written: str, meant: str) -> bool:
+    """Whether any one character is wrong, lost, added or swapped, but not one digit for another."""
+    _, ours, theirs = _difference(written, meant)
+    if ours.isdigit() and theirs.isdigit():
+        return False
+    return max(len(ours), len(theirs)) == 1 or (len(ours) == 2 and ours == theirs[::-1])
+
+
 def is_typo(written: str, meant: str) -> bool:
     """Whether one letter is wrong, lost, added or swapped with the next.
 
     Digits and the first letter of a word carry meaning, as in `w1` and `w3`, or `qweight`.
     """
-    start = shared_length([written, meant])
-    end = shared_length([written[start:][::-1], meant[start:][::-1]])
-    ours, theirs = written[start : len(written) - end], meant[start : len(meant) - end]
+    start, ours, theirs = _difference(written, meant)
     if not (ours + theirs).isalpha():
         return False
     if len(ours) == 2 and ours == theirs[::-1]:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import product
 from typing import Any
 
+from qlint.analysis.names import is_slip
 from qlint.analysis.patterns import TOO_MANY_STEPS
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import SEVERITIES, Problem, Raised
@@ -159,6 +160,9 @@ def _complaint(error: Any, subschema: dict[str, Any], value: Any) -> tuple[str, 
 @lru_cache(maxsize=4096)
 def _is_misspelling(written: str, meant: str) -> bool:
     """True for a wrong case, separator or letter, but not for another word."""
+    # So few keys start with an underscore that even a short one is not mistaken for another.
+    if meant.startswith("_") and is_slip(written, meant):
+        return True
     first, second = (key.lower().replace("_", "").replace("-", "") for key in (written, meant))
     if abs(len(first) - len(second)) > 2 or min(len(first), len(second)) < 3:
         return first == second

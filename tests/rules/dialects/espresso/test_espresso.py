@@ -177,3 +177,14 @@ def test_a_size_with_a_decimal_point_is_checked_like_any_other():
         return [each.split()[1] for each in found()]
 
     assert (with_channels(16.0), with_channels(17.0)) == ([], ["op-shape-mismatch"])
+
+
+@pytest.mark.parametrize("key", ["rank", "_ank", "_arnk", "_ran", "_rannk", "_ramk", "_Rank"])
+def test_a_misspelled_rank_needs_no_siblings(key):
+    shapes = {"layer_shapes": {"x": blob(8) | {key: 3}}}
+    assert found_in("model.espresso.shape", shapes) == [f"W misspelled-key /layer_shapes/x/{key}"]
+
+
+@pytest.mark.parametrize("key", ["_rate", "_mark"])
+def test_another_key_is_no_misspelled_rank(key):
+    assert found_in("model.espresso.shape", {"layer_shapes": {"x": blob(8) | {key: 3}}}) == []
