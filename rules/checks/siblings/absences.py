@@ -1,10 +1,10 @@
 """An entry that one layer lacks, and the name that it may have been given by mistake."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from qlint.analysis.names import is_typo
+from qlint.analysis.names import is_slip, is_typo, name_pattern
 from qlint.api import (
     Cause,
     Context,
@@ -23,6 +23,8 @@ from qlint.rules.checks.siblings.families import Stack, find_stacks, is_set_apar
 
 #: Among more candidates than this, a similar name is chance.
 _MOST_CANDIDATES = 8
+#: Of those with one form and one length of name. The limit keeps the work linear.
+_MOST_LONERS = 32
 
 
 class Gap(NamedTuple):
@@ -72,8 +74,7 @@ def layer_tensor_missing(model: Model, context: Context) -> Iterator[Problem]:
                 continue
             lost = []
             for gap in filter(is_unexplained, gaps):
-                elsewhere = context.derive(_loners, model).get((layer, gap.suffix), [])
-                if item := _misspelling(gap, [*own, *elsewhere[:_MOST_CANDIDATES]]):
+                if item := _misspelling(gap, own, model, context):
                     misnamed.append((item, gap))
                 elif gap.is_inner or (len(gaps) == 1 and not own):
                     lost.append(gap)
@@ -128,22 +129,36 @@ def _gap(stack: Stack, layer: int, suffix: str, *, is_inner: bool) -> Gap:
     return Gap(stack.name(layer, suffix), suffix, witness, is_inner)
 
 
-def _loners(model: Model, context: Context) -> dict[tuple[int, str], list[Item]]:
-    """By layer and suffix, the entries that are a stack by themselves, as after a typo in it."""
-    loners = defaultdict(list)
-    for stack in context.derive(find_stacks, model):
-        if len(stack.layers) == len(stack.families) == 1:
-            ((layer, entries),) = stack.layers.items()
-            ((suffix, item),) = entries.items()
-            loners[layer, suffix].append(item)
+def _loners(model: Model, context: Context) -> dict[Hashable, list[Item]]:
+    """The entries that share a stack with no other, as after a typo before the layer number."""
+    stacked = {
+        (item.graph, item.name)
+        for stack in context.derive(find_stacks, model)
+        if len(stack.layers) > 1 or len(stack.families) > 1
+        for family in stack.families.values()
+        for item in family.values()
+    }
+    loners: dict[Hashable, list[Item]] = defaultdict(list)
+    for item in context.derive(type(model).siblings, model).items:
+        if (item.graph, item.name) not in stacked:
+            loners[item.graph, form_of(item), len(item.name)].append(item)
     return loners
 
 
-def _misspelling(gap: Gap, candidates: list[Item]) -> Item | None:
+def _misspelling(gap: Gap, own: list[Item], model: Model, context: Context) -> Item | None:
+    witness, loners = gap.witness, context.derive(_loners, model)
+    candidates = [item for item in own if form_of(item) == form_of(witness)]
+    for length in range(len(gap.name) - 1, len(gap.name) + 2):
+        candidates += loners.get((witness.graph, form_of(witness), length), [])[:_MOST_LONERS]
+    # Where the gap is suspect by itself, a looser likeness is enough.
+    is_suspect = model.has_uniform_layers and (gap.is_inner or witness.role == "activation")
     for item in candidates:
-        is_alike = item.graph == gap.witness.graph and form_of(item) == form_of(gap.witness)
-        if is_alike and is_typo(item.name, gap.name):
+        if is_typo(item.name, gap.name):
             return item
+        if is_suspect and is_slip(item.name, gap.name):
+            is_renumbered = name_pattern(item.name) == name_pattern(gap.name)
+            if not is_renumbered:
+                return item
     return None
 
 
@@ -168,9 +183,11 @@ def _is_lost_at_an_end(gap: Gap, layer: int, stack: Stack, model: Model, context
     family = stack.families[gap.suffix]
     if witness.role != "activation" or witness.encoding or len(family) != len(stack.layers) - 1:
         return False
-    # What leaves a stack often has a name of its own.
-    is_last = layer - 1 in family
-    if is_last and witness.written.shape in context.derive(_shapes_outside_stacks, model):
+    # What leaves a stack often has a name of its own. That is never a step within another entry.
+    scope = gap.suffix.rpartition("/")[0]
+    is_step = bool(scope) and scope in stack.layers[layer]
+    may_leave = layer - 1 in family and not is_step
+    if may_leave and witness.written.shape in context.derive(_shapes_outside_stacks, model):
         return False
     return len(stack.layers[layer]) > 1
 

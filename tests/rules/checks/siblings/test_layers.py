@@ -90,6 +90,47 @@ def test_activations_at_the_ends_and_their_ranks(changes, expected):
     assert found_in(SHAPE, data) == findings
 
 
+def renamed_blob(old, new):
+    shapes = blobs("block")["layer_shapes"]
+    return {"layer_shapes": {new if name == old else name: shapes[name] for name in shapes}}
+
+
+@pytest.mark.parametrize(
+    ("name", "typo"),
+    [
+        ("block:out", "blcok:out"),
+        ("block_3:out", "lock_3:out"),
+        ("block_3:out", "block3_:out"),
+        ("block_3:out", "block_:out"),
+        ("block_7:out", "bloc_k7:out"),
+        ("block_7:out", "block_7:ut"),
+    ],
+)
+def test_any_slip_in_the_name_of_an_activation_is_reported_there(name, typo):
+    expected = [f"W layer-tensor-missing /layer_shapes/{typo}"]
+    assert found_in(SHAPE, renamed_blob(name, typo)) == expected
+
+
+@pytest.mark.parametrize(("usual", "last"), [("add_1", "add_11"), ("fc1", "fc2")])
+def test_another_number_in_the_last_layer_is_no_slip(usual, last):
+    data = blobs()
+    data["layer_shapes"] |= {f"block_{n}:{usual if n < 7 else last}": blob(8) for n in range(8)}
+    assert found_in(SHAPE, data) == []
+
+
+def test_a_weight_of_the_first_layer_may_have_another_initial():
+    changes = {"layers.0.up.weight": ("layers.0.up.qweight", [64, 16], "float16")}
+    assert found_in(CACHE, weights(changes)) == []
+
+
+@pytest.mark.parametrize(("part", "is_lost"), [("norm/abs", True), ("mlp/add", False)])
+def test_a_step_within_an_entry_is_not_what_leaves_the_stack(part, is_lost):
+    data = blobs()
+    data["layer_shapes"] |= {f"block_{n}:{part}": blob(16) for n in range(7)} | {"result": blob(16)}
+    place = f"/layer_shapes/block_6:{part.replace('/', '~1')}"
+    assert found_in(SHAPE, data) == [f"W layer-tensor-missing {place}"] * is_lost
+
+
 NODE = "/Nodes/model.layers.7.self_attn.o_proj"
 
 
