@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from qlint.analysis.names import name_pattern
-from qlint.api import Cause, Context, Problem, Related, Stage, listing, quote, rule
+from qlint.analysis.names import is_slip, name_pattern
+from qlint.api import Cause, Context, Path, Problem, Related, Stage, listing, quote, rule
 from qlint.rules.dialects.espresso.model import AXES, SHAPES, Blob, Espresso
 
 
@@ -54,7 +54,7 @@ def _unused(model: Espresso) -> list[str]:
 def blob_missing_shape(model: Espresso, context: Context) -> Iterator[Problem]:
     """The `.net` uses a blob that has no shape.
 
-    The two files come from different builds of the model, or an entry was lost.
+    The two files come from different builds of the model, or an entry was lost or misspelled.
 
     Example model.espresso.net:
         {"format_version": 200,
@@ -73,11 +73,15 @@ def blob_missing_shape(model: Espresso, context: Context) -> Iterator[Problem]:
         for name in names
         if name not in model.names
     }
-    unused = [quote(name) for name in _unused(model)] if uses else []
-    advice = f"no layer uses {listing(unused, 2)}, so the two files may be from different builds"
+    unused = _unused(model) if uses else []
+    spare = listing([quote(name) for name in unused], 2)
+    place: Path = SHAPES
+    advice = f"no layer uses {spare}, so the two files may be from different builds"
+    if len(uses) == len(unused) == 1 and is_slip(unused[0], meant := next(iter(uses))):
+        place, advice = (*SHAPES, unused[0]), f"did you mean {quote(meant)}?"
     for name, at in reversed(uses.items()):
         yield Problem(
-            SHAPES,
+            place,
             f"blob {quote(name)} has no shape, but {model.net.file} uses it",
             help=advice if unused else None,
             related=(Related(at, "used here", model.net.file),),

@@ -188,3 +188,11 @@ def test_a_misspelled_rank_needs_no_siblings(key):
 @pytest.mark.parametrize("key", ["_rate", "_mark"])
 def test_another_key_is_no_misspelled_rank(key):
     assert found_in("model.espresso.shape", {"layer_shapes": {"x": blob(8) | {key: 3}}}) == []
+
+
+@pytest.mark.parametrize(("name", "place"), [("otu", "/otu"), ("result", "")])
+def test_a_blob_that_the_graph_spells_otherwise_is_blamed(name, place):
+    layer = {"name": "relu", "type": "activation", "bottom": "x", "top": "out"}
+    write({NET: {"format_version": 200, "layers": [layer]}})
+    shapes = {"layer_shapes": {"x": blob(8), name: blob(8)}}
+    assert found_in(SHAPE, shapes) == [f"E blob-missing-shape /layer_shapes{place}"]
