@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from qlint.analysis.names import module_pattern
 from qlint.analysis.voting import majority
 from qlint.api import Cause, Context, Payload, Problem, Related, Stage, listing, quote, rule
 from qlint.rules.dialects.mx_dump.layouts import KNOWN_WORDS
@@ -19,6 +20,7 @@ _ROLES = {
     "activation": ("input", "output"),
 }
 _FEWEST_IN_ONE_FOLDER = 8
+_FEWEST_OTHER_LAYERS = 6
 _PARTNERS = {"cos": "sin", "sin": "cos", "query_states": "key_states", "key_states": "query_states"}
 
 
@@ -112,7 +114,8 @@ def operand_missing(dump: MxDump, context: Context) -> Iterator[Problem]:
     """An operation lacks an operand or its result, though the dump has them for the others.
 
     The operation cannot be replayed or checked. A rotary cosine needs its sine too, and the rotated
-    queries their keys. A dump that leaves out a role throughout, such as every weight, passes.
+    queries their keys. A step such as the softmax is needed if six or more layers, all the others,
+    have it. A dump that leaves out a role throughout, such as every weight, passes.
 
     Example tensors.json:
         {"act1.input": {"hex": "act1.input.npy",
@@ -167,7 +170,23 @@ def _lost_roles(dump: MxDump) -> dict[str, list[str]]:
         if _are_exceptions(len(operations), having[habit]):
             for operation in operations:
                 lost[operation].append(habit[0])
+    for operation, role in _lost_steps(dump):
+        lost.setdefault(operation, [role])
     return lost
+
+
+def _lost_steps(dump: MxDump) -> Iterator[tuple[str, str]]:
+    """A well-known activation that is all that one layer lacks of a module."""
+    alike: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    for operation, roles in dump.operations.items():
+        alike[module_pattern(operation)][operation] = (roles.keys() & KNOWN_WORDS) - {"weight"}
+    for layers in alike.values():
+        counts = Counter(role for roles in layers.values() for role in roles)
+        usual = {role for role, count in counts.items() if count == len(layers) - 1}
+        if len(layers) > _FEWEST_OTHER_LAYERS:
+            for operation, steps in layers.items():
+                if len(lacking := usual - steps) == 1:
+                    yield operation, lacking.pop()
 
 
 def _kind(operation: str, roles: dict[str, Entry]) -> str | None:

@@ -1,4 +1,4 @@
-"""A dump of one layer, which has no other layer to be compared with."""
+"""A dump of a decoder, mostly of one layer, which has no other to be compared with."""
 
 import pytest
 
@@ -173,3 +173,23 @@ def test_a_baseline_may_blame_another_operand(dump, subject):
     entry = {"rule": "op-shape-mismatch", "file": NAME, "subject": pointer}
     write({"accepted.json": {"version": 1, "findings": [entry]}})
     assert found_in(NAME, dump, baseline="accepted.json") == []
+
+
+@pytest.mark.parametrize(
+    ("layers", "lost", "is_reported"),
+    [
+        (7, ["3.self_attn.attn_weights_masked"], True),
+        (6, ["3.self_attn.attn_weights_masked"], False),
+        (8, ["3.self_attn.attn_weights_masked", "5.self_attn.attn_weights_masked"], False),
+        (7, ["3.self_attn.attn_weights_masked", "3.self_attn.attn_weights_softmaxed"], False),
+        (7, ["3.self_attn.weight"], False),
+        (7, ["3.self_attn.sinks"], False),
+    ],
+)
+def test_a_step_that_one_layer_alone_lacks(layers, lost, is_reported):
+    scores = dict.fromkeys(("attn_weights_masked", "attn_weights_softmaxed"), (2, 4, 3, 7))
+    dump = {}
+    for n in range(layers):
+        dump |= operation(f"h.{n}.self_attn", output=[2, 3, 64], weight=[4], sinks=[4], **scores)
+    expected = ["W operand-missing /h.3.self_attn.output"] * is_reported
+    assert found_in(NAME, edited(dump, {f"/h.{name}": DELETE for name in lost})) == expected
