@@ -189,6 +189,10 @@ class Model:
         """The graphs of the inventory that are variants of each other, in groups."""
         return []
 
+    def rank_files(self, context: "Context") -> list[str]:
+        """The files of its distributed run, its own included. They have the same `siblings`."""
+        return []
+
     def sets_apart(self, name: str, context: "Context") -> bool:
         """Whether its settings explain why a tensor is absent, or unlike that of other layers."""
         return False

@@ -32,10 +32,12 @@ class Deviation(NamedTuple):
 
     def problem(self, sibling: str) -> Problem:
         """`sibling` is what the entries differ in, such as "layer"."""
+        others = f"{self.agreeing} other {sibling}s have"
+        if self.agreeing == 1:
+            others = f"another {sibling} has"
         return Problem(
             self.at,
-            f"{quote(self.odd.name)} has {self.has}, "
-            f"but {self.agreeing} other {sibling}s have {self.others_have}",
+            f"{quote(self.odd.name)} has {self.has}, but {others} {self.others_have}",
             related=(Related(self.usual_at, f"in another {sibling}", self.usual.file),),
             file=self.odd.file,
             on_key=self.on_key,
@@ -88,32 +90,32 @@ def trait_deviations(
         ours, theirs = found[odd], found[other]
         if theirs is None:
             continue
-        deviation = Deviation(
-            "trait",
-            items[odd],
-            items[odd].written.at,
-            f"no {key}",
-            items[other],
-            theirs.at,
-            "it",
-            len(items) - 1,
-            on_key=ours is None,
+        deviation = trait_deviation(
+            key, items[odd], traits[odd], items[other], traits[other], len(items) - 1
         )
-        if ours:
-            has, others_have = _values(ours, theirs, found)
-            yield deviation._replace(at=ours.at, has=f"{key} {has}", others_have=others_have)
-        elif strangers := [name for name in traits[odd] if name not in traits[other]]:
-            has = f"{quote(strangers[0])} and no {key}"
-            yield deviation._replace(at=traits[odd][strangers[0]].at, has=has)
-        else:
-            yield deviation
+        if ours and ours.value == theirs.value:
+            typical = median(trait.magnitude for trait in found if trait and trait.magnitude)
+            has, others_have = f"{key} {ours.magnitude:.3g}", f"about {typical:.3g}"
+            deviation = deviation._replace(has=has, others_have=others_have)
+        yield deviation
 
 
-def _values(ours: Trait, theirs: Trait, found: Sequence[Trait | None]) -> tuple[str, str]:
-    if ours.value != theirs.value:
-        return show(ours.value), show(theirs.value)
-    typical = median(trait.magnitude for trait in found if trait and trait.magnitude)
-    return f"{ours.magnitude:.3g}", f"about {typical:.3g}"
+def trait_deviation(
+    key: str, odd: Item, ours: Traits, usual: Item, theirs: Traits, agreeing: int
+) -> Deviation:
+    """How two siblings differ in a trait that at least one of them has."""
+    usual_at = theirs[key].at if key in theirs else usual.written.at
+    lacks = Deviation(
+        "trait", odd, odd.written.at, f"no {key}", usual, usual_at, "it", agreeing, on_key=True
+    )
+    if key not in theirs:
+        return lacks._replace(at=ours[key].at, has=key, others_have="none", on_key=False)
+    if key in ours:
+        has, others_have = f"{key} {show(ours[key].value)}", show(theirs[key].value)
+        return lacks._replace(at=ours[key].at, has=has, others_have=others_have, on_key=False)
+    if strangers := [name for name in ours if name not in theirs]:
+        return lacks._replace(at=ours[strangers[0]].at, has=f"{quote(strangers[0])} and no {key}")
+    return lacks
 
 
 def _stray_magnitude(found: Sequence[Trait | None]) -> int | None:

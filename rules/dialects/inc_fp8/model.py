@@ -1,11 +1,13 @@
 """A measurement file, with the greatest value seen in each slot, or the scales made from one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import inf, isnan
+from statistics import median
 from typing import Any
 
+from qlint.analysis.voting import majority
 from qlint.api import (
     Context,
     Encoding,
@@ -19,7 +21,7 @@ from qlint.api import (
     Trait,
 )
 from qlint.rules.dialects.inc_fp8.file_names import FileName, parse_file_name, rank_sets
-from qlint.rules.dialects.inc_fp8.nodes import EXPERT, MOE_KINDS, Node, Slot
+from qlint.rules.dialects.inc_fp8.nodes import MOE_KINDS, Expert, Node, Slot, expert_of
 
 NODES = ("Nodes",)
 _BARE_SCALE = Fields(scale=())
@@ -79,26 +81,51 @@ class Calibration(Model):
         """All are reported at the first rank, so that the set gets one finding."""
         return Payload(f"{rank.stem}.npz", ("Mode",), file=self.ranks[0].text)
 
+    def rank_files(self, context: Context) -> list[str]:
+        return [rank.text for rank in self.ranks]
+
     def siblings(self, context: Context) -> Inventory:
         """This rank's nodes. Their slots are their traits."""
         items = []
         for name, node in self.nodes.items():
-            # A single expert is only recorded if a token reached it.
-            if node.kind != EXPERT and (".experts." not in name or node.kind in MOE_KINDS):
-                encoding = Encoding(name, node.at) if self.is_scale else None
-                items.append(Item(name, "activation", Tensor(name, node.at), encoding=encoding))
+            encoding = Encoding(name, node.at) if self.is_scale else None
+            items.append(Item(name, "activation", Tensor(name, node.at), encoding=encoding))
         return Inventory(items, complete=self.complete)
 
     def traits(self, item: Item, context: Context) -> dict[str, Trait]:
         node = self.nodes[item.name]
         traits = {key: Trait((*node.at, "params", key)) for key in node.params}
-        for slot in node.live_slots(self.is_scale):
-            name = _slot_name(slot)
-            if name == "weight" and self.is_measurement and _is_positive(slot.value):
-                traits[name] = Trait(slot.at, magnitude=slot.value)
-            elif slot.at[2] != "params" and not self.is_per_expert(slot):
-                traits[name] = Trait(slot.at)
+        traits |= {_slot_name(slot): Trait(slot.at) for slot in node.sides(self.is_scale)}
+        for slot in node.param_slots() if self.is_measurement else ():
+            if slot.at[3] == "weight" and _is_positive(slot.value):
+                # Training may leave an expert unused, and then its weights decay to nearly 0.
+                floor = self._usual_expert_weight if node.expert else 0
+                traits["weight"] = Trait(slot.at, magnitude=max(slot.value, floor))
         return traits
+
+    def sets_apart(self, name: str, context: Context) -> bool:
+        """A layer may have fewer experts, and an expert is only recorded if a token reached it."""
+        if name not in self.nodes:
+            expert = expert_of(name)
+            return expert is not None and expert not in self._experts
+        return name in self._unusual_blocks
+
+    @cached_property
+    def _experts(self) -> set[Expert]:
+        return {node.expert for node in self.nodes.values() if node.expert}
+
+    @cached_property
+    def _unusual_blocks(self) -> set[str]:
+        """The modules that have another number of experts than most."""
+        counts = Counter(expert.block for expert in self._experts)
+        usual = majority(counts.values()) if counts else 0
+        return {block for block, count in counts.items() if count != usual}
+
+    @cached_property
+    def _usual_expert_weight(self) -> float:
+        experts = (node for node in self.nodes.values() if node.expert)
+        weights = (slot.value for node in experts for slot in node.param_slots())
+        return float(median(filter(_is_positive, weights)))
 
     def of_kind(self, *kinds: str) -> list[Node]:
         return [node for kind in kinds for node in self.by_kind.get(kind, ())]

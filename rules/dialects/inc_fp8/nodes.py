@@ -1,5 +1,6 @@
 """One module's record, and which of its slots affect inference."""
 
+import re
 from collections.abc import Iterator
 from math import inf
 from typing import Any, NamedTuple
@@ -11,6 +12,19 @@ MOE_KINDS = ("moe_op", "MoeOp", "hpu_fused_moe")
 BLOCK_MAPPINGS = ("batch2block_matmul", "block2batch_matmul")
 ATTENTION = "fused_scaled_dot_product_attention"
 EXPERT = "expert"
+_EXPERT_NUMBER = re.compile(rf"\.(?:{'|'.join(EXPERT_LISTS)}|experts)\.([0-9]+)(?![^.])")
+
+
+class Expert(NamedTuple):
+    #: The module that holds the experts.
+    block: str
+    number: str
+
+
+def expert_of(name: str) -> Expert | None:
+    """The single expert that a node belongs to, whether in a fused MoE's list or a module."""
+    match = _EXPERT_NUMBER.search(name)
+    return Expert(name[: match.start()], match[1]) if match else None
 
 
 def wrong_arity(node: str) -> str:
@@ -48,6 +62,10 @@ class Node:
     def at(self) -> Path:
         return "Nodes", self.name
 
+    @property
+    def expert(self) -> Expert | None:
+        return expert_of(self.name)
+
     def key(self, plural: str) -> str:
         """Old files say `input` and `output`."""
         return plural if plural in self.raw else plural[:-1]
@@ -80,6 +98,12 @@ class Node:
             return True
         return not is_scale and _is_one_tensor(self.outputs)
 
+    def sides(self, is_scale: bool) -> list[Slot]:
+        """Every input and output, dead or not."""
+        key = self.key("inputs")
+        inputs = [self._slot(value, (key, index)) for index, value in enumerate(self.inputs)]
+        return inputs + self.output_slots(is_scale)
+
     def live_slots(self, is_scale: bool) -> Iterator[Slot]:
         """All but the dead slots: placeholders, uninitialised memory, and what no reader uses."""
         kind = self.kind
@@ -93,6 +117,9 @@ class Node:
                 if index != dead_input:
                     yield self._slot(value, (key, index))
             yield from outputs[:1] if "weight" in self.params and not is_scale else outputs
+        yield from self.param_slots()
+
+    def param_slots(self) -> Iterator[Slot]:
         for name, value in self.params.items():
             for step, part in value.items() if isinstance(value, dict) else [(None, value)]:
                 yield self._slot(part, ("params", name) if step is None else ("params", name, step))
