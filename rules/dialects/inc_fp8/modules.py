@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from qlint.api import Context, Problem, Related, Stage, plural, quote, rule, show
+from qlint.rules.checks.siblings.families import SMALLEST_FAMILY
+from qlint.rules.checks.siblings.outliers import layer_outlier
 from qlint.rules.dialects.inc_fp8.model import Calibration
 from qlint.rules.dialects.inc_fp8.nodes import (
     ATTENTION,
@@ -14,12 +16,13 @@ from qlint.rules.dialects.inc_fp8.nodes import (
     wrong_arity,
 )
 
-_ONE_INPUT = (
+_LINEAR = (
     *("q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj", "lm_head", "fc1", "fc2"),
     *("gate_proj", "up_proj", "gate_up_proj", "down_proj", "to_q", "to_k", "to_v"),
     *("q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj", EXPERT),
-    *("k_cache", "v_cache", "key_cache", "value_cache", "latent_cache_k", "latent_cache_v"),
 )
+_CACHES = ("k_cache", "v_cache", "key_cache", "value_cache", "latent_cache_k", "latent_cache_v")
+_ONE_INPUT = (*_LINEAR, *_CACHES)
 _TWO_INPUTS = ("matmul_qk", "matmul_av", "qk_matmul", "kv_matmul", *BLOCK_MAPPINGS)
 _INPUTS = dict.fromkeys(_ONE_INPUT, 1) | dict.fromkeys(_TWO_INPUTS, 2)
 _MEASURED_INPUTS = _INPUTS | {"softmax": 1, ATTENTION: 3} | dict.fromkeys(MOE_KINDS, 1)
@@ -63,6 +66,24 @@ def _wrong_arity(node: Node, side: str, actual: int, expected: int) -> Problem:
         f"{quote(node.name)} has {plural(actual, side)}, but such a module has {expected}",
         on_key=True,
         covers=(wrong_arity(node.name),),
+    )
+
+
+@layer_outlier.also(on=Calibration, stage=Stage.LAST)
+def weight_lost(model: Calibration, context: Context) -> Iterator[Problem]:
+    """Every linear module is a witness for one that has too few counterparts, as the head has."""
+    linear = model.of_kind(*_LINEAR)
+    bare = [node for node in linear if "weight" not in node.params]
+    if len(bare) != 1 or len(linear) < SMALLEST_FAMILY or context.reported(bare[0].at):
+        return
+    (node,) = bare
+    stranger = next(iter(node.params), None)
+    has = "no weight" if stranger is None else f"{quote(stranger)} and no weight"
+    yield Problem(
+        node.at if stranger is None else (*node.at, "params", stranger),
+        f"{quote(node.name)} has {has}, but {len(linear) - 1} other linear modules have it",
+        on_key=True,
+        subject=node.name,
     )
 
 

@@ -32,6 +32,11 @@ def wrong_arity(node: str) -> str:
     return f"arity {node}"
 
 
+def misnamed_node(node: str) -> str:
+    """The cause by which a wrong name silences the rules that go by a node's kind."""
+    return f"misnamed {node}"
+
+
 class Slot(NamedTuple):
     node: str
     at: Path

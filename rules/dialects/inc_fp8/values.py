@@ -16,6 +16,7 @@ from qlint.rules.dialects.inc_fp8.nodes import (
     MOE_KINDS,
     Node,
     Slot,
+    misnamed_node,
     wrong_arity,
 )
 from qlint.rules.dialects.inc_fp8.suspects import (
@@ -60,7 +61,7 @@ def measurement_invalid(model: Calibration, context: Context) -> Iterator[Proble
             yield Problem(bad.at, message, help="measure again")
 
 
-@rule("zero-range", "warning", topic="encodings", on=Calibration)
+@rule("zero-range", "warning", topic="encodings", on=Calibration, stage=Stage.LATE_VALUES)
 def zero_range(model: Calibration, context: Context) -> Iterator[Problem]:
     """A measured maximum is 0, so the module was never calibrated.
 
@@ -81,6 +82,8 @@ def zero_range(model: Calibration, context: Context) -> Iterator[Problem]:
         if is_zero and not is_moe_output and not is_idle_expert:
             by_node.setdefault(slot.node, []).append(slot)
     for name, slots in by_node.items():
+        if context.reported(misnamed_node(name)):
+            continue
         yield Problem(
             slots[0].at,
             f"{quote(name)} has a maximum of 0 for {listing([slot.label for slot in slots])}",
