@@ -181,7 +181,10 @@ def _is_lost_at_an_end(gap: Gap, layer: int, stack: Stack, model: Model, context
     """A first layer may go without a norm, and either end may be left unquantized."""
     witness = gap.witness
     family = stack.families[gap.suffix]
-    if witness.role != "activation" or witness.encoding or len(family) != len(stack.layers) - 1:
+    is_universal = len(family) == len(stack.layers) - 1
+    if witness.role != "activation" or witness.encoding:
+        return False
+    if not is_universal and not _is_otherwise_like_its_neighbour(gap, layer, stack):
         return False
     # What leaves a stack often has a name of its own. That is never a step within another entry.
     scope = gap.suffix.rpartition("/")[0]
@@ -190,6 +193,17 @@ def _is_lost_at_an_end(gap: Gap, layer: int, stack: Stack, model: Model, context
     if may_leave and witness.written.shape in context.derive(_shapes_outside_stacks, model):
         return False
     return len(stack.layers[layer]) > 1
+
+
+def _is_otherwise_like_its_neighbour(gap: Gap, layer: int, stack: Stack) -> bool:
+    """As the last MoE layer is, in a stack that starts with dense ones."""
+    neighbour = layer - 1 if layer - 1 in stack.families[gap.suffix] else layer + 1
+    entries = stack.layers[layer].keys()
+    if entries ^ stack.layers[neighbour].keys() != {gap.suffix}:
+        return False
+    # The entry must come and go with another, or else it is itself what sets two kinds apart.
+    span = {layer, *stack.families[gap.suffix]}
+    return any(stack.families[suffix].keys() == span for suffix in entries)
 
 
 def _shapes_outside_stacks(model: Model, context: Context) -> set[tuple[int, ...] | None]:

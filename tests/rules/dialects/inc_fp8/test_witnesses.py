@@ -112,3 +112,20 @@ def test_an_expert_module_is_absent_as_a_whole_or_not_at_all(lost, expected):
         if (layer, expert) != (3, 1) or name not in lost
     }
     assert found_in(NAME, {"Mode": "DynamicRange", "Nodes": nodes}) == expected
+
+
+@pytest.mark.parametrize(("lost", "witness"), [(None, None), (2, 3), (9, 8)])
+def test_either_end_of_the_sparse_layers_after_dense_ones(lost, witness):
+    nodes = {}
+    for layer in range(10):
+        names = ["o_proj", "gate", "shared_expert"] if layer >= 2 else ["o_proj", "mlp"]
+        nodes |= {f"layers.{layer}.{name}": LINEAR for name in names}
+    nodes.pop(f"layers.{lost}.gate", None)
+    expected = [f"W layer-tensor-missing /Nodes/layers.{witness}.gate"] * bool(lost)
+    assert found_in(NAME, {"Mode": "DynamicRange", "Nodes": nodes}) == expected
+
+
+def test_an_entry_that_the_first_layers_go_without():
+    nodes = {f"layers.{layer}.{name}": LINEAR for layer in range(10) for name in ("fc1", "fc2")}
+    nodes |= {f"layers.{layer}.gate": LINEAR for layer in range(2, 10)}
+    assert found_in(NAME, {"Mode": "DynamicRange", "Nodes": nodes}) == []
