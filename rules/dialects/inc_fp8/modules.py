@@ -15,6 +15,7 @@ from qlint.rules.dialects.inc_fp8.nodes import (
     Slot,
     wrong_arity,
 )
+from qlint.rules.dialects.inc_fp8.suspects import oddness, typical_maxima
 
 _LINEAR = (
     *("q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj", "lm_head", "fc1", "fc2"),
@@ -122,12 +123,19 @@ def kv_measurement_mismatch(model: Calibration, context: Context) -> Iterator[Pr
     if differing := [pair for pair in pairs if pair[0].value != pair[1].value]:
         operand, cache = differing[0]
         share = f"{len(differing)} of {plural(len(pairs), 'pair')}"
+        # Post-processing has run if the other pairs agree, and then either may be the wrong one.
+        places = [Related(cache.at, "the cache"), Related(operand.at, "the operand")]
+        if model.is_measurement and len(differing) == 1:
+            typical = context.derive(typical_maxima, model)
+            if oddness(cache, typical) > oddness(operand, typical):
+                places.reverse()
+        usual, odd = places
         yield Problem(
-            operand.at,
+            odd.at,
             f"{quote(operand.node)} has {show(operand.value)} for its cached operand, "
             f"but the cache has {show(cache.value)} ({share} differ)",
             help="run the post-processing step on the measurement, and make the scales again",
-            related=(Related(cache.at, "the cache"),),
+            related=(usual,),
             severity="warning" if model.is_scale else None,
             subject=plural(len(differing), "pair"),
         )

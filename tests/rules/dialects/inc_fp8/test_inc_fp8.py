@@ -34,6 +34,10 @@ X = "inputs/0/0/0"
         ({f"{IMPL}.matmul_av/inputs/0": DELETE}, [f"E arity-mismatch {IMPL}.matmul_av/inputs"]),
         (
             {f"{IMPL}.k_cache/{X}": 3.0},
+            [f"N kv-measurement-mismatch {IMPL}.k_cache/{X}"],
+        ),
+        (
+            {f"{IMPL}.matmul_qk/inputs/1/0/0": 3.0},
             [f"N kv-measurement-mismatch {IMPL}.matmul_qk/inputs/1/0/0"],
         ),
         ({f"{MOE}/outputs/2/0/0": 0.0}, [f"N expert-unreached {MOE}/outputs/2/0/0"]),
