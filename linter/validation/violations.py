@@ -12,8 +12,8 @@ from typing import Any
 
 from qlint.analysis.names import is_slip
 from qlint.analysis.patterns import TOO_MANY_STEPS
-from qlint.api.paths import Path, value_at
-from qlint.api.problems import SEVERITIES, Problem, Raised
+from qlint.api.paths import Path, to_pointer, value_at
+from qlint.api.problems import SEVERITIES, Former, Problem, Raised
 from qlint.api.wording import closest, did_you_mean, listing, plural, quote, shorten, show
 from qlint.validation.native_errors import ErrorPaths, bounded_errors, failing_subschema
 from qlint.validation.schemas import known_keys
@@ -107,10 +107,15 @@ def _missing(at: Path, subject: str, keys: list[str], value: Any, known: set[str
     noun = "key" if len(keys) == 1 else "keys"
     message = f"{subject} lacks the required {noun} {listing([quote(key) for key in keys], 6)}"
     for written, meant in ((w, m) for m in keys for w in value if w not in known):
-        if _is_misspelling(written, meant):
-            advice = f"rename {quote(written)} to {quote(meant)}"
-            covers = ((*at, meant),)
-            return Problem((*at, written), message, help=advice, on_key=True, covers=covers)
+        if _is_misspelling(written, meant) or is_slip(written, meant):
+            return Problem(
+                (*at, written),
+                message,
+                help=f"rename {quote(written)} to {quote(meant)}",
+                on_key=True,
+                covers=((*at, meant),),
+                formerly=(Former("schema-violation", to_pointer(at)),),
+            )
     return Problem(at, message, on_key=True)
 
 
@@ -166,7 +171,7 @@ def _is_misspelling(written: str, meant: str) -> bool:
     first, second = (key.lower().replace("_", "").replace("-", "") for key in (written, meant))
     if abs(len(first) - len(second)) > 2 or min(len(first), len(second)) < 3:
         return first == second
-    if sorted(first) == sorted(second) and first[0] == second[0]:
+    if sorted(first) == sorted(second) and (first[0] == second[0] or is_slip(first, second)):
         return True
     if len(first) == len(second) >= 6 and sum(map(str.__ne__, first, second)) == 1:
         return True
