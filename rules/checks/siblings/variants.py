@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from qlint.analysis.names import is_typo
+from qlint.analysis.names import is_slip, is_typo
 from qlint.api import (
     Cause,
     Context,
@@ -75,7 +75,8 @@ def _absences(
             standing = [_standing(item, variant, uses) for item in (own[0], lost[0])]
             is_odd = len(group) > 2 or standing[0] < standing[1]
             is_needed = lost[0].name not in variant.may_lack
-            if is_odd and (is_needed or is_typo(own[0].name, lost[0].name)):
+            is_like = is_slip if lost[0].name in variant.known_names else is_typo
+            if is_odd and (is_needed or is_like(own[0].name, lost[0].name)):
                 yield _renamed(own[0], lost[0])
         elif required := [item for item in lost if item.name not in variant.may_lack]:
             yield _lacks(variant, required)

@@ -72,7 +72,10 @@ def _context_difference(
 
 def _parts_difference(config: Any, decoders: list[Decoder]) -> Difference | None:
     binaries = value_at(config, CTX_BINS)
-    if not isinstance(binaries, list) or any(each.part.of == len(binaries) for each in decoders):
+    # The schema reports an entry that is no name, and that may be the one too many.
+    if not isinstance(binaries, list) or not all(isinstance(each, str) for each in binaries):
+        return None
+    if any(each.part.of == len(binaries) for each in decoders):
         return None
     first = decoders[0]
     says, has = plural(len(binaries), "context binary"), plural(first.part.of, "part")

@@ -3,12 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from qlint.analysis.names import is_slip
 from qlint.analysis.shapes import Shape, differing_axes, place_of_difference
 from qlint.analysis.voting import majority
-from qlint.api import Context, Problem, dims, listing, quote
+from qlint.api import Cause, Context, Path, Problem, dims, listing, quote, to_pointer
 from qlint.rules.checks.graphs.rules import kv_pair_missing, kv_shape_mismatch
 from qlint.rules.dialects.ai_hub.llm import Cache, Decoder, read_decoders
-from qlint.rules.dialects.ai_hub.model import AiHub
+from qlint.rules.dialects.ai_hub.model import AiHub, Graph, Port
+
+#: Among more strangers than this, a similar name is chance.
+_MOST_STRANGERS = 16
 
 
 @kv_pair_missing.also(on=AiHub)
@@ -21,23 +25,51 @@ def cache_half_absent(model: AiHub, context: Context) -> Iterator[Problem]:
         for cache in decoder.caches:
             layers[decoder.variant, cache.group, cache.layer].append(cache)
         needed = ("in", "out") if decoder.variant in reading else ("out",)
-        for key, caches in layers.items():
+        strangers = _strangers(decoder.graph, list(layers.values()))
+        problems: dict[Path, Problem] = {}
+        # The fullest first: a slip in the number makes a layer of its own, which lacks the rest.
+        for key, caches in sorted(layers.items(), key=lambda layer: -len(layer[1])):
             # A layer that shares the cache of an earlier part only reads it.
             sides = ("in",) if key in written else needed
             present = {(cache.role, cache.side) for cache in caches}
             absent = [(r, s) for r in ("key", "value") for s in sides if (r, s) not in present]
             if absent and decoder.graph.complete:
-                yield _missing(caches, absent)._replace(group=(decoder.graph.at, *absent))
+                problem = _missing(caches, absent, strangers)
+                problems.setdefault(problem.at, problem._replace(group=(decoder.graph.at, *absent)))
+        yield from problems.values()
         written.update(layers)
 
 
-def _missing(caches: list[Cache], absent: list[tuple[str, str]]) -> Problem:
+def _strangers(graph: Graph, layers: list[list[Cache]]) -> list[Port]:
+    """The inputs and outputs that share a layer with no other."""
+    paired = {cache.port.tensor.at for caches in layers if len(caches) > 1 for cache in caches}
+    strangers = [port for port in graph.ports if port.tensor.at not in paired]
+    return strangers if len(strangers) <= _MOST_STRANGERS else []
+
+
+def _missing(caches: list[Cache], absent: list[tuple[str, str]], strangers: list[Port]) -> Problem:
     nearest = max(caches, key=lambda cache: cache.role == absent[0][0])
     tensor = nearest.port.tensor
     head = tensor.name[: -len(f"{nearest.role}{nearest.layer}_{nearest.side}")]
-    names = [quote(f"{head}{role}{nearest.layer}_{side}") for role, side in absent]
-    message = f"{quote(tensor.name)} has no {listing(names)} in {quote(nearest.port.graph)}"
-    return Problem(tensor.name_at, message, on_key=True)
+    names = [f"{head}{role}{nearest.layer}_{side}" for role, side in absent]
+    lost = listing([quote(name) for name in names])
+    message = f"{quote(tensor.name)} has no {lost} in {quote(nearest.port.graph)}"
+    problem = Problem(tensor.name_at, message, on_key=True)
+    typo = next((each.tensor for each in strangers if _is_like(each.tensor.name, names[0])), None)
+    if typo is None or len(names) > 1:
+        return problem
+    return problem._replace(
+        at=typo.name_at,
+        help=f"rename {quote(typo.name)} to {quote(names[0])}",
+        subject=tensor.name if tensor.fields.name else to_pointer(tensor.at),
+        # Under its wrong name it may be taken for a cache of another layer.
+        covers=(Cause.absent(names[0]), typo.shape_at, typo.at + typo.fields.scale),
+    )
+
+
+def _is_like(written: str, meant: str) -> bool:
+    """Swapped digits count too, since they leave the cache alone in its layer."""
+    return is_slip(written, meant) or (written != meant and sorted(written) == sorted(meant))
 
 
 @kv_shape_mismatch.also(on=AiHub)

@@ -3,13 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import product
 
+from qlint.analysis.names import is_slip
 from qlint.analysis.numbering import list_absent
 from qlint.analysis.shapes import Shape, place_of_difference
 from qlint.analysis.voting import majority
-from qlint.api import Cause, Context, Problem, Related, Stage, dims, quote, rule
+from qlint.api import Cause, Context, Problem, Related, Stage, Tensor, dims, quote, rule, to_pointer
 from qlint.rules.dialects.ai_hub.llm import Decoder, read_decoders
 from qlint.rules.dialects.ai_hub.model import AiHub, Port, unpaired_name
+
+#: Among more candidates than this, a similar name is chance.
+_MOST_CANDIDATES = 16
 
 
 def _variants(model: AiHub, context: Context) -> dict[str, list[Decoder]]:
@@ -31,6 +36,7 @@ def part_missing(model: AiHub, context: Context) -> Iterator[Problem]:
           ar1_cl16_1_of_2: {inputs: {}, outputs: {hidden: {shape: [1, 1, 8], dtype: float16}}}
       +   ar1_cl16_2_of_2: {inputs: {hidden: {shape: [1, 1, 8], dtype: float16}}, outputs: {}}
     """
+    strangers = [graph for graph in model.graphs if not graph.part][:_MOST_CANDIDATES]
     for variant, decoders in _variants(model, context).items():
         total = majority((each.part.of for each in decoders), {len(decoders): 1})
         numbers: set[int] = set()
@@ -51,7 +57,13 @@ def part_missing(model: AiHub, context: Context) -> Iterator[Problem]:
             and (names := list_absent(range(1, total + 1), numbers, 5))
         ):
             message = f"{variant} lacks part {names} of {total}"
-            yield Problem(decoders[0].graph.name_at, message, on_key=True, subject=variant)
+            problem = Problem(decoders[0].graph.name_at, message, on_key=True, subject=variant)
+            absent = next(number for number in range(1, total + 1) if number not in numbers)
+            meant = re.sub(r"\d+(?=_of_\d+(?:\.bin)?\Z)", str(absent), decoders[0].graph.name)
+            if typo := next((each for each in strangers if is_slip(each.name, meant)), None):
+                advice = f"rename {quote(typo.name)} to {quote(meant)}"
+                problem = problem._replace(at=typo.name_at, help=advice)
+            yield problem
 
 
 @rule("part-link-mismatch", "error", topic="graphs", on=AiHub, stage=Stage.CONSEQUENCES)
@@ -59,7 +71,7 @@ def part_link_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
     """A tensor changes shape or dtype on its way from one part to a later one.
 
     The runtime hands the buffer over without checking it. It is a warning when a later part
-    reads no output of an earlier one.
+    reads no output of an earlier one, which points at the misspelled name if there is one.
 
     Example metadata.yaml:
         model_files:
@@ -81,13 +93,74 @@ def part_link_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
                 if problem := _broken_link(output, port, part.merged, model, context):
                     yield problem
             if not links and position > 1 and is_whole:
-                message = f"{quote(graph.name)} reads no output of an earlier part"
-                # The part before may be the one that lost the tensor.
-                before = (decoders[position - 2].graph.at,)
-                yield Problem(
-                    graph.name_at, message, on_key=True, severity="warning", covers=before
-                )
+                yield _no_link(decoders[position - 2], decoders[position - 1], model)
             produced.update((_compiled(name), port) for name, port in graph.outputs.items())
+
+
+@rule("logits-missing", "warning", topic="graphs", on=AiHub, stage=Stage.LAST)
+def logits_missing(model: AiHub, context: Context) -> Iterator[Problem]:
+    """No graph of an LLM with a cache has the output `logits`.
+
+    Genie picks each token from it, and finds it by name. A variant that only fills the cache may
+    go without, as long as another has it. A last part with some other output is left alone, unless
+    that is `logits` misspelled.
+
+    Example metadata.yaml:
+        model_files:
+          part1_of_1.bin:
+            inputs:
+              input_ids: {shape: [1, 1], dtype: int32}
+              past_key_0_in: {shape: [2, 1, 8, 15], dtype: float16}
+              past_value_0_in: {shape: [2, 1, 15, 8], dtype: float16}
+            outputs:
+              past_key_0_out: {shape: [2, 1, 8, 1], dtype: float16}
+              past_value_0_out: {shape: [2, 1, 1, 8], dtype: float16}
+      +       logits: {shape: [1, 1, 100], dtype: float16}
+    """
+    decoders = context.derive(read_decoders, model)
+    last_parts = [each for each in decoders if each.part.number == each.part.of]
+    reads_cache = any(cache.side == "in" for each in decoders for cache in each.caches)
+    if "logits" in model.uses or not (last_parts and reads_cache and model.complete):
+        return
+    if context.reported(*(graph.at for graph in model.graphs)):
+        return
+    last = min(last_parts, key=lambda each: each.tokens or 0)
+    outputs = _besides_caches(last.graph.outputs, last)
+    message = 'no graph has the output "logits"'
+    if typo := next((each for each in outputs if is_slip(each.name, "logits")), None):
+        advice = f'rename {quote(typo.name)} to "logits"'
+        yield Problem(typo.name_at, message, help=advice, on_key=True, subject="logits")
+    elif not outputs:
+        yield Problem(last.graph.name_at, message, on_key=True, subject="logits")
+
+
+def _no_link(writer: Decoder, reader: Decoder, model: AiHub) -> Problem:
+    problem = Problem(
+        reader.graph.name_at,
+        f"{quote(reader.graph.name)} reads no output of an earlier part",
+        on_key=True,
+        severity="warning",
+        subject=to_pointer(reader.graph.name_at),
+        # Either part may be the one that lost the tensor.
+        covers=(writer.graph.at, reader.graph.at),
+    )
+    inputs = _besides_caches(reader.graph.inputs, reader)
+    outputs = _besides_caches(writer.graph.outputs, writer)
+    for ends in product(inputs, outputs):
+        if is_slip(_compiled(ends[0].name), _compiled(ends[1].name)):
+            # The other variants use the right name. A tie blames the input.
+            odd, usual = sorted(ends, key=lambda end: len(model.uses[unpaired_name(end.name)]))
+            advice = f"rename {quote(odd.name)} to {quote(usual.name)}"
+            return problem._replace(at=odd.name_at, help=advice)
+    if not outputs:
+        advice = f"{quote(writer.graph.name)} has no output to hand on"
+        return problem._replace(at=writer.graph.name_at, help=advice)
+    return problem
+
+
+def _besides_caches(ports: dict[str, Port], decoder: Decoder) -> list[Tensor]:
+    caches = {cache.port.tensor.name for cache in decoder.caches}
+    return [port.tensor for name, port in ports.items() if name not in caches][:_MOST_CANDIDATES]
 
 
 def _compiled(name: str) -> str:

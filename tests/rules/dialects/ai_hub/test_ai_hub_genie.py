@@ -157,3 +157,9 @@ def test_the_message_has_both_values():
 def test_a_value_that_the_schema_refuses_is_not_compared_with_the_source():
     write_bundle({f"{CONTEXT}/n-vocab": 0})
     assert found() == [f"E schema-violation {GENIE}#{CONTEXT}/n-vocab"]
+
+
+def test_a_stray_entry_of_ctx_bins_is_not_counted_too():
+    at = "/dialog/engine/model/binary/ctx-bins"
+    write_bundle({at: ["1.bin", "2.bin", 3]})
+    assert found() == [f"E schema-violation {GENIE}#{at}/2"]
