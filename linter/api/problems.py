@@ -123,6 +123,11 @@ class Cause:
         return f"absent {tensor}"
 
     @staticmethod
+    def hole(size: int | None) -> str:
+        """So many bytes of a shard belong to no tensor, as when an entry of that size is lost."""
+        return f"hole {size}"
+
+    @staticmethod
     def misshapen(tensor: str) -> str:
         """This tensor's shape or dtype is reported, in whichever file it is written."""
         return f"misshapen {tensor}"

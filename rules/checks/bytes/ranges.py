@@ -202,6 +202,7 @@ def _wrong_offset(fault: Break, shard: Shard) -> Problem:
         message,
         help=advice,
         related=(Related(previous.name_at, "the tensor before it"),) if previous else (),
+        covers=(Cause.hole(start - expected),) if fault.kind == "gap" else (),
     )
 
 
@@ -231,6 +232,7 @@ def shard_total_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             f"but its tensors end at {show(end)}",
             help=_advice_on_total(layout, model, context),
             related=(Related(last.name_at, "the last tensor"),) if last else (),
+            covers=(Cause.hole(shard.size - end),),
         )
         advice = "the tensors are back to back, so the total is the wrong value"
         yield offer_fix(problem, end, advice, model, context)

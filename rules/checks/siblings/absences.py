@@ -76,6 +76,8 @@ def layer_tensor_missing(model: Model, context: Context) -> Iterator[Problem]:
             for gap in filter(is_unexplained, gaps):
                 if item := _misspelling(gap, own, model, context):
                     misnamed.append((item, gap))
+                elif context.reported(Cause.hole(gap.witness.written.nbytes)):
+                    continue  # the hole is where the entry was
                 elif gap.is_inner or (len(gaps) == 1 and not own):
                     lost.append(gap)
             if lost and model.has_uniform_layers:
