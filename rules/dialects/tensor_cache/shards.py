@@ -143,6 +143,34 @@ def _wrong_name(cache: TensorCache, context: Context) -> Problem | None:
     )
 
 
+@rule("checksum-missing", "warning", topic="payloads", on=TensorCache, stage=Stage.LAST)
+def checksum_missing(cache: TensorCache, context: Context) -> Iterator[Problem]:
+    """One shard has no `md5sum`, and the three or more others all have one.
+
+    The writer gives one to every shard or to none, so it was lost in an edit, and MLC's download
+    no longer checks that file. A shard that was added under a name of its own may go without.
+
+    Example ndarray-cache.json:
+        {"records": [
+          {"dataPath": "params_shard_0.bin", "format": "raw-shard", "nbytes": 0, "records": [],
+           "md5sum": "d41d8cd98f00b204e9800998ecf8427e"},
+          {"dataPath": "params_shard_1.bin", "format": "raw-shard", "nbytes": 0, "records": [],
+           "md5sum": "d41d8cd98f00b204e9800998ecf8427e"},
+          {"dataPath": "params_shard_2.bin", "format": "raw-shard", "nbytes": 0, "records": [],
+           "md5sum": "d41d8cd98f00b204e9800998ecf8427e"},
+          {"dataPath": "params_shard_3.bin", "format": "raw-shard", "nbytes": 0,
+      +    "md5sum": "d41d8cd98f00b204e9800998ecf8427e",
+           "records": []}]}
+    """
+    without = [shard for shard in cache.shards if "md5sum" not in context.members(shard.at)]
+    if len(without) != 1 or len(cache.shards) <= _LEAST_WITNESSES:
+        return
+    shard, others = without[0], len(cache.shards) - 1
+    if shard_number(shard.name) is not None and not context.reported((*shard.at, "md5sum")):
+        message = f"{quote(shard.name)} has no md5sum, but the {others} other shards have one"
+        yield Problem((*shard.at, "dataPath"), message)
+
+
 @rule("duplicate-checksum", "warning", topic="payloads", on=TensorCache, stage=Stage.LAST)
 def duplicate_checksum(cache: TensorCache, context: Context) -> Iterator[Problem]:
     """Two shards of different sizes have the same `md5sum`.

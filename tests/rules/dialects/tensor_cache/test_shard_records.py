@@ -144,3 +144,45 @@ def test_one_checksum_for_two_sizes():
 def test_a_wrong_size_is_not_also_a_wrong_checksum():
     cache = edited(with_checksums(), {"/records/2/nbytes": 7})
     assert found_in(NAME, cache) == ["E shard-total-mismatch /records/2/nbytes"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, ["W checksum-missing /records/4/dataPath"]),
+        ({"/records/4/dm5sum": "4" * 32}, ["W misspelled-key /records/4/dm5sum"]),
+        ({"/records/4/dataPath": "adapter.bin"}, []),
+        ({"/records/3/md5sum": DELETE}, []),
+    ],
+)
+def test_the_only_shard_without_a_checksum(changes, expected):
+    cache = edited(with_checksums(), {"/records/4/md5sum": DELETE, **changes})
+    assert found_in(NAME, cache) == expected
+
+
+@pytest.mark.parametrize(
+    ("lost", "expected"),
+    [
+        (0, "E offset-not-contiguous /records/2/records/0/byteOffset"),
+        (1, "E shard-total-mismatch /records/2/nbytes"),
+    ],
+)
+def test_a_lost_tensor_is_one_finding_at_its_hole(lost, expected):
+    layers = [[(f"layers.{n}.{w}.weight", [4, 4], "float16") for w in "ab"] for n in range(8)]
+    cache = edited(cache_of(*layers), {f"/records/2/records/{lost}": DELETE})
+    assert found_in(NAME, cache) == [expected]
+
+
+def test_a_hole_of_another_size_does_not_explain_a_lost_tensor():
+    layers = [[(f"layers.{n}.{w}.weight", [4, 4], "float16") for w in "ab"] for n in range(8)]
+    del layers[2][0]
+    assert found_in(NAME, edited(cache_of(*layers), {"/records/6/nbytes": 72})) == [
+        "W layer-tensor-missing /records/1/records/0/name",
+        "E shard-total-mismatch /records/6/nbytes",
+    ]
+
+
+def test_a_short_key_that_is_misspelled_is_reported_at_the_key():
+    at = "/records/1/records/0"
+    cache = edited(tensor_cache(), {f"{at}/name": DELETE, f"{at}/nae": "w"})
+    assert found_in(NAME, cache) == [f"E schema-violation {at}/nae"]
