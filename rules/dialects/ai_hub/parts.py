@@ -99,7 +99,7 @@ def part_link_mismatch(model: AiHub, context: Context) -> Iterator[Problem]:
 
 @rule("logits-missing", "warning", topic="graphs", on=AiHub, stage=Stage.LAST)
 def logits_missing(model: AiHub, context: Context) -> Iterator[Problem]:
-    """No graph of an LLM with a cache has the output `logits`.
+    """No graph of an LLM with `input_ids` and a cache has the output `logits`.
 
     Genie picks each token from it, and finds it by name. A variant that only fills the cache may
     go without, as long as another has it. A last part with some other output is left alone, unless
@@ -120,7 +120,8 @@ def logits_missing(model: AiHub, context: Context) -> Iterator[Problem]:
     decoders = context.derive(read_decoders, model)
     last_parts = [each for each in decoders if each.part.number == each.part.of]
     reads_cache = any(cache.side == "in" for each in decoders for cache in each.caches)
-    if "logits" in model.uses or not (last_parts and reads_cache and model.complete):
+    is_whole_llm = last_parts and reads_cache and "input_ids" in model.uses and model.complete
+    if "logits" in model.uses or not is_whole_llm:
         return
     if context.reported(*(graph.at for graph in model.graphs)):
         return
