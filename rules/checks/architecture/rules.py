@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
 
-from qlint.analysis.names import indexes_in
+from qlint.analysis.names import indexes_in, is_slip
 from qlint.api import (
     Cause,
     Context,
@@ -121,6 +121,11 @@ class _Wording:
         hint = None
         if self._is_misnamed():
             hint = f"it may be there under the wrong name: see {quote(found.unexpected[0])}"
+        if self._is_misspelled():
+            typo, its_file = self._entry(found.unexpected[0])
+            # Baselines know a finding by its file.
+            if its_file == file:
+                listed |= {"at": typo.name_at, "on_key": not typo.fields.name}
         for name in found.missing:
             if not self._context.reported(Cause.absent(name)):
                 message, covers = f"{quote(name)} is absent", (Cause.absent(name),)
@@ -161,11 +166,18 @@ class _Wording:
             at = entry.at if entry.shape is None else entry.shape_at
             yield Problem(at, message, file=file, subject=name, covers=covers)
 
+    def _is_misspelled(self) -> bool:
+        found = self._found
+        is_one_for_one = len(found.missing) == len(found.unexpected) == 1 and not found.gaps
+        return is_one_for_one and is_slip(found.unexpected[0], found.missing[0])
+
     def _is_misnamed(self) -> bool:
         """Whether each absent tensor has a surplus one in its layer, which may be itself."""
         found = self._found
         if found.gaps or not found.missing or len(found.missing) != len(found.unexpected):
             return False
+        if self._is_misspelled():
+            return True
         absent = Counter(tuple(indexes_in(name)) for name in found.missing)
         return absent == Counter(tuple(indexes_in(name)) for name in found.unexpected)
 

@@ -93,8 +93,9 @@ def test_an_absent_layer():
 
 
 def test_a_misnamed_tensor_is_one_finding():
-    save(llama_config(), without(llama_shapes(), DOWN) | {DOWN.replace("down", "dwn"): (32, 56)})
-    assert found() == [f"E tensor-missing {FILE}#"]
+    typo = DOWN.replace("down", "dwn")
+    save(llama_config(), without(llama_shapes(), DOWN) | {typo: (32, 56)})
+    assert found() == [f"E tensor-missing {FILE}#/{typo}"]
 
 
 def test_another_architectures_tensors_are_one_finding():
@@ -294,7 +295,9 @@ def test_a_quantizer_may_rename_layers():
 def test_a_typo_is_not_taken_for_a_quantizers_name(name, is_reported):
     shapes = without(llama_shapes(), "model.norm.weight") | {name: (32,)}
     save(llama_config(quantization_config={"quant_method": "acme"}), shapes)
-    assert found() == [f"E tensor-missing {FILE}#"] * is_reported
+    # Under another last word it may still be a quantizer's tensor, so it is not blamed.
+    place = f"/{name}" if name.endswith(".weight") else ""
+    assert found() == [f"E tensor-missing {FILE}#{place}"] * is_reported
 
 
 def test_a_name_among_a_quantizers_others_is_no_typo():
