@@ -245,6 +245,9 @@ def _inputs(groups: int, bits: int, widths: Collection[int]) -> int | None:
 
 def _scale_for(pair: Pair, axis: int) -> Expected:
     shape = list(pair.weight.shape or [])
+    transposed = pair.weight._replace(shape=(*shape[:-2], *reversed(shape[-2:])))
+    if grouped_axis(transposed, pair.scale) == axis:
+        return Expected(pair.weight, objection="it fits its scales only when transposed")
     if len(shape) < -axis or shape[axis] % _WORDS_PER_GROUP:
         return Expected(pair.weight, objection=f"each group fills {_WORDS_PER_GROUP} words")
     shape[axis] //= _WORDS_PER_GROUP

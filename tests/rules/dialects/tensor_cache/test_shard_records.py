@@ -186,3 +186,16 @@ def test_a_short_key_that_is_misspelled_is_reported_at_the_key():
     at = "/records/1/records/0"
     cache = edited(tensor_cache(), {f"{at}/name": DELETE, f"{at}/nae": "w"})
     assert found_in(NAME, cache) == [f"E schema-violation {at}/nae"]
+
+
+def test_a_transposed_weight_is_blamed_and_not_its_scale():
+    at = "/records/1/records/1/shape"
+    assert found_in(NAME, edited(tensor_cache(), {at: [8, 48]})) == [f"E quant-shape-mismatch {at}"]
+
+
+def test_a_stray_layer_number_is_one_finding_against_the_config():
+    meant, written = (f"model.layers.{layer}.input_layernorm.weight" for layer in (1, 11))
+    tensors = [(written if name == meant else name, *rest) for name, rest in records().items()]
+    write({NAME: cache_of(tensors), "mlc-chat-config.json": chat_config()})
+    index = list(records()).index(meant)
+    assert found() == [f"E tensor-missing {NAME}#/records/0/records/{index}/name"]
