@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from qlint.api import Skip, Skipped
+from qlint.api import Skipped
 from qlint.api.problems import Raised
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError, reason
@@ -44,9 +44,9 @@ def check_file(workspace: Workspace, job: Job) -> Outcome:
     return outcome
 
 
-def report_unchecked(workspace: Workspace, job: Job, skip: Skip, outcome: Outcome) -> None:
-    """For `--strict`: a finding, which the configuration and the baseline treat like any other."""
-    manifest = workspace.load_unchecked(job, skip)
+def report_unchecked(workspace: Workspace, job: Job, fault: Raised, outcome: Outcome) -> None:
+    """A fault of a path that is not read. The configuration and the baseline apply as to any."""
+    manifest = workspace.load_unchecked(job, fault)
     if manifest.config.baseline:
         outcome.baselines.add(manifest.config.baseline)
     if problems := _unaccepted(workspace, manifest, manifest.raised, outcome):

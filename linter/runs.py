@@ -3,14 +3,17 @@
 import os
 from collections.abc import Iterable, Iterator
 
+from qlint.api.engine_rules import model_removed
+from qlint.api.problems import Problem, Raised
 from qlint.baseline.reading import Key
-from qlint.discovery.arguments import discover
+from qlint.discovery.arguments import discover, named_job
 from qlint.discovery.walk import Found
 from qlint.loading.detector import TEXT_SUFFIXES
 from qlint.loading.job import Job
 from qlint.options import usable_cores
 from qlint.outcome import Outcome
 from qlint.pipeline import check_file, report_unchecked
+from qlint.plugins.runner import skip_as_problem
 from qlint.results import UncheckedPath
 from qlint.sources.overlay import StreamTally
 from qlint.sources.places import open_places
@@ -48,12 +51,19 @@ def _announce_streams(workspace: Workspace, source: Source, paths: list[str]) ->
 def _check_place(workspace: Workspace, paths: list[str], given: list[Job]) -> Outcome:
     if workspace.options.against is None:
         return _check_source(workspace, paths, given)
-    from qlint.compare.earlier import open_earlier  # a plain check does without
+    from qlint.compare.earlier import open_earlier, without_old_folder  # a plain run does without
 
+    paths = without_old_folder(workspace, paths)
     with open_earlier(workspace, [*paths, *(job.path for job in given)]) as earlier:
         comparing = workspace.on(workspace.source)
         comparing.attach_earlier = earlier.attach
-        return _check_source(comparing, paths, given)
+        outcome = _check_source(comparing, paths, given)
+        outcome.errors += earlier.errors()
+        for path, old_path, dialect in earlier.removed():
+            problem = Problem((), f"the {dialect} model is gone: it was {old_path}", span=(0, 0))
+            fault = Raised(model_removed.id, problem._replace(subject=dialect))
+            report_unchecked(workspace, named_job(path, workspace.source), fault, outcome)
+        return outcome
 
 
 def _check_source(workspace: Workspace, paths: list[str], given: Iterable[Job]) -> Outcome:
@@ -87,7 +97,7 @@ def _add_unchecked(workspace: Workspace, found: Found, outcome: Outcome) -> None
         outcome.unchecked.append(UncheckedPath(label, skip, suffix))
         outcome.passed_over.setdefault(label, skip.cause)
         if workspace.options.strict:
-            report_unchecked(workspace, job, skip, outcome)
+            report_unchecked(workspace, job, skip_as_problem(skip), outcome)
 
 
 def is_settled(workspace: Workspace, outcome: Outcome, key: Key) -> bool:

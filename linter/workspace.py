@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Dialect, Document, Model, Orphan, Rule, Skip, Skipped
+from qlint.api import Context, Dialect, Document, Model, Orphan, Rule, Skipped
 from qlint.api.model import Remembered
+from qlint.api.problems import Raised
 from qlint.api.wording import unknown
 from qlint.baseline.reading import Baselines, Key
 from qlint.config.finder import ConfigFinder
@@ -21,7 +22,6 @@ from qlint.loading.texts import PARSED_TEXT_BUDGET, Texts
 from qlint.options import Options, usable_cores
 from qlint.plugins.loading import load_plugins
 from qlint.plugins.registry import Registry
-from qlint.plugins.runner import skip_as_problem
 from qlint.privacy import (
     Censor,
     NoCensor,
@@ -243,11 +243,11 @@ class Workspace:
         manifest = build(nothing, dialect, [], self._neighbours(job, config), config)
         return [manifest._replace(model=Orphan())]
 
-    def load_unchecked(self, job: Job, skip: Skip) -> Manifest:
-        """A path that nothing reads, as a manifest whose only fault is that."""
+    def load_unchecked(self, job: Job, fault: Raised) -> Manifest:
+        """A path that nothing reads, as a manifest with this one fault."""
         document = Document(None)
         document.parsed = False
-        document.faults = [skip_as_problem(skip)]
+        document.faults = [fault]
         config = self.configs.for_file(job.path)
         return build(document, _NO_DIALECT, [], self._neighbours(job, config), config)
 

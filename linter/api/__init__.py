@@ -1,5 +1,6 @@
 """Everything that a rule or a dialect may use. The built-in ones import nothing else."""
 
+from qlint.api.aspects import Aspect, AspectChange
 from qlint.api.dataflow import GraphValue, Operand
 from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
@@ -49,6 +50,8 @@ from qlint.api.wording import did_you_mean, dims, listing, plural, quote, show
 
 __all__ = [
     "DTYPES",
+    "Aspect",
+    "AspectChange",
     "BlockLayout",
     "BlockScale",
     "Cause",

@@ -131,6 +131,28 @@ lfs_pointer = declare_rule(
     topic="coverage",
 )
 
+model_removed = declare_rule(
+    "model-removed",
+    "warning",
+    """With `--against`: a folder has lost a model.
+
+    Whatever loads it by its path fails, so a model that was moved or renamed counts too. Another
+    number of shards does not.
+
+    Options: --against old
+
+    Example old/encoder.json:
+        {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8}}}
+    Example old/decoder.json:
+        {"layer_shapes": {"y": {"n": 1, "k": 3, "h": 8, "w": 8}}}
+    Example encoder.json:
+        {"layer_shapes": {"x": {"n": 1, "k": 3, "h": 8, "w": 8}}}
+    Example decoder.json:
+      + {"layer_shapes": {"y": {"n": 1, "k": 3, "h": 8, "w": 8}}}
+    """,
+    topic="changes",
+)
+
 unused_ignore = declare_rule(
     "unused-ignore",
     "note",

@@ -6,6 +6,7 @@ The three name each other, and so share a module.
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
+from qlint.api.aspects import COMPARISON, Aspect, AspectChange, block_aspects, setting_aspects
 from qlint.api.dataflow import GraphValue
 from qlint.api.dtypes import DTYPES, DTypeNames
 from qlint.api.files import ByteRange, Chunks, Companion, FileState, PayloadMode
@@ -165,6 +166,11 @@ class Model:
         """None if no tokenizer is a concern of this manifest."""
         settings = context.model_settings(self)
         return Tokenizer.from_settings(settings) if settings else None
+
+    def aspects(self, context: "Context") -> Iterator[Aspect]:
+        """What `--against` compares besides the tensors. No other run asks for it."""
+        yield from setting_aspects(context.model_settings(self) or ModelSettings())
+        yield from block_aspects(self.blocks)
 
     def state_dict(self, context: "Context") -> StateDict | None:
         """For the rules that hold a checkpoint against its `quantization_config`."""
@@ -332,6 +338,7 @@ class Context:
         self._skips = skips
         self._payloads = payloads
         self._earlier: Inventory | None = None
+        self._changed_aspects: Sequence[AspectChange] = ()
         self._doubts = doubts or Doubts()
         #: Each result keeps its model alive, whose id is a part of the key.
         self._derived: dict[object, tuple[object, Remembered[Any]]] = {}
@@ -355,6 +362,13 @@ class Context:
         if self._earlier is None or not self._earlier.complete:
             self._doubts.add()
         return self._earlier
+
+    @property
+    def changed_aspects(self) -> Sequence[AspectChange]:
+        """The settings, tokenizer and templates that differ from those of that version."""
+        if self._earlier is None or COMPARISON in self._doubts.checks:
+            self._doubts.add()
+        return self._changed_aspects
 
     def valid(self, at: Path) -> bool:
         """Whether the value at a path, and all inside it, passed the schema."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from qlint.analysis.names import fold, name_pattern, shared_length, split_name
 from qlint.analysis.sizes import as_float
 from qlint.api import Inventory, Item, Path
+from qlint.compare.counters import is_generated, pair_generated
 from qlint.compare.properties import (
     PORTS,
     fixed_shape,
@@ -171,9 +172,17 @@ def compare(old: Inventory, new: Inventory) -> Changes:
     # Some formats tell their inputs and outputs only if a second file is there.
     knows_ports = all(any(item.role in PORTS for item in each.items) for each in (old, new))
     before, after = (_by_key(each.items, knows_ports) for each in (old, new))
-    pairs = [Pair(before[key], item) for key, item in after.items() if key in before]
-    removed = [item for key, item in before.items() if key not in after and _is_whole(new)]
-    added = [item for key, item in after.items() if key not in before and _is_whole(old)]
+    # A generated name counts only where neither version takes the tensor for an input or output.
+    named = [
+        key
+        for key, item in after.items()
+        if key in before and not (is_generated(item) and is_generated(before[key]))
+    ]
+    pairs = [Pair(before.pop(key), after.pop(key)) for key in named]
+    pairs += map(Pair._make, pair_generated(before.values(), after.values()))
+    paired = {id(item) for pair in pairs for item in pair}
+    removed = [item for item in before.values() if id(item) not in paired and _is_whole(new)]
+    added = [item for item in after.values() if id(item) not in paired and _is_whole(old)]
     renames = _find_renames(removed, added)
     renamed = [Pair(*pair) for rename in renames for pair in rename.pairs]
     taken = {id(item) for pair in renamed for item in pair}

@@ -1,9 +1,12 @@
 """From a file to the whole models that it holds or is a part of."""
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from qlint.api import Inventory
+from qlint.api import Aspect, AspectChange, Inventory
+from qlint.api.aspects import COMPARISON
+from qlint.compare.aspects import compare_aspects
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.privacy import Censor, NoCensor
@@ -22,6 +25,8 @@ class Version(NamedTuple):
     obstacle: str | None = None
     is_pointer: bool = False
     censor: Censor = NoCensor()
+    #: Empty unless the version is to be compared.
+    aspects: Sequence[Aspect] = ()
 
     @property
     def inventory(self) -> Inventory:
@@ -64,7 +69,40 @@ class Version(NamedTuple):
             if state.kind != "file":
                 what = f"{state.keeper} pointers" if state.kind == "pointer" else state.kind
                 return f"The shards of the {noun} are {what}"
+        for skip in self.manifest.neighbours.skips:
+            if skip.check == COMPARISON:
+                return f"In the {noun}, {self.censor.message(skip.cause)}"
         return None
+
+    def changed_aspects(self, old: "Version") -> list[AspectChange]:
+        """Fit to show: a file that either side links to may lie outside its tree."""
+
+        def censored(text: str) -> str:
+            return self.censor.message(old.censor.message(text))
+
+        def withheld(aspect: Aspect) -> Aspect:
+            return aspect._replace(
+                name=censored(aspect.name), setting=aspect.setting._replace(value=None)
+            )
+
+        changes = []
+        for change in compare_aspects(old.aspects, self.aspects):
+            before, after, message = change
+            if old._is_private(before) or self._is_private(after):
+                changes.append(AspectChange(withheld(before), withheld(after), censored(message)))
+            else:
+                changes.append(change)
+        return changes
+
+    def _is_private(self, aspect: Aspect) -> bool:
+        return self.manifest is not None and self.manifest.is_private_file(aspect.setting.file)
+
+    def with_aspects(self, workspace: Workspace) -> "Version":
+        manifest = self.manifest
+        if manifest is None or manifest.model is None:
+            return self
+        aspects = list(manifest.model.aspects(manifest.context))
+        return self._replace(aspects=aspects, censor=workspace.censor(manifest))
 
 
 def version_of(manifest: Manifest, workspace: Workspace) -> Version:

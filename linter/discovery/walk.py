@@ -21,8 +21,8 @@ from qlint.workspace import Workspace
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _LINKED_FOLDER = Skip("linked-folder", "A link to a folder is walked only if named", "all checks")
 
-_TOOL_FOLDERS = {".git", ".hg", ".svn", "node_modules"}
-_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+TOOL_FOLDERS = {".git", ".hg", ".svn", "node_modules"}
+ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 
 
 class Found:
@@ -127,7 +127,7 @@ class Walk:
                 self._found.cannot_read(path, error)
                 continue
             if absolute != self._root and not self._source.is_remote:
-                if not _ENVIRONMENT_MARKS.isdisjoint(entries):
+                if not ENVIRONMENT_MARKS.isdisjoint(entries):
                     self._found.pass_over(path, "a virtual environment")
                     continue
                 if ".git" in entries:
@@ -154,7 +154,7 @@ class Walk:
         """Examine a folder's files, and return the names of the subfolders to walk."""
         subfolders = []
         for name, kind in folder.entries.items():
-            if name in _TOOL_FOLDERS:
+            if name in TOOL_FOLDERS:
                 continue
             if kind != "folder":
                 self._examine(folder, name)
@@ -223,6 +223,8 @@ class Walk:
             and not self._lifts_excludes
         ):
             return "excluded"
+        if is_folder and is_old_folder(self._workspace, absolute):
+            return "the old version"
         if absolute in folder.ignored and not self._overrules_git(folder, name):
             return "ignored by .gitignore"
         return None
@@ -251,6 +253,14 @@ class Walk:
                 for name in folder.entries
             )
         return self._kept_companions[key]
+
+
+def is_old_folder(workspace: Workspace, path: str) -> bool:
+    """Whether `--against` names this folder."""
+    against, source = workspace.options.against, workspace.source
+    if not against or source.is_remote or not source.is_folder(against):
+        return False
+    return source.real_path(path) == source.real_path(against)
 
 
 def unread_kind(name: str, workspace: Workspace) -> str | None:

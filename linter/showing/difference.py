@@ -1,11 +1,11 @@
 """What has changed in one model, on one screen."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from qlint.analysis.names import fold, name_pattern
 from qlint.analysis.sizes import as_float
-from qlint.api import Inventory, Item, plural
+from qlint.api import AspectChange, Inventory, Item, plural
 from qlint.compare.changes import Changes, Pair, batches
 from qlint.compare.properties import (
     PORTS,
@@ -15,6 +15,7 @@ from qlint.compare.properties import (
     type_and_shape,
     type_of,
 )
+from qlint.compare.removed import Removed
 from qlint.showing.page import Page, PageTable, bytes_text, count_text
 from qlint.showing.summary import identity
 from qlint.showing.survey import Difference, Shown
@@ -30,15 +31,21 @@ def describe_difference(shown: Shown, difference: Difference, *, is_verbose: boo
             "not compared" if difference.path or shown.notes else "new, with nothing to compare"
         )
         return Page(shown.path, [[*identity(shown), verdict]], shown.notes, [], [])
-    tables = []
+    aspect_rows = _aspect_rows(difference.aspects, is_verbose)
+    tables = [_table(("change", "detail", "count"), aspect_rows, _MOST_ROWS, is_verbose)]
     for title in (*PORTS, "tensor"):
         rows = list(_rows(_part(changes, title), difference.inventory, shown.inventory, is_verbose))
         tables.append(_table(("change", title, "count", "detail"), rows, _MOST_ROWS, is_verbose))
     header = "ratio", "largest moves", "graph", "detail"
     tables.append(_table(header, _ratios(changes), _MOST_RATIOS, is_verbose))
-    facts = [[*identity(shown), f"against {difference.path}"], _tally(changes)]
+    tally = [*_tally(changes), *_aspect_tally(difference.aspects)]
+    facts = [[*identity(shown), f"against {difference.path}"], tally or ["no changes"]]
     facts.append(list(_totals(shown, difference)))
     return Page(shown.path, facts, shown.notes, [], [table for table in tables if table.rows])
+
+
+def describe_removal(model: Removed) -> Page:
+    return Page(model.path, [[model.dialect, f"against {model.old_path}", "removed"]], [], [], [])
 
 
 def _table(header: _Row, rows: list[_Row], most: int, is_verbose: bool) -> PageTable:
@@ -53,8 +60,27 @@ def _tally(changes: Changes) -> list[str]:
         "renamed": sum(len(rename.pairs) for rename in changes.renames),
         "changed": len(changes.changed),
     }
-    phrases = [f"{plural(count, 'tensor')} {verb}" for verb, count in counts.items() if count]
-    return phrases or ["no changes"]
+    return [f"{plural(count, 'tensor')} {verb}" for verb, count in counts.items() if count]
+
+
+def _aspect_tally(changes: Sequence[AspectChange]) -> Iterator[str]:
+    counts = Counter(change.after.kind for change in changes)
+    if counts["setting"]:
+        yield f"{plural(counts['setting'], 'setting')} changed"
+    if counts["tokenizer"]:
+        yield "tokenizer changed"
+    if counts["template"]:
+        yield "chat template changed"
+
+
+def _aspect_rows(changes: Sequence[AspectChange], is_verbose: bool) -> list[_Row]:
+    """Tensors whose block size changed alike share a row."""
+    groups: dict[Hashable, list[AspectChange]] = defaultdict(list)
+    for index, change in enumerate(changes):
+        before, after, _ = change
+        alike = after.name, str(before.setting.value), str(after.setting.value)
+        groups[index if is_verbose or after.tensor is None else alike].append(change)
+    return [(each[0].after.kind, each[0].message, _count(each)) for each in groups.values()]
 
 
 def _totals(shown: Shown, difference: Difference) -> Iterator[str]:

@@ -6,7 +6,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from qlint.api.wording import defused
-from qlint.showing.difference import describe_difference
+from qlint.showing.difference import describe_difference, describe_removal
 from qlint.showing.markdown import markdown_page
 from qlint.showing.page import Page
 from qlint.showing.results import overview
@@ -33,6 +33,7 @@ def render(format_name: str, survey: Survey, display: Display, titles: Callable[
         return defused(_json(survey))
     rows = _ROWS_ON_A_SCREEN if format_name == "text" else _ROWS_ON_A_PAGE
     pages = [_page(shown, display.is_verbose, rows) for shown in survey.models]
+    pages += map(describe_removal, survey.removed or ())
     if format_name == "svg":
         return defused(svg_image(pages))
     if format_name == "markdown":
@@ -52,12 +53,15 @@ def _page(shown: Shown, is_verbose: bool, picture_rows: int) -> Page:
 
 
 def _json(survey: Survey) -> str:
-    models, errors = overview(survey)
+    models, errors, removed = overview(survey)
     listed = [_plain(model) for model in models]
     for model, shown in zip(listed, survey.models, strict=True):
         if shown.difference is None:
-            del model["against"], model["changes"]
-    return json.dumps({"version": 1, "models": listed, "errors": errors}) + "\n"
+            del model["against"], model["changes"], model["setting_changes"]
+    document = {"version": 1, "models": listed, "errors": errors}
+    if survey.removed is not None:
+        document["removed"] = removed
+    return json.dumps(document) + "\n"
 
 
 def _plain(value: Any) -> Any:

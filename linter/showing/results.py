@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from qlint.analysis.subjects import tensor_fields
-from qlint.api import Item, Role
+from qlint.api import Aspect, AspectChange, Item, Role
+from qlint.api.aspects import AspectKind
 from qlint.compare.changes import Changes
 from qlint.showing.survey import Shown, Survey
+
+_LONGEST_LIST = 256
 
 
 class TensorSummary(NamedTuple):
@@ -35,6 +38,19 @@ class Change(NamedTuple):
     after: TensorSummary | None
 
 
+class SettingChange(NamedTuple):
+    """A setting, a part of the tokenizer or a chat template that differs."""
+
+    kind: AspectKind
+    name: str
+    #: For a block size, the tensor that it is of.
+    tensor: str | None
+    #: None if it is unknown, or as long as a list of tokens.
+    before: Any
+    after: Any
+    message: str
+
+
 class ModelSummary(NamedTuple):
     path: str
     dialect: str
@@ -50,16 +66,20 @@ class ModelSummary(NamedTuple):
     #: The old version that it was compared with. None if there was none that could be read.
     against: str | None
     changes: list[Change]
+    setting_changes: list[SettingChange]
 
 
 class Overview(NamedTuple):
     models: list[ModelSummary]
     #: The paths that could not be read, each with its reason.
     errors: list[str]
+    #: The paths of the models that only the old version has.
+    removed: list[str]
 
 
 def overview(survey: Survey) -> Overview:
-    return Overview([_model(shown) for shown in survey.models], survey.errors)
+    removed = [each.path for each in survey.removed or ()]
+    return Overview([_model(shown) for shown in survey.models], survey.errors, removed)
 
 
 def _model(shown: Shown) -> ModelSummary:
@@ -77,7 +97,21 @@ def _model(shown: Shown) -> ModelSummary:
         tensors=[_tensor(item) for item in inventory.items],
         against=difference.path if difference and changes else None,
         changes=list(_changes(changes)) if changes else [],
+        setting_changes=list(map(_setting_change, difference.aspects)) if difference else [],
     )
+
+
+def _setting_change(change: AspectChange) -> SettingChange:
+    before, after, message = change
+    return SettingChange(
+        after.kind, after.name, after.tensor, _value(before), _value(after), message
+    )
+
+
+def _value(aspect: Aspect) -> Any:
+    value = aspect.setting.value
+    is_long = isinstance(value, dict) or (isinstance(value, list) and len(value) > _LONGEST_LIST)
+    return None if is_long else value
 
 
 def _tensor(item: Item) -> TensorSummary:
@@ -90,6 +124,7 @@ def _changes(changes: Changes) -> Iterator[Change]:
         yield Change(item.name, "removed", _tensor(item), None)
     for item in [*changes.added, *(after for _, after in renamed)]:
         yield Change(item.name, "added", None, _tensor(item))
+    listed = {id(after) for _, after in renamed}
     for before, after in changes.changed:
-        if before.name == after.name:
+        if id(after) not in listed:
             yield Change(after.name, "changed", _tensor(before), _tensor(after))

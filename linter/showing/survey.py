@@ -1,14 +1,15 @@
 """Finding the models to show. Shards, ranks and splits lead to their whole."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 from qlint.analysis.subjects import whole_model
-from qlint.api import Inventory, Skipped
+from qlint.api import AspectChange, Inventory, Skipped
 from qlint.compare.changes import Changes, compare
-from qlint.compare.earlier import Comparison, Earlier, open_earlier
+from qlint.compare.earlier import Comparison, Earlier, open_earlier, without_old_folder
+from qlint.compare.removed import Removed
 from qlint.compare.versions import Version, load_versions
 from qlint.discovery.arguments import discover
 from qlint.discovery.owners import follow_ups
@@ -31,6 +32,7 @@ class Difference(NamedTuple):
     changes: Changes | None
     inventory: Inventory
     totals: Totals
+    aspects: Sequence[AspectChange] = ()
 
 
 class Shown(NamedTuple):
@@ -50,6 +52,8 @@ class Survey:
     ) -> None:
         self.models: list[Shown] = []
         self.errors: list[str] = []
+        #: The models that only the old version has. None without `--against`.
+        self.removed: list[Removed] | None = None if workspace.options.against is None else []
         #: Every file that a model, old or new, was seen to consist of.
         self.files: list[str] = []
         for source, inside in open_places(paths, workspace.source, workspace.progress):
@@ -60,6 +64,7 @@ class Survey:
         with ExitStack() as stack:
             earlier = None
             if workspace.options.against is not None:
+                paths = without_old_folder(workspace, paths)
                 named = [*paths, *(job.path for job in given)]
                 earlier = stack.enter_context(open_earlier(workspace, named))
             found = discover(workspace, paths)
@@ -73,6 +78,10 @@ class Survey:
                 if path not in seen and not job.anchor_of and not job.is_gone:
                     seen.add(path)
                     pending += self._try_file(workspace, job, earlier)
+            if earlier and self.removed is not None:
+                self.errors += earlier.errors()
+                label = workspace.source.label
+                self.removed += (each._replace(path=label(each.path)) for each in earlier.removed())
 
     def _try_file(self, workspace: Workspace, job: Job, earlier: Earlier | None) -> list[Job]:
         """Nothing that goes wrong here stops another file."""
@@ -121,7 +130,8 @@ def _shown(version: Version, comparison: Comparison | None) -> Shown:
     if old is None:
         return shown._replace(difference=Difference(None, None, Inventory(()), Totals()))
     changes = compare(old.inventory, version.inventory) if old.manifest else None
-    return shown._replace(difference=Difference(old.path, changes, old.inventory, _totals(old)))
+    difference = Difference(old.path, changes, old.inventory, _totals(old), comparison.aspects)
+    return shown._replace(difference=difference)
 
 
 def _totals(version: Version) -> Totals:

@@ -109,8 +109,11 @@ class Repository:
 
     def is_left_out(self, path: str) -> bool:
         """Whether a file that is absent here may be in other clones: sparse, or ignored."""
+        return self.is_sparse(path) or bool(self.ignored_among([path]))
+
+    def is_sparse(self, path: str) -> bool:
         listed = self.run("ls-files", "-t", "--", f":(literal){relative_within(path, self.root)}")
-        return listed.startswith(b"S") or bool(self.ignored_among([path]))
+        return listed.startswith(b"S")
 
     def ignored_among(self, paths: Iterable[str]) -> frozenset[str]:
         """Those of the paths that git would ignore, whether they exist or not."""

@@ -2,10 +2,15 @@
 
 import errno
 import os
+import re
 from collections.abc import Generator, Iterable
+from functools import cached_property
 
 from qlint.errors import UsageError
+from qlint.sources.disk import Disk
+from qlint.sources.files import LONGEST_POINTER
 from qlint.sources.git import GitError, Repository
+from qlint.sources.lfs import find_store, stored_object
 from qlint.sources.paths import relative_within
 from qlint.sources.source import ListedSource
 
@@ -25,6 +30,8 @@ class Revision(ListedSource):
         self._name = name
         self._blobs: dict[str, str] = {}
         self._links: set[str] = set()
+        #: For each small file that was looked at, its object in Git LFS if it has one.
+        self._objects: dict[str, str | None] = {}
         sizes = {}
         for entry in _list_tree(self._repository, name):
             record, _, path = entry.partition("\t")
@@ -55,6 +62,29 @@ class Revision(ListedSource):
 
     def is_folder(self, path: str) -> bool:
         return super().is_folder(self.real_path(path))
+
+    def size(self, path: str) -> int:
+        stored = self._lfs_object(path)
+        return Disk().size(stored) if stored else super().size(path)
+
+    def read(self, path: str, start: int, length: int) -> bytes:
+        stored = self._lfs_object(path)
+        return Disk().read(stored, start, length) if stored else super().read(path, start, length)
+
+    @cached_property
+    def _lfs_store(self) -> str | None:
+        return find_store(self._repository)
+
+    def _lfs_object(self, path: str) -> str | None:
+        inside = self._inside(path)
+        if not 0 < self._sizes.get(inside, 0) <= LONGEST_POINTER or self._lfs_store is None:
+            return None
+        if inside not in self._objects:
+            self._objects[inside] = stored_object(self._block(inside, 0), self._lfs_store)
+        return self._objects[inside]
+
+    def is_left_out(self, path: str) -> bool:
+        return self._repository.is_sparse(path)
 
     def link_target(self, path: str) -> str | None:
         folder, name = os.path.split(os.path.abspath(path))
@@ -110,6 +140,8 @@ def _list_tree(repository: Repository, name: str) -> list[str]:
     try:
         lookup = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{tree}}")
         tree = repository.run(*lookup, statuses=(0, 1)).decode().strip()
+        if not tree and _precedes_history(repository, name):
+            return []
         if not tree:
             raise UsageError(f"--against {name} is no path and no revision: {_advice(repository)}")
         listing = repository.run("ls-tree", "-r", "-l", "-z", "--full-tree", tree)
@@ -117,6 +149,22 @@ def _list_tree(repository: Repository, name: str) -> list[str]:
         cause = _PARTIAL_CLONE if "fetch" in str(error) else str(error)
         raise UsageError(f"--against cannot read the revision {name}: {cause}") from None
     return [os.fsdecode(entry) for entry in listing.split(b"\0") if entry]
+
+
+def _precedes_history(repository: Repository, name: str) -> bool:
+    """What CI compares a first commit with: its parent, an id of zeros, or a HEAD yet unborn."""
+    if name == "HEAD" or re.fullmatch(r"0{40}|0{64}", name):
+        return True
+    child = re.fullmatch(r"(.+)[~^]1?", name)
+    if child is None:
+        return False
+    lookup = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{child[1]}^{{commit}}")
+    commit = repository.run(*lookup, statuses=(0, 1)).decode().strip()
+    if not commit:
+        return False
+    # The commit itself names its parent, even where a shallow clone lacks that.
+    headers = repository.run("cat-file", "commit", commit).partition(b"\n\n")[0]
+    return b"\nparent " not in headers
 
 
 def _advice(repository: Repository) -> str:

@@ -82,6 +82,10 @@ class Source(ABC):
         """What became of a neighbour that is missing, if it is known to have been lost."""
         return ""
 
+    def is_left_out(self, path: str) -> bool:
+        """Whether the work tree may lack a file of this source without having lost it."""
+        return False
+
     def why_unwritable(self, path: str) -> str | None:
         """What keeps a fix from being written to a file."""
         return "it is not a local file"

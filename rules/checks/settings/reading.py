@@ -51,7 +51,7 @@ def read_config(
     return settings_at(config, pointers, file=file, within=within)
 
 
-def first_written(format: str, config: Any, file: str, *spellings: str) -> Setting | None:
+def first_written(format: str, config: Any, file: str | None, *spellings: str) -> Setting | None:
     """A setting that `ModelSettings` has no field for, of whatever type."""
     section = text_section(format, config)
     for at in (_place(each, section) for each in spellings):

@@ -10,6 +10,7 @@ from qlint.analysis.shapes import Shape
 from qlint.analysis.voting import majority
 from qlint.api import (
     DTYPES,
+    Aspect,
     Context,
     DTypeNames,
     Encoding,
@@ -28,7 +29,9 @@ from qlint.api import (
     Variant,
     value_at,
 )
+from qlint.rules.checks.settings.aspects import config_aspects
 from qlint.rules.checks.settings.reading import read_config
+from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
 from qlint.rules.checks.tokenizer.configs import strings_at
 from qlint.rules.dialects.ai_hub import CONTAINERS, GENIE, GENIE_CONFIG
 from qlint.rules.dialects.ai_hub.bundle import Bundle, entries
@@ -159,6 +162,10 @@ class AiHub(Model):
         if not isinstance(self.genie_config, dict):
             return None
         return read_config("genie", self.genie_config, GENIE_CONFIG)
+
+    def aspects(self, context: Context) -> Iterator[Aspect]:
+        yield from config_aspects("genie", context, GENIE_CONFIG)
+        yield from tokenizer_aspects(context)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         settings = context.model_settings(self)

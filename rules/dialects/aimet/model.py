@@ -6,6 +6,7 @@ from typing import Any
 
 from qlint.api import (
     DTYPES,
+    Aspect,
     Context,
     DType,
     DTypeNames,
@@ -14,9 +15,11 @@ from qlint.api import (
     Fields,
     Inventory,
     Model,
+    Setting,
     Tensor,
     Values,
 )
+from qlint.rules.checks.settings.aspects import own_aspects
 from qlint.rules.dialects.aimet import SECTIONS
 from qlint.rules.dialects.aimet.entries import Entry, doubtful_entries, read_entries
 from qlint.rules.dialects.aimet.inventory import encoded_items
@@ -73,6 +76,13 @@ class Encodings(Model):
     def locate_values(self, context: Context) -> Iterator[Values]:
         """There are none, and a plain run need not take a huge inventory to learn that."""
         return iter(())
+
+    def aspects(self, context: Context) -> Iterator[Aspect]:
+        yield from own_aspects(context.get(("quantizer_args",)), None, ("quantizer_args",))
+        for entry in read_entries(context):
+            if size := entry.raw.get("block_size"):
+                setting = Setting(size, (*entry.at, "block_size"))
+                yield Aspect("block_size", setting, tensor=entry.name)
 
     def inventory(self, context: Context) -> Inventory:
         return Inventory(list(encoded_items(context, self._encoding, self.dtypes)))

@@ -6,12 +6,23 @@ from functools import partial
 from struct import calcsize
 from typing import Any, NamedTuple
 
-from qlint.api import Document, Neighbours, Path, Region, Skip, Skipped, Unreadable, plural, quote
+from qlint.api import (
+    Context,
+    Document,
+    Neighbours,
+    Path,
+    Region,
+    Skip,
+    Skipped,
+    Unreadable,
+    plural,
+    quote,
+)
 from qlint.rules.dialects.gguf import MAGIC
 from qlint.rules.dialects.gguf.cursor import LENGTH_BYTES, LONGEST_KEPT, Cursor, as_text
 from qlint.rules.dialects.gguf.ggml_types import type_name
 from qlint.rules.dialects.gguf.keys import TOKENS
-from qlint.rules.dialects.gguf.model import parse_part_name
+from qlint.rules.dialects.gguf.model import Gguf, parse_part_name
 from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind, unfetched
 
 _VERSIONS = (2, 3)
@@ -108,6 +119,31 @@ def read_gguf(name: str, neighbours: Neighbours, payloads: str) -> Document:
         raise Skipped(f"of GGUF version {version}", skip)
     byte_order = "big" if is_big_endian else "little"
     return _read_header(cursor, {"version": version, "byte_order": byte_order})
+
+
+def read_all_values(gguf: Gguf, context: Context) -> dict[str, Any]:
+    """Every key's value, those too that the first reading only measured."""
+    read, size = partial(context.neighbours.read, context.name), gguf.header_bytes
+    cursor = Cursor(read, size, ">" if gguf.is_big_endian else "<")
+    cursor.skip(_PREAMBLE.end)
+    values = {}
+    for entry in gguf.metadata.entries.values():
+        cursor.string()
+        kind = entry["type"].removesuffix("[]")
+        if "value" in entry or kind == "array":
+            value = _read_value(cursor, find_repeats=False).get("value")
+        elif _read_type(cursor) == "string":
+            value = as_text(cursor.take(cursor.count("byte", 1)))
+        else:
+            cursor.skip(_U32 + _U64)
+            if kind == "string":
+                value = [as_text(raw or b"") for raw in cursor.strings(entry["length"])]
+            else:
+                cursor.admit(entry["length"])
+                value = list(cursor.numbers(_CODES[kind], entry["length"]))
+        if value is not None:
+            values[entry["name"]] = value
+    return values
 
 
 def _has_fetched_part(name: str, neighbours: Neighbours) -> bool:

@@ -1,6 +1,9 @@
 """A GGUF file in the terms that the shared checks ask for."""
 
+from collections.abc import Iterator
+
 from qlint.api import (
+    Aspect,
     Context,
     Description,
     Key,
@@ -14,6 +17,7 @@ from qlint.api import (
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.gguf.architecture import layer_number
+from qlint.rules.dialects.gguf.aspects import header_aspects
 from qlint.rules.dialects.gguf.keys import METADATA, TOKENS, key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import SCHEME, UNSOUND, GgufSettings, settings_of
@@ -64,6 +68,9 @@ class TranslatedGguf(Gguf):
 
         values = {**settings.values(), "has_trunk": _has_trunk(settings, self, context)}
         return Description(SCHEME, settings.architecture, values, place=place, label=label)
+
+    def aspects(self, context: Context) -> Iterator[Aspect]:
+        return header_aspects(self, context)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         return describe_tokenizer(self, context)

@@ -30,7 +30,7 @@ _MOST_STEPS = 8
 
 
 def describe_tokenizer(model: Model, context: Context) -> Tokenizer | None:
-    folder = _tokenizer_folder(context)
+    folder = tokenizer_folder(context)
     if GENAI_CONFIG in context.neighbours.names():
         config = context.derive(read_genai_config, model)
         if config is None:
@@ -53,7 +53,7 @@ def describe_tokenizer(model: Model, context: Context) -> Tokenizer | None:
     return tokenizer._replace(embedding=embedding, embeds_tokens=True)
 
 
-def _tokenizer_folder(context: Context) -> str | None:
+def tokenizer_folder(context: Context) -> str | None:
     if has_tokenizer(context):
         return ""
     is_in_onnx_folder = context.neighbours.names("../onnx") == context.neighbours.names()

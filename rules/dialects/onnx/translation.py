@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from qlint.analysis.payloads import Unfetched
 from qlint.api import (
     DTYPES,
+    Aspect,
     Context,
     Encoding,
     Fields,
@@ -20,6 +21,9 @@ from qlint.api import (
     Tokenizer,
     Values,
 )
+from qlint.rules.checks.settings.aspects import config_aspects, folder_aspects
+from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
+from qlint.rules.dialects.onnx import GENAI_CONFIG
 from qlint.rules.dialects.onnx.block_operators import GROUP_INDEX, block_operands
 from qlint.rules.dialects.onnx.contents import Contents
 from qlint.rules.dialects.onnx.dataflow import graph_values
@@ -29,7 +33,7 @@ from qlint.rules.dialects.onnx.model import Onnx
 from qlint.rules.dialects.onnx.quantized import DEQUANTIZE, GATHER, NBITS, QUANTIZE, Use, Uses
 from qlint.rules.dialects.onnx.specification import STANDARD
 from qlint.rules.dialects.onnx.stored import StoredTensor
-from qlint.rules.dialects.onnx.tokenizer import describe_tokenizer
+from qlint.rules.dialects.onnx.tokenizer import describe_tokenizer, tokenizer_folder
 
 #: What onnxruntime's quantizers and model builder add to the name of a weight.
 _QUANTIZED_SUFFIX = re.compile(r"(?:_quantized|(?:_DQ)?_Q[248](?:G\d+)?)$")
@@ -42,6 +46,17 @@ _DECLARED_FIELDS = Fields(dtype=("elem_type",))
 class TranslatedOnnx(GenaiModel, Onnx):
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         return describe_tokenizer(self, context)
+
+    def aspects(self, context: Context) -> Iterator[Aspect]:
+        folder = tokenizer_folder(context) or ""
+        yield from config_aspects("genai", context, GENAI_CONFIG)
+        yield from folder_aspects(context, folder)
+        yield from tokenizer_aspects(context, folder)
+        for use in context.derive(Uses, self).all:
+            if use.data and (size := use.node.integer("block_size", 0)):
+                setting = Setting(size, use.node.attribute_at("block_size"))
+                weight = _QUANTIZED_SUFFIX.sub("", use.data.name)
+                yield Aspect("block_size", setting, tensor=weight)
 
     def graph_values(self, context: Context) -> dict[str, GraphValue] | None:
         return graph_values(self) if self.complete else None

@@ -8,6 +8,7 @@ from qlint.analysis.settings import is_size
 from qlint.analysis.shapes import without_point
 from qlint.api import (
     DTYPES,
+    Aspect,
     Context,
     Description,
     Doubt,
@@ -31,6 +32,7 @@ from qlint.rules.checks.quantizers.declared import (
     read_quantization,
 )
 from qlint.rules.checks.quantizers.table import packed_endings
+from qlint.rules.checks.settings.aspects import folder_aspects
 from qlint.rules.checks.settings.reading import (
     TIE_KEYS,
     is_untied,
@@ -40,6 +42,7 @@ from qlint.rules.checks.settings.reading import (
 )
 from qlint.rules.checks.settings.shown import sizes_by_name
 from qlint.rules.checks.tensors.parts import embeddings
+from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
 from qlint.rules.checks.tokenizer.configs import describe_by_config
 from qlint.rules.checks.tokenizer.files import has_tokenizer
 from qlint.rules.companions import MODEL_CONFIG
@@ -138,6 +141,10 @@ class TranslatedCheckpoint(Checkpoint):
             invalid=_invalid_settings(config, context),
             disputed=TIE_KEYS if True in tie_flags(config) else (),
         )
+
+    def aspects(self, context: Context) -> Iterator[Aspect]:
+        yield from folder_aspects(context)
+        yield from tokenizer_aspects(context)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         if context.inventory(self).scope != "model":

@@ -1,9 +1,11 @@
 """A tensor cache in the terms that the shared checks ask for."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from qlint.api import (
+    Aspect,
     Context,
     Description,
     ModelSettings,
@@ -14,8 +16,10 @@ from qlint.api import (
     value_at,
 )
 from qlint.rules.checks.architecture.description import skip_architecture
+from qlint.rules.checks.settings.aspects import config_aspects
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.checks.settings.shown import shown_by, sizes_by_name, text_embeddings
+from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
 from qlint.rules.checks.tokenizer.configs import placeholder_ids, strings_at
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.chat_config import (
@@ -73,6 +77,10 @@ class TranslatedCache(TensorCache):
             place=partial(place_of, setting_places(self.config)),
             is_quantized=preset is None,
         )
+
+    def aspects(self, context: Context) -> Iterator[Aspect]:
+        yield from config_aspects("mlc", context, CONFIG_NAME)
+        yield from tokenizer_aspects(context)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         config, settings = self.config, context.model_settings(self) or ModelSettings()

@@ -1,8 +1,10 @@
 """Finding and reading the old version."""
 
+import hashlib
 import json
 import os
 import random
+import shutil
 import tracemalloc
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +18,7 @@ from tests.linter.showing.support import compared, gguf, messages, weights
 from tests.linter.sources.test_hub import MODEL, hub, remote  # noqa: F401
 from tests.repositories import committed, git
 from tests.rules.dialects.gguf.models import split_llama
-from tests.support import lfs_pointer, skipped, write
+from tests.support import found, lfs_pointer, skipped, write
 
 OLD, NEW = weights({"a": [2, 4]}), weights({"a": [4, 2]})
 INDEX = builders.safetensors_index()
@@ -214,10 +216,117 @@ def test_either_side_on_the_hub(hub, remote):  # noqa: F811
         (MODEL, "."),
         (MODEL, "HEAD"),
     ):
-        flags = path, "--against", against, "--format", "json"
+        flags = path, "--against", against, "--format", "json", "--ignore", "model-removed"
         (finding,) = json.loads(remote(*flags).stdout)["findings"]
         assert (finding["path"], finding["rule"]) == (f"{path}/m.safetensors", "tensors-changed")
     (model,) = json.loads(
         remote("--show", MODEL, "--against", f"{MODEL}@v1", "--format", "json").stdout
     )["models"]
     assert (model["against"], len(model["changes"])) == (f"{MODEL}@v1/m.safetensors", 1)
+
+
+def pointer_to(content, oid=None):
+    oid = oid or hashlib.sha256(content).hexdigest()
+    return f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n"
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+@pytest.mark.parametrize("storage", ["lfs", "elsewhere"])
+def test_a_model_in_git_lfs_is_read_from_the_store(monkeypatch, storage):
+    git("init", "-q")
+    if storage != "lfs":
+        git("config", "lfs.storage", storage)
+    git("lfs", "install", "--local")
+    git("lfs", "track", "*.safetensors")
+    committed({"m.safetensors": OLD})
+    git("worktree", "add", "-q", "linked")
+    for key in ("smudge", "clean", "process"):
+        git("config", f"filter.lfs.{key}", "touch ran")
+    monkeypatch.chdir("linked")
+    write({"m.safetensors": NEW})
+    assert (compared(), os.path.exists("ran")) == (reshaped("m.safetensors"), False)
+    shutil.rmtree(f"../.git/{storage}/objects")
+    assert (compared(), skipped(against="HEAD")["m.safetensors"]) == ([], ["comparison"])
+
+
+def test_an_object_is_read_only_if_it_is_whole_and_in_the_store():
+    oid = hashlib.sha256(OLD).hexdigest()
+    pointers = {"a.safetensors": pointer_to(OLD), "b.safetensors": pointer_to(OLD, "../../x")}
+    replace(pointers, dict.fromkeys(pointers, NEW))
+    stored = f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}"
+    write({stored: OLD, "x": OLD, ".git/x": OLD})
+    assert compared() == reshaped("a.safetensors")
+    write({stored: OLD[:-1]})
+    assert compared() == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--show"]])
+@pytest.mark.parametrize("against", ["old", "old/notes.json"])
+def test_a_named_old_version_without_a_model_to_pair(cli, flags, against):
+    write({"m.safetensors": NEW, "old/other.safetensors": OLD, "old/notes.json": {}})
+    status, _, err = cli("m.safetensors", "--against", against, *flags)
+    assert (status, "holds no model to compare with" in err) == (2, True)
+
+
+def test_a_first_commit_has_only_new_models(cli):
+    git("init", "-q")
+    write({"m.safetensors": NEW})
+    assert cli("--against", "HEAD").status == 0
+    committed({})
+    statuses = [cli("--against", name).status for name in ("HEAD^", "HEAD~1", "0" * 40, "mian^")]
+    assert statuses == [0, 0, 0, 2]
+
+
+def removed(paths=".", against="HEAD", **options):
+    return found(paths, against=against, select=["model-removed"], **options)
+
+
+@pytest.mark.parametrize(
+    "files", [SINGLE, SHARDED, split_llama(), RANKS, {"m.gguf": lfs_pointer(9)}]
+)
+def test_a_deleted_model_is_one_warning(cli, files):
+    committed({"a/m.safetensors": OLD, "b/notes.json": {}})
+    committed({f"b/{name}": content for name, content in files.items()})
+    shutil.rmtree("b")
+    path = f"b/{next(iter(files))}"
+    assert removed() == [f"W model-removed {path}#"]
+    assert qlint.show(against="HEAD").removed == [path]
+    assert "removed" in cli("--show", "--against", "HEAD").out
+    assert removed("a") == removed("a/m.safetensors") == removed(exclude=["b"]) == []
+
+
+def test_resharding_and_a_sparse_checkout_delete_no_model():
+    committed({"b/m.safetensors": OLD})
+    replace(SHARDED, SINGLE)
+    git("sparse-checkout", "set", "a")
+    assert (os.path.exists("b"), removed()) == (False, [])
+
+
+@pytest.mark.parametrize("paths", [["."], ["m.safetensors", "old"]])
+def test_the_old_folder_is_not_checked(paths):
+    write({"m.safetensors": OLD, "old/m.safetensors": OLD, "old/broken.gguf": b""})
+    report = qlint.lint(paths, against="old")
+    assert ([each.path for each in report.files], report.findings) == (["m.safetensors"], [])
+    assert [each.path for each in qlint.show(paths, against="old").models] == ["m.safetensors"]
+
+
+def test_an_old_folder_that_holds_the_new_one():
+    write({"m.safetensors": OLD, "gone.safetensors": OLD, "new/m.safetensors": OLD})
+    assert removed("new", ".") == ["W model-removed new/gone.safetensors#"]
+
+
+@pytest.mark.parametrize("name", ["onnx::MatMul_{}", "onnx::MatMul_{}_scale", "val_{}", "{}"])
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        ({8: [2], 9: [3], 10: [3]}, []),
+        ({8: [2], 9: [5], 10: [3]}, ["has the shape [5], but had [3]"]),
+        ({10: [3], 11: [3]}, ["is gone: it was float16 [2]"]),
+    ],
+)
+def test_generated_names_may_move(name, new, expected):
+    def numbered(shapes):
+        return {"m.safetensors": weights({name.format(n): shape for n, shape in shapes.items()})}
+
+    replace(numbered({7: [2], 8: [3], 9: [3]}), numbered(new))
+    assert [message.partition('" ')[2] for message in messages()] == expected

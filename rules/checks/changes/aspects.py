@@ -1,0 +1,89 @@
+"""What `--against` finds besides tensors: settings, the tokenizer and the chat template."""
+
+from collections.abc import Iterator
+
+from qlint.analysis.names import name_pattern
+from qlint.api import AspectChange, Cause, Context, Model, Problem, Stage, listing, rule
+from qlint.api.aspects import AspectKind
+
+
+@rule("settings-changed", "warning", topic="changes", stage=Stage.LAST)
+def settings_changed(model: Model, context: Context) -> Iterator[Problem]:
+    """With `--against`: a setting or a block size is not what it was.
+
+    The model loads, and computes something else. A key that only one version has counts only where
+    its absence is known to matter, as for the rope base. What records how a file was written, such
+    as a library's version, is left out.
+
+    Options: --against old
+
+    Example old/model.gguf:
+        <a tiny llama>
+        llama.rope.freq_base = 500000.0
+    Example model.gguf:
+        <a tiny llama>
+      - llama.rope.freq_base = 10000.0
+      + llama.rope.freq_base = 500000.0
+    """
+    for change in _changes(context, "setting"):
+        aspect = change.after
+        if aspect.tensor is not None:
+            subject = f"{aspect.name} of {aspect.tensor}"
+            group = aspect.name, str(change.before.setting.value), str(aspect.setting.value)
+            yield _problem(change)._replace(subject=subject, group=group)
+        elif not (aspect.setting.at and context.reported(Cause.setting(aspect.setting.key))):
+            yield _problem(change)._replace(group=name_pattern(aspect.name))
+
+
+@rule("tokenizer-changed", "warning", topic="changes", stage=Stage.LAST)
+def tokenizer_changed(model: Model, context: Context) -> Iterator[Problem]:
+    """With `--against`: the tokenizer has other tokens, or splits a text in another way.
+
+    The same text then becomes other ids. The usual cause is the tokenizer of a sibling model.
+
+    Options: --against old
+
+    Example old/model.gguf:
+        <a tiny llama>
+        tokenizer.ggml.tokens = ["a", "b", "c", "d"]
+    Example model.gguf:
+        <a tiny llama>
+      - tokenizer.ggml.tokens = ["a", "c", "b", "d"]
+      + tokenizer.ggml.tokens = ["a", "b", "c", "d"]
+    """
+    changes = _changes(context, "tokenizer")
+    if changes:
+        problem = _problem(changes[0])
+        if others := [change.after.name for change in changes[1:]]:
+            problem = problem._replace(help=f"these differ too: {listing(others)}")
+        yield problem
+
+
+@rule("chat-template-changed", "warning", topic="changes", stage=Stage.LAST)
+def chat_template_changed(model: Model, context: Context) -> Iterator[Problem]:
+    """With `--against`: a chat template has another text, is gone, or is new.
+
+    A chat then reaches the model in another form. Moving a template to a file of its own is no
+    change.
+
+    Options: --against old
+
+    Example old/model.gguf:
+        <a tiny llama>
+        tokenizer.chat_template = "User: {{ text }}"
+    Example model.gguf:
+        <a tiny llama>
+      - tokenizer.chat_template = "Human: {{ text }}"
+      + tokenizer.chat_template = "User: {{ text }}"
+    """
+    return map(_problem, _changes(context, "template"))
+
+
+def _changes(context: Context, kind: AspectKind) -> list[AspectChange]:
+    return [change for change in context.changed_aspects if change.after.kind == kind]
+
+
+def _problem(change: AspectChange) -> Problem:
+    _, at, file = change.after.setting
+    span = None if at else (0, 0)  # a whole file, which need not be JSON
+    return Problem(at, change.message, file=file, subject=change.after.name, span=span)
