@@ -21,13 +21,15 @@ _STEPS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _ROLES = ("bos_token", "eos_token", "pad_token", "unk_token")
 _OPTIONS = ("add_bos_token", "add_eos_token", "add_prefix_space", "do_lower_case", "padding_side")
 _SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model")
+_VOCABULARY_FILES = (TOKENIZER_JSON.name, "vocab.json", "vocab.txt", *_SENTENCEPIECE_FILES)
 _MORE_TEMPLATES = "additional_chat_templates"
 
 
 def tokenizer_aspects(context: Context, folder: str = "") -> Iterator[Aspect]:
     names = context.neighbours.names(folder)
-    if not any(each.name in names for each in TOKENIZER_FILES):
+    if names.isdisjoint(_VOCABULARY_FILES):
         yield unwritten(TOKENS, None, None, "tokenizer")
+    if not any(each.name in names for each in TOKENIZER_FILES):
         return
     settings_file = folder + TOKENIZER_CONFIG.name
     settings = context.neighbours.data(settings_file, COMPARISON)

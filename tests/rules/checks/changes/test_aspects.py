@@ -79,7 +79,7 @@ def test_a_changed_setting(edits, expected):
             'tokenizer-changed tokenizer.json#/normalizer: normalizer is ["Lowercase"], but was []',
         ),
         (
-            {"tokenizer.json": DELETE, "tokenizer_config.json": DELETE},
+            {"tokenizer.json": DELETE},
             "tokenizer-changed model.safetensors#: the tokenizer is gone",
         ),
         (
