@@ -74,7 +74,12 @@ class _Compared:
         for batch in batches(gone, self._new.items):
             yield self._gone(batch, "tensor")
         reshaped: dict[str, list[Pair]] = defaultdict(list)
+        # Another block size is reported as a setting, and reshapes the parts of its weight.
+        reblocked = {each.after.tensor for each in self._context.changed_aspects}
         for pair in changes.changed:
+            old, new = pair.before.packing, pair.after.packing
+            if old and new and new.weight in reblocked and old.shape == new.shape:
+                continue
             if pair.after.role not in PORTS and pair.is_reshaped:
                 reshaped[name_pattern(pair.after.name)].append(pair)
         for pattern, pairs in reshaped.items():

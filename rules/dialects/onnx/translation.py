@@ -55,8 +55,7 @@ class TranslatedOnnx(GenaiModel, Onnx):
         for use in context.derive(Uses, self).all:
             if use.data and (size := use.node.integer("block_size", 0)):
                 setting = Setting(size, use.node.attribute_at("block_size"))
-                weight = _QUANTIZED_SUFFIX.sub("", use.data.name)
-                yield Aspect("block_size", setting, tensor=weight)
+                yield Aspect("block_size", setting, tensor=_weight_name(use.data.name))
 
     def graph_values(self, context: Context) -> dict[str, GraphValue] | None:
         return graph_values(self) if self.complete else None
@@ -171,11 +170,15 @@ def _encoded_values(use: Use) -> Iterator[Value]:
         yield source
 
 
+def _weight_name(packed: str) -> str:
+    return _QUANTIZED_SUFFIX.sub("", packed).replace(".qweight", ".weight")
+
+
 def _packings(use: Use) -> Iterator[tuple[StoredTensor, Packing]]:
     values = use.data.stored if use.data else None
     if values is None or values.dtype not in DTYPES:
         return
-    weight = _QUANTIZED_SUFFIX.sub("", values.name).replace(".qweight", ".weight")
+    weight = _weight_name(values.name)
     packing = Packing(weight, True, values.shape, DTYPES[values.dtype].bits)
     if use.node.op_type in (NBITS, GATHER):
         layout = block_operands(use.node)

@@ -189,6 +189,7 @@ def test_the_block_size_of_a_graph():
         "W settings-changed m.onnx#/graph/node/y/attribute/block_size:"
         ' the block size of "q" is 8, but was 16'
     ]
+    assert found(against="old", select=["tensors-changed"]) == []
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "tokenizer_config.json"])
