@@ -69,7 +69,8 @@ def _at_new_member(before: Aspect, after: Aspect) -> Aspect:
 def label_of(aspect: Aspect, other: Aspect) -> str:
     """A shared setting goes by the key that one of the files has for it."""
     if aspect.kind == "template":
-        return "the chat template" + (f" {quote(aspect.name)}" * (aspect.name != "default"))
+        is_default = aspect.name == "default"
+        return "the chat template" if is_default else f"the chat template {quote(aspect.name)}"
     if aspect.tensor is not None:
         return f"the {aspect.name.replace('_', ' ')} of {quote(aspect.tensor)}"
     setting = aspect.setting if aspect.is_written else other.setting
