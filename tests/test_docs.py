@@ -64,7 +64,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_dialect_is_listed(cli):
-    listed = re.findall(r"(?m)^\| \[?`(.*?)`", text_of("docs/dialects.md"))
+    overview = text_of("docs/dialects.md").partition("\n## ")[0]
+    listed = re.findall(r"(?m)^\| \[?`(.*?)`", overview)
     assert sorted(listed) == re.findall(r"(?m)^\S+", cli("--list-dialects").out)
 
 
