@@ -72,8 +72,11 @@ class Outcome:
             skips = [_UNPARSED] if manifest.model is None else manifest.neighbours.skips
             skips = [skip._replace(cause=censor.message(skip.cause)) for skip in skips]
             verified = tuple(map(censor.message, _verified(manifest)))
-            unread = _has_unread_values(manifest)
-            self._add_file(CheckedFile(path, manifest.dialect.name, tuple(skips), verified, unread))
+            sampled = manifest.context.has_sampled
+            unread = sampled or _has_unread_values(manifest)
+            self._add_file(
+                CheckedFile(path, manifest.dialect.name, tuple(skips), verified, unread, sampled)
+            )
         if manifest.config.baseline:
             self.baselines.add(manifest.config.baseline)
         if workspace.keeps_coverage(manifest.config):

@@ -119,7 +119,8 @@ def _judge_trial(workspace: Workspace, job: Job, content: bytes) -> Judged:
     trial = workspace.on(Overlay(workspace.source, {job.path: content}))
     judged = []
     for manifest in trial.load(job):
-        manifest.context.deep = False  # no fix depends on the payloads' content
+        # No fix depends on the payloads' content.
+        manifest.context.deep = manifest.context._may_sample = False
         judged.append((manifest, _judge(trial, manifest, Outcome())))
     trial.invalidate()  # its manifests refer back to it
     return judged

@@ -67,6 +67,8 @@ class CheckedFile(NamedTuple):
     verified: tuple[str, ...] = ()
     #: Whether it has values at hand that only `--deep` reads.
     has_unread_values: bool = False
+    #: Whether a sample of those was read.
+    is_sampled: bool = False
 
     @property
     def skipped_checks(self) -> list[str]:

@@ -133,7 +133,7 @@ class Model:
         return Inventory(items, complete=self.complete)
 
     def locate_values(self, context: "Context") -> Iterator[Values]:
-        """Where the data of each tensor lies that this manifest itself lists, for `--deep`.
+        """Where the data of each tensor lies that this manifest itself lists.
 
         By default, that is the `payload` and the `start` of each item of the inventory.
         """
@@ -141,6 +141,10 @@ class Model:
             values = values_of(item) if item.file is None else None
             if values and not context.reported(item.written.at):
                 yield values
+
+    def count_parts(self, context: "Context") -> int:
+        """How many manifests hold the values of its model, and so share the budget of a sample."""
+        return 1
 
     def graph_values(self, context: "Context") -> Mapping[str, GraphValue] | None:
         """Every value of its graph, the inner ones too. None unless all of them are known."""
@@ -320,6 +324,7 @@ class Context:
         companions: Sequence[Companion] = (),
         doubts: Doubts | None = None,
         strict: bool = False,
+        may_sample: bool = False,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         #: The manifest's file name, without its folder.
@@ -327,6 +332,9 @@ class Context:
         self.data = data
         self.neighbours = neighbours
         self.deep = deep
+        #: Set by whoever samples the values, for the summary.
+        self.has_sampled = False
+        self._may_sample = may_sample
         #: What the configuration holds for rules, by its key.
         self.settings = settings or {}
         self._strict = strict
@@ -355,6 +363,12 @@ class Context:
         if not self._strict:
             self._doubts.add()
         return self._strict
+
+    @property
+    def may_sample(self) -> bool:
+        """Whether some values may be read without `--deep`. Either way, others go unread."""
+        self._doubts.add()
+        return self._may_sample
 
     @property
     def earlier(self) -> Inventory | None:

@@ -54,6 +54,9 @@ class Problem(NamedTuple):
     span: tuple[int, int] | None = None
     #: A baseline that has all of these entries accepts the problem too.
     formerly: tuple[Former, ...] = ()
+    #: The `at` and the `subject` that a run which reads more or less may give this same fault.
+    #: A baseline entry for any of them accepts it too.
+    stand_ins: tuple[tuple[Path, str | None], ...] = ()
 
 
 class Raised(NamedTuple):

@@ -147,7 +147,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--dialect", metavar="NAME", help="skip detection for the named files")
     add("--stdin-filename", metavar="PATH", help="the name and folder of standard input")
     add("--payloads", choices=get_args(PayloadMode), help="when data files must be present")
-    add("--deep", action="store_true", help="also verify checksums and scan for NaN")
+    add("--deep", action="store_true", help="read every value, and verify checksums")
     add("--strict", action=_Strict, nargs=0, default=False, help="the gate before a release")
     add("--exclude", action="append", metavar="GLOB", help="leave out matching paths")
     add("--force-exclude", action="store_true", help="apply configured excludes to named files")

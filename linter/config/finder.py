@@ -193,6 +193,7 @@ def _with_flags(config: Config, options: Options) -> Config:
         payloads=options.payloads or config.payloads,
         baseline=(options.baseline or config.baseline) if options.use_baseline else None,
         deep=options.deep,
+        may_sample=not options.in_editor,
         strict=options.strict,
     )
 

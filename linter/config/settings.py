@@ -73,6 +73,8 @@ class Config(NamedTuple):
     #: The schemas, tables and baselines that it names outside the checked tree.
     outside: tuple[str, ...] = ()
     deep: bool = False
+    #: False in an editor, where every keystroke would read the sample again.
+    may_sample: bool = True
     strict: bool = False
     #: By rule id, whether `--select` and `--ignore` turn it on or off.
     flagged: Mapping[str, bool] = {}

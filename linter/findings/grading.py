@@ -55,6 +55,10 @@ def grade(
             {Key(anchor_of(path_of(file)), old.rule, storable(old.subject)) for file in old.files}
             for old in problem.formerly
         ]
+        if problem.stand_ins:
+            others = (problem._replace(at=at, subject=name) for at, name in problem.stand_ins)
+            subjects = (storable(subject_of(other)) for other in others)
+            former_keys.append({Key(anchor_of(path), rule_id, each) for each in subjects})
         subject, pointer = subject_of(problem), to_pointer(problem.at)
         shown_pointer = public_pointer(problem.at) if is_private(problem.file) else pointer
         shown_subject = shown_pointer if subject == pointer else censor.subject(subject)

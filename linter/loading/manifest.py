@@ -75,6 +75,7 @@ def build(
         companions=dialect.companions,
         doubts=neighbours.doubts,
         strict=config.strict,
+        may_sample=config.may_sample and not neighbours.is_remote,
         settings=config.rule_settings,
     )
     unvalidated = [GAVE_UP], [TOO_DEEP_FOR_SCHEMA], [KEY_TOO_LONG_FOR_SCHEMA]

@@ -50,6 +50,7 @@ class FolderNeighbours:
         self.job = job
         self._loader = loader
         self._files = loader.files
+        self.is_remote = loader.files.source.is_remote
         self._folder = folder_of(job.path)
         self._name = os.path.basename(job.path)
         self._size_limit = size_limit

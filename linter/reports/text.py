@@ -114,7 +114,10 @@ def summary(report: Report, uncapped: bool) -> str:
     notes = [skip_note(skip, count) for skip, count in skips[: None if uncapped else _SKIPS_SHOWN]]
     if hidden := len(skips) - len(notes):
         notes.append(f"Checks were skipped for {plural(hidden, 'more reason')}: see -v.")
-    if shallow := sum(file.has_unread_values for file in report.files):
+    if sampled := sum(file.is_sampled for file in report.files):
+        manifests = plural(sampled, "manifest")
+        notes.append(f"Weight values were sampled for {manifests}: --deep reads them all.")
+    if shallow := sum(file.has_unread_values for file in report.files) - sampled:
         notes.append(f"Weight values were not read for {plural(shallow, 'manifest')}: use --deep.")
     if links := sum(each.suffix is None for each in report.unchecked):
         notes.append(f"Not checked: {plural(links, 'linked folder')}. Name a link to walk it.")

@@ -1,5 +1,6 @@
 """What the bytes of one tensor hold, gathered chunk by chunk."""
 
+from collections.abc import Iterable
 from typing import Any
 from zlib import crc32
 
@@ -19,6 +20,8 @@ class Facts:
         self._seen_bytes = 0
         self._seen_blocks = 0
         self.crc = 0 if wants_crc else None
+        #: False if only a sample was read. The rest then speaks of that sample.
+        self.is_whole = True
         #: Whether every value is zero, of either sign.
         self.is_blank = True
         #: In bytes: the zeros at each end, and those in whole words of zeros anywhere.
@@ -31,6 +34,27 @@ class Facts:
         self.minus_infinities = 0
         #: The index of the first such value or block, and its bytes.
         self.first_non_finite: tuple[int, bytes] | None = None
+
+    @property
+    def may_be_blank(self) -> bool:
+        return self.is_blank or not (self.is_whole or self._seen_bytes)
+
+    @classmethod
+    def unread(cls, values: Values) -> "Facts":
+        facts = cls(values)
+        facts.is_whole = facts.is_blank = False
+        return facts
+
+    @classmethod
+    def sampled(cls, values: Values, runs: Iterable[tuple[int, bytes]]) -> "Facts":
+        """Each run has its offset in the tensor, and holds whole values."""
+        facts = cls(values)
+        for offset, data in runs:
+            facts._seen_blocks = offset // values.dtype.nbytes(1)
+            facts.add(memoryview(data))
+        facts.is_whole = False
+        facts.leading_zeros = facts.trailing_zeros = 0
+        return facts
 
     def add(self, chunk: memoryview) -> None:
         if self.crc is not None:

@@ -69,7 +69,7 @@ def _joins_two_weights(cuts: list[Cut]) -> bool:
 
 def _long_runs(tensors: list[Scanned]) -> Iterator[list[Cut]]:
     for before, after in pairwise([None, *tensors, None]):
-        if any(each and each.facts.is_blank for each in (before, after)):
+        if any(each and each.facts.may_be_blank for each in (before, after)):
             continue
         cuts: list[Cut] = []
         if before:

@@ -1,11 +1,13 @@
-"""With `--deep`: what the payloads hold."""
+"""What the payloads hold."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
-from qlint.api import Context, Model, Problem, Stage, Values, listing, plural, quote, rule
+from qlint.api import Context, Model, Path, Problem, Stage, Values, listing, plural, quote, rule
 from qlint.rules.checks.values.holes import find_holes
-from qlint.rules.checks.values.kinds import is_adapter, is_weight_or_scale, kind_of
-from qlint.rules.checks.values.scan import Scanned, scan
+from qlint.rules.checks.values.kinds import has_overflow, is_adapter, is_weight_or_scale, kind_of
+from qlint.rules.checks.values.scan import scan
+from qlint.rules.checks.values.spot_check import may_name_another, survey
 
 _ALGORITHMS = {"md5": "MD5", "sha1": "SHA-1", "sha256": "SHA-256"}
 _UNFINISHED = "the download may not have finished: resume it, or compare the file's checksum"
@@ -50,9 +52,9 @@ def checksum_mismatch(model: Model, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("payload-non-finite", "error", topic="values", stage=Stage.HINTS, deep=True, needs="payloads")
+@rule("payload-non-finite", "error", topic="values", stage=Stage.HINTS, needs="payloads")
 def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
-    """With `--deep`: a float tensor holds NaN or Infinity.
+    """A float tensor holds NaN or Infinity.
 
     One such weight spreads to every output. The usual cause is an overflow when converting to
     float16. It is an error in a weight, in a scale, be it inside a block, and anywhere in `gguf`.
@@ -60,7 +62,7 @@ def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
     are left alone. So is a mask: a tensor that is no weight matrix or scale, in which -Infinity
     makes up at least half of the values other than zero.
 
-    Options: --deep
+    A plain run looks at a sample of a local model, scales first. `--deep` reads every value.
 
     Example ndarray-cache.json:
         {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 2, "records": [
@@ -71,8 +73,8 @@ def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
       - <hex 00 7c>
       + <hex ff 7b>
     """
-    tensors = context.derive(scan, model).tensors
-    affected = [each for each in tensors if each.facts.non_finite and not _is_mask(each)]
+    tensors = context.derive(survey, model).tensors
+    affected = [each for each in tensors if has_overflow(*each)]
     if not affected:
         return
     values, facts = affected[0]
@@ -87,31 +89,21 @@ def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
     )
     if not any(is_weight_or_scale(each.values) for each in affected):
         problem = problem._replace(severity=model.severities.get("payload-non-finite", "warning"))
-    yield problem
+    yield _with_stand_ins(problem, [each.values for each in affected], model, context)
 
 
-def _is_mask(tensor: Scanned) -> bool:
-    """Whether its values that are not finite are meant: -Infinity, to shut out attention or tokens.
-
-    An overflow hits a few values of many. In a mask, they are at least half of what is not zero.
-    """
-    values, facts = tensor
-    return (
-        facts.minus_infinities == facts.non_finite
-        and 2 * facts.minus_infinities >= facts.non_zeros
-        and kind_of(values) is None
-    )
-
-
-@rule("payload-all-zero", "warning", topic="values", stage=Stage.HINTS, deep=True, needs="payloads")
+@rule("payload-all-zero", "warning", topic="values", stage=Stage.HINTS, needs="payloads")
 def payload_all_zero(model: Model, context: Context) -> Iterator[Problem]:
-    """With `--deep`: a weight matrix or a quantizer's scale is all zeros, or a file has a hole.
+    """A weight matrix or a quantizer's scale is all zeros, or a file has a hole.
 
     The model loads, and that layer does nothing. Weights and scales are known by their names, and
     in `onnx` by their use, so biases, norms and zero points may be zero. A hole, as a broken
     download leaves it, is a run of zeros that takes 512 bytes or more from the ends of weights: it
     goes from one into the next, or stops in the middle of a row. Padded rows and pruned matrices
     are none. Weights, scales and holes are each reported once for a manifest.
+
+    Without `--deep`, this is found only in a local model with a file that ends in zeros, after
+    real weights.
 
     Options: --deep
 
@@ -124,13 +116,18 @@ def payload_all_zero(model: Model, context: Context) -> Iterator[Problem]:
       - <16 bytes>
       + <hex 03 ff 00 12 7f 05 e0 00 01 09 f4 22 00 80 11 06>
     """
-    tensors = context.derive(scan, model).tensors
+    tensors, _, shows_zeros = context.derive(survey, model)
+    if not shows_zeros:
+        return
     blank = [values for values, facts in tensors if facts.is_blank]
     for kind, cause in _ZERO_CAUSES.items():
         if affected := [values for values in blank if kind_of(values) == kind]:
             noun, verb = (kind, "is") if len(affected) == 1 else (f"{kind}s", "are")
-            yield _problem(affected[0], f"the {noun} {_names(affected)} {verb} all zeros", cause)
-    if cuts := next(find_holes(tensors), None):
+            message = f"the {noun} {_names(affected)} {verb} all zeros"
+            problem = _problem(affected[0], message, cause)
+            yield _with_stand_ins(problem, affected, model, context, kind)
+    if holes := list(find_holes(tensors)):
+        cuts = holes[0]
         ends = [
             f"the {'last' if cut.start else 'first'} {plural(cut.length, 'byte')} "
             f"of {quote(cut.values.item.name)}"
@@ -138,7 +135,9 @@ def payload_all_zero(model: Model, context: Context) -> Iterator[Problem]:
         ]
         first = cuts[0]
         message = f"a hole of zeros takes {' and '.join(ends)}"
-        yield _problem(first.values, message, _UNFINISHED, (first.start, first.length))
+        problem = _problem(first.values, message, _UNFINISHED, (first.start, first.length))
+        affected = [cut.values for hole in holes for cut in hole]
+        yield _with_stand_ins(problem, affected, model, context, "weight")
 
 
 @rule(
@@ -178,12 +177,36 @@ def _names(tensors: Sequence[Values]) -> str:
     return listing([quote(values.item.name) for values in tensors[:3]], total=len(tensors))
 
 
+def _with_stand_ins(
+    problem: Problem,
+    affected: list[Values],
+    model: Model,
+    context: Context,
+    kind: str | None = None,
+) -> Problem:
+    """In a large model, a sample may find the fault in a later tensor than `--deep` does."""
+    tensors = context.derive(survey, model).tensors
+    if not context.deep:
+        earlier = takewhile(lambda each: each.values is not affected[0], tensors)
+        unseen = [values for values, facts in earlier if not facts.is_whole]
+        others = [values for values in unseen if kind is None or kind_of(values) == kind]
+    elif may_name_another(model, context, tensors):
+        others = affected[1:]
+    else:
+        return problem
+    return problem._replace(stand_ins=tuple((_place(each), each.subject) for each in others))
+
+
+def _place(values: Values) -> Path:
+    return values.at or values.item.written.name_at
+
+
 def _problem(
     values: Values, message: str, help: str, part: tuple[int, int] | None = None
 ) -> Problem:
     """`part` is the start and the length of the faulty bytes in the tensor, if not all are."""
     tensor = values.item.written
-    problem = Problem(values.at or tensor.name_at, message, help=help, subject=values.subject)
+    problem = Problem(_place(values), message, help=help, subject=values.subject)
     if values.shows_bytes:
         offset, length = part or (0, values.nbytes)
         start = values.ranges[0][1] + offset

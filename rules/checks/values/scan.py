@@ -1,4 +1,4 @@
-"""With `--deep`: one pass over the payloads, which serves every check of their content."""
+"""One pass over the payloads, which serves every check of their content."""
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -8,7 +8,8 @@ from qlint.analysis.payloads import is_local, locate_payloads, skip_deep_checks
 from qlint.api import Cause, Context, Model, Path, Payload, Values
 from qlint.api.files import ByteRange, Chunks
 from qlint.rules.checks.values.facts import Facts
-from qlint.rules.checks.values.kinds import kind_of
+from qlint.rules.checks.values.kinds import can_be_faulty
+from qlint.rules.checks.values.sampling import Sample, ranges_of
 
 #: Where only zeros are looked for, the two ends of a tensor nearly always settle it.
 _PROBE_BYTES = 32
@@ -42,6 +43,8 @@ class Scan(NamedTuple):
     tensors: list[Scanned]
     #: Each stated checksum, with the true digest.
     checksums: list[tuple[Checksum, str]]
+    #: False for a sample in which no zeros follow real data. Its zeros prove nothing.
+    shows_zeros: bool = True
 
 
 class _Memory(NamedTuple):
@@ -101,20 +104,33 @@ class _HashedFile(NamedTuple):
 
 
 def scan(model: Model, context: Context) -> Scan:
-    """Use it through `context.derive`."""
+    """The sample that takes everything, and the checksums. Use it through `context.derive`."""
     memory = _memory(context)
     checksums = list(_find_checksums(model, context))
     hashed: dict[str, set[str]] = defaultdict(set)
     for checksum in checksums:
         if (checksum.file, checksum.algorithm) not in memory.digests:
             hashed[checksum.file].add(checksum.algorithm)
+    everything = [Sample(values) for values in readable(model, context)]
+    tensors = read_samples(everything, context, hashed)
+    return Scan(tensors, [(each, memory.digests[each.file, each.algorithm]) for each in checksums])
+
+
+def read_samples(
+    samples: Sequence[Sample], context: Context, hashed: Mapping[str, set[str]] | None = None
+) -> list[Scanned]:
+    """`hashed` has the files to take digests of on the way, with the algorithms."""
+    memory, hashed = _memory(context), hashed or {}
     tensors = []
     unread: dict[Hashable, Scanned] = {}
-    for values in _readable(model, context):
-        if not values.dtype.has_floats and kind_of(values) is None:
+    for values, runs in samples:
+        if not can_be_faulty(values):
             continue
         key = _key(values)
-        if key in memory.facts:
+        if runs is not None:
+            pieces = [(run.start, read_run(values, run, context)) for run in runs]
+            facts = Facts.sampled(values, pieces)
+        elif key in memory.facts:
             facts = memory.facts[key]
         elif values.decode:
             facts = facts_of(values, values.decode())
@@ -125,7 +141,11 @@ def scan(model: Model, context: Context) -> Scan:
             facts = unread.setdefault(key, Scanned(values, Facts(values))).facts
         tensors.append(Scanned(values, facts))
     _read(list(unread.values()), hashed, context)
-    return Scan(tensors, [(each, memory.digests[each.file, each.algorithm]) for each in checksums])
+    return tensors
+
+
+def read_run(values: Values, run: range, context: Context) -> bytes:
+    return b"".join(context.neighbours.read(*piece) for piece in ranges_of(values, run))
 
 
 def scan_ahead(wanted: Sequence[Values], context: Context, *, crc: bool = False) -> list[Facts]:
@@ -145,7 +165,7 @@ def facts_of(values: Values, chunks: Iterator[bytes]) -> Facts:
     return facts
 
 
-def _readable(model: Model, context: Context) -> Iterator[Values]:
+def readable(model: Model, context: Context) -> Iterator[Values]:
     """Those whose bytes are all at hand, under the names that their files were found by."""
     found = context.derive(locate_payloads, model).found
     if context.payloads == "skip":
@@ -160,7 +180,7 @@ def _readable(model: Model, context: Context) -> Iterator[Values]:
         if path != context.name and not is_local(path):
             return path, 0
         name, state = found.get(path) or (path, context.neighbours.state(path))
-        if state.kind == "pointer":
+        if state.kind == "pointer" and context.deep:
             skip_deep_checks(state, context)
         is_whole = state.kind == "file" and stated.get(path) in (None, state.size)
         return name, state.size if is_whole else 0

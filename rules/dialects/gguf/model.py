@@ -166,6 +166,9 @@ class Gguf(Model):
         else:
             self.members = fetched[:1]
 
+    def count_parts(self, context: Context) -> int:
+        return self.part_count if self.part_name else 1
+
     def locate_values(self, context: Context) -> Iterator[Values]:
         """With a wrong offset or size, any bytes could be taken for a tensor's."""
         if not self.complete or context.reported(Cause.SIZES):

@@ -23,7 +23,12 @@ from qlint.api import (
 from qlint.rules.checks.quantizers.declared import quantization_name
 from qlint.rules.checks.quantizers.survey import with_packing
 from qlint.rules.dialects.safetensors import CONFIG_NAME, SUFFIX
-from qlint.rules.dialects.safetensors.container import data_start, index_of, is_shard
+from qlint.rules.dialects.safetensors.container import (
+    data_start,
+    index_of,
+    is_shard,
+    shards_by_index,
+)
 from qlint.rules.dialects.safetensors.weight_names import is_described_by_config, variant_of
 
 WEIGHT_MAP = ("weight_map",)
@@ -99,6 +104,12 @@ class Header(Checkpoint):
 
     def read_metadata(self, context: Context) -> dict[str, Any] | None:
         return self.metadata
+
+    def count_parts(self, context: Context) -> int:
+        if index := index_of(context.name, context.neighbours):
+            return len(shards_by_index(context.neighbours)[index] or ())
+        numbered = parse_numbered(context.name)
+        return max(numbered.of, 1) if numbered else 1
 
     def inventory(self, context: Context) -> Inventory:
         items = context.derive(type(self).stored_items, self)

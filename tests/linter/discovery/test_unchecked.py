@@ -86,9 +86,9 @@ def test_reports_for_machines_name_the_path(cli):
     ],
     ids=lambda files: next(iter(files)),
 )
-def test_a_plain_run_says_that_it_left_the_values_unread(cli, files):
+def test_a_plain_run_says_that_it_sampled_the_values(cli, files):
     write(files)
-    note = "  - Weight values were not read for 1 manifest: use --deep."
+    note = "  - Weight values were sampled for 1 manifest: --deep reads them all."
     assert note in cli().out.splitlines()
     assert note not in cli("--deep").out + cli("--payloads", "skip").out
 

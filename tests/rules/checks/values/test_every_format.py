@@ -131,7 +131,10 @@ def test_a_fault_is_the_same_in_every_format(save, changes, findings):
         expected.append(f"{'E' if is_always_error else severity} {rule} {at}")
     plugins = ["crates.py"] if save is formats.plugin else []
     assert found(deep=True, plugins=plugins) == expected
-    assert found(plugins=plugins) == []
+    ends_in_zeros = bool(changes) and changes[-1][0] == "z.weight"
+    assert found(plugins=plugins) == [
+        each for each in expected if NON_FINITE in each or ends_in_zeros
+    ]
 
 
 def test_a_hole_outlasts_a_change_of_order():
