@@ -104,6 +104,8 @@ class Model:
     is_whole: bool = False
     #: False if a dimension of zero deserves a warning.
     allows_empty: bool = True
+    #: False if its tensors never have data, so that no inventory is taken to look for any.
+    has_values: bool = True
     #: What the default inventory takes the tensors for.
     role: Role = "unknown"
     #: Default severities that differ in this dialect, by rule id.
@@ -137,6 +139,8 @@ class Model:
 
         By default, that is the `payload` and the `start` of each item of the inventory.
         """
+        if not self.has_values:
+            return
         for item in context.inventory(self).items:
             values = values_of(item) if item.file is None else None
             if values and not context.reported(item.written.at):
@@ -281,6 +285,7 @@ class Neighbours(Protocol):
         """Call `consume` with each group's number and its stream, in several threads at once.
 
         A stream yields each chunk with the index of its range. A chunk is valid until the next.
+        Progress is shown under `label`, unless that is empty.
         """
 
     def whole(self, name: str, check: str) -> bytes | None:

@@ -34,6 +34,7 @@ class DeclaredModel(Model):
         self.pairs = list(_find_pairs(usable, mapping.pairs)) if mapping.pairs else []
         storage = Storage(entries, self, context)
         self.shards, self.payloads = storage.shards, storage.payloads
+        self.has_values = bool(self.shards)
         stray_axes = filter(None, map(_stray_scale_axis, usable))
         self.faults = [*entries.faults.values(), *storage.faults, *stray_axes]
         for check, cause, what in dict.fromkeys(filter(None, map(_lost_check, usable))):

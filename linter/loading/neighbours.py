@@ -127,7 +127,7 @@ class FolderNeighbours:
         done = 0
 
         def show_progress(done: int) -> None:
-            if self._loader.progress:
+            if label and self._loader.progress:
                 self._loader.progress(f"{label} of {source.label(self.job.path)}", done, total)
 
         def chunks(ranges: Sequence[ByteRange]) -> Chunks:

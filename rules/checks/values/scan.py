@@ -224,7 +224,7 @@ def _read(tensors: list[Scanned], hashed: Mapping[str, set[str]], context: Conte
             others.append(each)
     passes: list[_HashedFile | _Batch] = [*files.values(), *_batches(others)]
     results = context.neighbours.stream_groups(
-        "value scan",
+        "value scan" if context.deep else "",
         [each.ranges for each in passes],
         lambda number, chunks: passes[number].consume(chunks),
     )

@@ -62,9 +62,7 @@ def _has_values_at_hand(model: Model, context: Context) -> bool:
     if context.payloads == "skip":
         return False
     found = context.derive(locate_payloads, model).found.values()
-    if any(each.state.kind == "file" for each in found):
-        return True
-    return not model.payloads and bool(model.tensors)
+    return not model.payloads or any(each.state.kind == "file" for each in found)
 
 
 def _choose(tensors: list[Values], ends: list[Values], budget: int) -> list[Sample]:
@@ -103,10 +101,18 @@ def _ends_of_zeros(tensors: list[Values], context: Context) -> list[Values]:
     for held in by_file.values():
         held.sort(key=lambda values: values.ranges[-1], reverse=True)
         if _ends_in_zeros(held[0], context):
-            last = next((each for each in held if kind_of(each) in ("weight", "scale")), None)
-            if last and _ends_in_zeros(last, context):
+            solid = (each for each in held if kind_of(each) in ("weight", "scale"))
+            last, before = next(solid, None), next(solid, None)
+            if last and _ends_in_zeros(last, context) and not _is_alone(last, before, context):
                 ends.append(last)
     return ends
+
+
+def _is_alone(last: Values, before: Values | None, context: Context) -> bool:
+    """Zeros that take exactly the last weight were written so, as for a new head."""
+    if before is None or _ends_in_zeros(before, context):
+        return False
+    return not any(_probe(last, 0, context))
 
 
 def _has_tail(

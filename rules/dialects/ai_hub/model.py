@@ -106,6 +106,7 @@ def unpaired_name(name: str) -> str:
 
 
 class AiHub(Model):
+    has_values = False
     dtypes = DTypeNames(_DTYPES)
     allows_empty = False
     has_uniform_layers = False

@@ -17,7 +17,6 @@ from qlint.api import (
     Model,
     Setting,
     Tensor,
-    Values,
 )
 from qlint.rules.checks.settings.aspects import own_aspects
 from qlint.rules.dialects.aimet import SECTIONS
@@ -50,6 +49,7 @@ class _OutputTypes(DTypeNames):
 
 
 class Encodings(Model):
+    has_values = False
     dtypes = _OutputTypes()
     has_uniform_layers = False
 
@@ -72,10 +72,6 @@ class Encodings(Model):
 
     def doubtful_encodings(self) -> Iterator[Encoding]:
         return map(self._encoding, doubtful_entries(self._context))
-
-    def locate_values(self, context: Context) -> Iterator[Values]:
-        """There are none, and a plain run need not take a huge inventory to learn that."""
-        return iter(())
 
     def aspects(self, context: Context) -> Iterator[Aspect]:
         yield from own_aspects(context.get(("quantizer_args",)), None, ("quantizer_args",))

@@ -30,6 +30,7 @@ class Blob(NamedTuple):
 
 
 class Espresso(Model):
+    has_values = False
     allows_empty = False
 
     def __init__(self, context: Context) -> None:

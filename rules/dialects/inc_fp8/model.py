@@ -30,6 +30,8 @@ _BARE_VALUE = Fields(shape=(), dtype=(), scale=())
 
 
 class Calibration(Model):
+    has_values = False
+
     def __init__(self, context: Context) -> None:
         self.severities = {"byte-order-mark": "error"}
         self.file_name = parse_file_name(context.name)

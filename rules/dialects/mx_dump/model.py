@@ -45,6 +45,7 @@ class Entry(NamedTuple):
 
 
 class MxDump(Model):
+    has_values = False
     dtypes = _DumpDTypes(
         (),
         {

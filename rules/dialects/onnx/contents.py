@@ -51,6 +51,8 @@ class Contents:
         self._context: Context = weakref.proxy(context)
         self._remembered: dict[StoredTensor, Sequence[float]] = {}
         self._counts: dict[StoredTensor, int] = {}
+        #: The scales that wait for `--deep`. A sample would report their faults under another id.
+        self.deferred: set[StoredTensor] = set()
 
     def count(self, stored: StoredTensor) -> int:
         """The entries in the typed field that holds its values."""

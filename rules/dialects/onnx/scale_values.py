@@ -53,6 +53,7 @@ def scale_is_unusable(model: Onnx, context: Context) -> Iterator[Problem]:
         read += size
         if read > _PLAIN_RUN_BYTES and size > _ALWAYS_READ_BYTES and not context.deep:
             context.skip("large-scales", "Scales too large without --deep", "value checks")
+            contents.deferred.add(scale)
             continue
         checked += 1
         if fault := _scale_fault(scale, uses, contents):

@@ -102,7 +102,9 @@ class TranslatedOnnx(GenaiModel, Onnx):
         for graph in self.graphs:
             for value in graph.values.values():
                 stored = value.stored
-                if stored and stored.elements > 1 and contents.is_readable(stored):
+                if stored is None or stored in contents.deferred:
+                    continue
+                if stored.elements > 1 and contents.is_readable(stored):
                     item = self.item(stored.as_tensor())._replace(packing=packings.get(stored))
                     yield contents.values(stored, item)._replace(is_weight=stored in weights)
 

@@ -120,6 +120,14 @@ def test_deep_says_how_much_it_will_read_and_then_streams(hub, remote):
     assert sum(path.endswith(".bin") for path in hub.requests) == 1
 
 
+def test_a_plain_run_samples_nothing(hub, remote):
+    hub.hold({"w.safetensors": shard("w", last=b"\0\x7c")})
+    assert remote(MODEL).stdout.splitlines() == [
+        "1 manifest checked: no findings.",
+        "  - Weight values were not read for 1 manifest: use --deep.",
+    ]
+
+
 def test_only_the_local_configuration_counts(hub, remote):
     shapes = "layer_shapes:\n  x: {n: 1, k: 0, h: 1, w: 1}  # qlint: ignore[empty-dimension]\n"
     silencers = {"qlint.toml": 'exclude = ["*"]', ".gitignore": "*", "m/pyvenv.cfg": ""}

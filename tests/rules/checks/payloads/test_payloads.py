@@ -26,7 +26,7 @@ def test_a_manifest_alone_is_a_stated_skip_unless_payloads_are_required():
 @pytest.mark.parametrize(
     ("content", "auto", "require"),
     [
-        (bytes(SIZE), [], []),
+        (b"\1" * SIZE, [], []),
         (bytes(SIZE - 1), *[[f"E payload-size-mismatch {AT}/nbytes"]] * 2),
         (bytes(SIZE + 1), *[[f"E payload-size-mismatch {AT}/nbytes"]] * 2),
         (lfs_pointer(SIZE), [], [f"E payload-not-downloaded {AT}/dataPath"]),
@@ -86,7 +86,8 @@ def test_time_does_not_depend_on_payload_size():
     changes |= dict.fromkeys(["/records/0/nbytes", "/records/0/records/0/nbytes"], 2**40)
     write({"tensor-cache.json": edited(tensor_cache(), changes), **shard_files(tensor_cache())})
     os.truncate("params_shard_0.bin", 2**40)
-    assert found(payloads="require") == found("params_shard_0.bin") == []
+    tail = ["W payload-all-zero tensor-cache.json#/records/0/records/0/name"]
+    assert found(payloads="require") == found("params_shard_0.bin") == tail
 
 
 @pytest.mark.parametrize(

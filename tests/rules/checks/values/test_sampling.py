@@ -58,8 +58,10 @@ CASES = {
     "healthy": ([], []),
     "one NaN in a scale": ([(SCALE, 20_001, nan)], [(NON_FINITE, SCALE)]),
     "a column of Infinity": ([(B, numpy.s_[7::ROW], inf)], [(NON_FINITE, B)]),
-    "a tail over tensors": ([(B, last(999), 0), (SCALE, ALL, 0), (Y, ALL, 0), (Z, ALL, 0)],
-                            [(ZERO, SCALE), (ZERO, Y)]),
+    "a tail over tensors": (
+        [(B, last(999), 0), (SCALE, ALL, 0), (Y, ALL, 0), (Z, ALL, 0)],
+        [(ZERO, SCALE), (ZERO, Y)],
+    ),
     "a tail inside the last tensor": ([(Z, last(100 * ROW + 77), 0)], [(ZERO, Z)]),
     "rows of padding": ([(Z, last(100 * ROW), 0)], []),
     "a pruned last tensor": ([(Z, numpy.arange(512 * ROW) % 900 > 300, 0)], []),
@@ -86,7 +88,7 @@ def test_a_sampled_value_is_pointed_at():
     assert Path("m.gguf").read_bytes()[start:end] == numpy.float32(inf).tobytes()
 
 
-@pytest.mark.parametrize("blank", [(A, B, SCALE, Y, Z), (A, B, Y, Z), (B,)])
+@pytest.mark.parametrize("blank", [(A, B, SCALE, Y, Z), (A, B, Y, Z), (B,), (Z,)])
 def test_zeros_that_are_no_tail_after_weights_wait_for_deep(blank):
     formats.safetensors(planted(*((name, ALL, 0) for name in blank)))
     assert found() == []
@@ -174,7 +176,11 @@ def test_the_finding_is_the_same_whichever_member_is_named():
 
 def test_a_manifest_without_payloads_does_not_import_numpy():
     write({"tensor-cache.json": builders.tensor_cache(), "a.json": builders.espresso()})
-    succeed(sys.executable, "-c", "import sys, qlint; assert qlint.lint('.').files; assert 'numpy' not in sys.modules")
+    succeed(
+        sys.executable,
+        "-c",
+        "import sys, qlint; assert qlint.lint('.').files; assert 'numpy' not in sys.modules",
+    )
 
 
 @pytest.mark.parametrize("rows", [1, 3, 16, 17, 1000])

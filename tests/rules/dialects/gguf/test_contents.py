@@ -45,8 +45,7 @@ def planted(kind, changes, rows=2):
 )
 def test_only_scales_and_floats_are_judged(kind, at, raw, is_bad):
     content = gguf_file({}, planted(kind, {at: bytes.fromhex(raw)}))
-    assert check(content, deep=True) == (NON_FINITE if is_bad else [])
-    assert check(content) == []
+    assert check(content) == check(content, deep=True) == (NON_FINITE if is_bad else [])
 
 
 def test_the_pieces_of_a_scattered_scale_must_be_of_one_block():
@@ -81,7 +80,7 @@ def test_an_unfinished_download_is_blamed_on_the_first_blank_weight():
     content = llama()
     unfinished = content[:-7000].ljust(len(content), b"\0")
     assert check(unfinished, deep=True) == ["W payload-all-zero /tensors/blk.1.ffn_up.weight"]
-    assert check(unfinished) == []
+    assert check(unfinished) == check(unfinished, deep=True)
 
 
 def zeros(*shape):

@@ -203,7 +203,7 @@ def test_checksums_are_compared_with_deep():
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 @pytest.mark.parametrize("raw", [False, True])
-def test_deep_finds_weights_that_are_not_finite(dtype, raw):
+def test_weights_that_are_not_finite(dtype, raw):
     type_id = next(number for number, each in ELEMENT_TYPES.items() if each.name == dtype)
     largest = 65504 if dtype == "float16" else 3e38
 
@@ -216,4 +216,4 @@ def test_deep_finds_weights_that_are_not_finite(dtype, raw):
     assert with_values(largest, -math.inf) == with_values(math.inf) == []
     for bad in (math.nan, math.inf):
         assert [each.split()[1] for each in with_values(0, bad)] == ["payload-non-finite"]
-        assert findings() == []
+        assert findings() == findings(deep=True)

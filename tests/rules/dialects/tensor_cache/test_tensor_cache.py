@@ -193,7 +193,7 @@ def test_deep_checks():
     Path("params_shard_3.bin").write_bytes(
         b"\1" * 128 + b"\xff" * 4 + files["params_shard_3.bin"][132:]
     )
-    assert found() == []
+    assert found() == [f"E payload-non-finite {NAME}#{NORM}/name"]
     assert found(deep=True) == [
         f"E payload-non-finite {NAME}#{NORM}/name",
         f"E checksum-mismatch {NAME}#/records/2/md5sum",
