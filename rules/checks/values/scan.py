@@ -193,7 +193,9 @@ def readable(model: Model, context: Context) -> Iterator[Values]:
             name, size = files[path]
             if 0 <= start < start + length <= size:
                 ranges.append((name, start, length))
-        if len(ranges) == len(values.ranges):
+        if ranges == values.ranges:
+            yield values
+        elif len(ranges) == len(values.ranges):
             yield values._replace(ranges=ranges)
 
 

@@ -176,11 +176,8 @@ def test_the_finding_is_the_same_whichever_member_is_named():
 
 def test_a_manifest_without_payloads_does_not_import_numpy():
     write({"tensor-cache.json": builders.tensor_cache(), "a.json": builders.espresso()})
-    succeed(
-        sys.executable,
-        "-c",
-        "import sys, qlint; assert qlint.lint('.').files; assert 'numpy' not in sys.modules",
-    )
+    script = "import sys, qlint; assert qlint.lint('.').files; print(*sys.modules)"
+    assert "numpy" not in succeed(sys.executable, "-c", script).split()
 
 
 @pytest.mark.parametrize("rows", [1, 3, 16, 17, 1000])
