@@ -238,7 +238,8 @@ def test_every_written_value_is_the_original_in_other_layouts(layout, files):
     keys += ["shared = true"] * has_ties
     keys += ['file.inherit = "dataPath"'] * (files != "unnamed")
     keys += ['file-size.inherit = "size"'] * (files in ("absent", "sized"))
-    write({"qlint.toml": DECLARATION + "\n".join(keys)})
+    # The shapes are random, so by chance one may be the odd one among its namesakes.
+    write({"qlint.toml": 'rules.siblings = "off"\n' + DECLARATION + "\n".join(keys)})
     has_payloads = files in ("sized", "unsized")
     kinds = [*DAMAGES, *[move_a_tensor] * 5]  # in most of these layouts, only offsets are mended
     for _ in range(TRIES):

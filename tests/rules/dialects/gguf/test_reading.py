@@ -167,10 +167,9 @@ def test_a_baseline_survives_the_bytes_moving(cli):
     assert only_finding().rule == "norm-not-float32"
 
 
-def test_a_run_without_gguf_does_not_import_the_reader():
+def test_a_run_without_gguf_imports_only_the_declaration():
     write({"a.json": tensor_cache()})
-    run = "m.main(['-q', '--ignore', 'big-endian'])"
-    script = f"import sys, qlint.cli.main as m; {run}; print(*sys.modules)"
+    script = "import sys, qlint.cli.main as m; m.main(['-q']); print(*sys.modules)"
     loaded = succeed(sys.executable, "-c", script).split()
     assert "qlint.rules.dialects.tensor_cache.model" in loaded
-    assert [name for name in loaded if name.startswith("qlint.rules.dialects.gguf.reading")] == []
+    assert [name for name in loaded if name.startswith("qlint.rules.dialects.gguf.")] == []
