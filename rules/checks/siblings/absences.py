@@ -132,7 +132,7 @@ def _gap(stack: Stack, layer: int, suffix: str, *, is_inner: bool) -> Gap:
 
 
 def _loners(model: Model, context: Context) -> dict[Hashable, list[Item]]:
-    """The entries that share a stack with no other, as after a typo before the layer number."""
+    """The entries with no counterpart, as after a typo before or at the layer number."""
     stacked = {
         (item.graph, item.name)
         for stack in context.derive(find_stacks, model)
@@ -140,10 +140,19 @@ def _loners(model: Model, context: Context) -> dict[Hashable, list[Item]]:
         for family in stack.families.values()
         for item in family.values()
     }
+    items = context.derive(type(model).siblings, model).items
+    unstacked = [item for item in items if (item.graph, item.name) not in stacked]
+    # A slip at the number moves an entry to another layer, as with "1.2norm" for "12.norm".
+    unmatched = [
+        item
+        for stack in context.derive(find_stacks, model)
+        for layer in stack.layers
+        for item in stack.own_entries(layer)
+        if (item.graph, item.name) in stacked
+    ]
     loners: dict[Hashable, list[Item]] = defaultdict(list)
-    for item in context.derive(type(model).siblings, model).items:
-        if (item.graph, item.name) not in stacked:
-            loners[item.graph, form_of(item), len(item.name)].append(item)
+    for item in unstacked + unmatched:
+        loners[item.graph, form_of(item), len(item.name)].append(item)
     return loners
 
 
