@@ -22,6 +22,7 @@ from qlint.loading.texts import PARSED_TEXT_BUDGET, Texts
 from qlint.options import Options, usable_cores
 from qlint.plugins.loading import load_plugins
 from qlint.plugins.registry import Registry
+from qlint.plugins.runner import run_rules
 from qlint.privacy import (
     Censor,
     NoCensor,
@@ -257,6 +258,25 @@ class Workspace:
 
     def context_for(self, job: Job) -> Context:
         return self.load(job)[0].context
+
+    def raised_before(self, job: Job, stage: int) -> list[Raised]:
+        """What the earlier stages find in a manifest. The loaded one may be in mid-check."""
+        loaded = self.load(job)[0]
+        config = loaded.config._replace(deep=False)
+        manifest = self._build(job, config, Reading(loaded.document, loaded.dialect, True))
+        manifest.context._may_sample = False
+        raised = list(manifest.raised)
+        if manifest.model:
+            rules = [rule for rule in self.rules_for(manifest) if rule.stage < stage]
+            context = manifest.context
+            run = run_rules(rules, manifest.model, context, raised, lambda _: True, job.path)
+            raised += run.raised
+        return [self._with_default_severity(each, config) for each in raised]
+
+    def _with_default_severity(self, raised: Raised, config: Config) -> Raised:
+        rule, problem = raised
+        severity = problem.severity or self.registry.rule(rule, config.policies).severity
+        return Raised(rule, problem._replace(severity=severity))
 
     def siblings(self, job: Job) -> list[Sibling]:
         """The manifests in a file's folder."""

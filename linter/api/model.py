@@ -311,6 +311,13 @@ class Neighbours(Protocol):
     def context_of(self, model: object) -> "Context | None":
         """The context of a model that `model` has returned."""
 
+    def unshared_problems(self, first: str, second: str, stage: int) -> list[Problem]:
+        """What the stages before `stage` find in only one of two manifests that should match.
+
+        Each has its severity. This checks both anew, without their values, so ask only once the
+        two are known to differ.
+        """
+
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute a value once for all the manifests of this folder."""
 

@@ -24,6 +24,7 @@ class Stage:
     SETTINGS = 36  # a setting against the model, once its table has spoken
     HINTS = 40  # heuristics
     LAST = 41  # what any other finding would explain better
+    COPIES = 50  # a manifest against its copy, once each has been judged by itself
 
 
 class Rule(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 from qlint.api import Companion, Context, Document, FileState, Model, Path, Skip, Skipped
 from qlint.api.files import ByteRange, Chunks
 from qlint.api.model import Doubts, Remembered
-from qlint.api.problems import Raised, Severity
+from qlint.api.problems import Problem, Raised, Severity
 from qlint.loading.job import Job
 from qlint.loading.texts import Texts
 from qlint.privacy import is_outside, text_of, without_content
@@ -41,6 +41,8 @@ class _Loader(Protocol):
     def is_manifest(self, job: Job) -> bool: ...
 
     def context_for(self, job: Job) -> Context: ...
+
+    def raised_before(self, job: Job, stage: int) -> list[Raised]: ...
 
     def claimed_beside(self, job: Job) -> frozenset[str]: ...
 
@@ -209,6 +211,18 @@ class FolderNeighbours:
         if name == self._name:
             return None
         return self._loader.context_for(self.job.leading_to(self.path(name)))
+
+    def unshared_problems(self, first: str, second: str, stage: int) -> list[Problem]:
+        self.doubts.add()
+        ours, theirs = self._problems_in(first, stage), self._problems_in(second, stage)
+        shared = ours.keys() & theirs.keys()
+        return [problem for key, problem in (ours | theirs).items() if key not in shared]
+
+    def _problems_in(self, name: str, stage: int) -> dict[Hashable, Problem]:
+        job = self.job.leading_to(self.path(name))
+        key = "raised", name, stage
+        raised = self.remember(key, lambda: self._loader.raised_before(job, stage))
+        return {(rule, problem.file, problem.at): problem for rule, problem in raised}
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         memos = self._loader.memos

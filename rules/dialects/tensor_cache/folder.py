@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from qlint.analysis.byte_layout import analyse_layout
 from qlint.analysis.payloads import is_local, is_lost, is_there
 from qlint.analysis.shapes import without_point
 from qlint.api import (
@@ -23,7 +22,6 @@ from qlint.api import (
 from qlint.rules.checks.folder.rules import folder_incomplete
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.model import TensorCache
-from qlint.rules.dialects.tensor_cache.shards import find_lost_record
 
 # Each name, and the manifest that it is a copy of.
 _ORIGINALS = {
@@ -98,12 +96,13 @@ def manifest_missing(orphan: Orphan, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("twin-mismatch", "warning", topic="folder", on=TensorCache, stage=Stage.HINTS, needs="twin")
+@rule("twin-mismatch", "warning", topic="folder", on=TensorCache, stage=Stage.COPIES, needs="twin")
 def twin_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
     """The `-b16` twin of a cache, or its copy under the other file name, disagrees with it.
 
     Which of the two a loader opens depends on its version, so a stale copy breaks only some
     users. The twin must be the same but for relabelling halved float32 tensors as bfloat16.
+    While only one of the two has a finding of its own, that finding stands alone.
 
     Example tensor-cache.json:
         {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
@@ -124,7 +123,7 @@ def twin_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
 def _compare(
     copy: TensorCache, copy_name: str, original: TensorCache, original_name: str, context: Context
 ) -> Iterator[Problem]:
-    if not (copy.complete and original.complete and _is_sound(copy, context)):
+    if not (copy.complete and original.complete):
         return
     relabel = "-b16" in copy_name
     ours, theirs = _facts(copy, relabel=False), _facts(original, relabel=relabel)
@@ -133,7 +132,9 @@ def _compare(
         for key in {**theirs, **ours}
         if key not in ours or key not in theirs or ours[key][0] != theirs[key][0]
     ]
-    if differing and _is_sound(original, context):
+    # A fault in only one of the two is the sharper finding, and says which of them is wrong.
+    neighbours = context.neighbours
+    if differing and not neighbours.unshared_problems(copy_name, original_name, Stage.COPIES):
         what = differing[0]
         (value, at), (expected, original_at) = (
             facts.get(what, ("absent", ("records",))) for facts in (ours, theirs)
@@ -146,15 +147,6 @@ def _compare(
             file=copy_name,
             subject=original_name,
         )
-
-
-def _is_sound(cache: TensorCache, context: Context) -> bool:
-    """A manifest that contradicts itself has a sharper finding, and proves nothing here."""
-    if context.derive(find_lost_record, cache):
-        return False
-    layout = analyse_layout(cache, context)
-    sizes_fit = not layout.confirmed and cache.decoded_bytes is not None
-    return sizes_fit and all(not s.breaks and s.end == s.shard.size for s in layout.shards)
 
 
 def _facts(cache: TensorCache, *, relabel: bool) -> dict[str, tuple[str, Path]]:

@@ -44,11 +44,11 @@ def shard_record_missing(cache: TensorCache, context: Context) -> Iterator[Probl
             {"name": "w", "shape": [4], "dtype": "int8", "format": "raw",
              "nbytes": 4, "byteOffset": 0}]}]}
     """
-    if problem := context.derive(find_lost_record, cache):
+    if problem := _find_lost_record(cache, context):
         yield problem
 
 
-def find_lost_record(cache: TensorCache, context: Context) -> Problem | None:
+def _find_lost_record(cache: TensorCache, context: Context) -> Problem | None:
     totals = cache.tally(context).totals
     if not totals or any(total.declared <= total.listed for total in totals):
         return None

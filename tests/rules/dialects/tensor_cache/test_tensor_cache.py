@@ -261,3 +261,43 @@ def test_an_upper_case_md5_is_still_compared():
         "E checksum-mismatch /records/0/md5sum",
         spelling,
     ]
+
+
+def cache_with_checksums():
+    return edited(tensor_cache(), {f"/records/{n}/md5sum": str(n) * 32 for n in range(5)})
+
+
+@pytest.mark.parametrize("spoilt", [NAME, "ndarray-cache.json"])
+@pytest.mark.parametrize(
+    ("changes", "finding", "pointer"),
+    [
+        ({"/records/1/md5sum": DELETE}, "W checksum-missing", "/records/1/dataPath"),
+        ({f"{SCALE}/dtype": "int16"}, "W layer-outlier", f"{SCALE}/dtype"),
+        (
+            {"/records/1/dataPath": "params_shard_1.ibn"},
+            "W shard-sequence-gap",
+            "/records/1/dataPath",
+        ),
+    ],
+)
+def test_a_sharper_finding_in_either_twin_stands_alone(changes, finding, pointer, spoilt):
+    cache = cache_with_checksums()
+    write({NAME: cache, "ndarray-cache.json": cache})
+    write({spoilt: edited(cache, changes)})
+    assert found() == [f"{finding} {spoilt}#{pointer}"]
+
+
+def test_a_fault_that_twins_share_does_not_hide_their_difference():
+    cache = edited(cache_with_checksums(), {"/records/2/md5sum": DELETE})
+    write({NAME: cache, "ndarray-cache.json": edited(cache, {"/records/1/md5sum": "f" * 32})})
+    assert found() == [
+        "W twin-mismatch ndarray-cache.json#/records/1/md5sum",
+        "W checksum-missing ndarray-cache.json#/records/2/dataPath",
+        f"W checksum-missing {NAME}#/records/2/dataPath",
+    ]
+
+
+def test_a_slip_that_moves_a_tensor_to_another_layer_is_shown_at_its_name():
+    place = "/records/7/records/0/name"
+    cache = edited(tensor_cache(layers=16), {place: "model.layers.1.2norm.weight"})
+    assert found_in(NAME, cache) == [f"W layer-tensor-missing {place}"]
