@@ -57,6 +57,9 @@ class Problem(NamedTuple):
     #: The `at` and the `subject` that a run which reads more or less may give this same fault.
     #: A baseline entry for any of them accepts it too.
     stand_ins: tuple[tuple[Path, str | None], ...] = ()
+    #: The causes of which this is only another sign. It is dropped if an error covers one of
+    #: them, but still explains what it covers itself. One error stands for one such problem.
+    follows_from: tuple[Hashable, ...] = ()
 
 
 class Raised(NamedTuple):

@@ -68,7 +68,20 @@ def grade(
         graded.append(
             Graded(rule_id, severity, path, key, shown, former_keys, shown_pointer, full_key)
         )
-    return _join_misspellings(graded)
+    return _without_consequences(_join_misspellings(graded))
+
+
+def _without_consequences(graded: list[Graded]) -> list[Graded]:
+    """Only an error stands for another problem, so a rule that is turned down hides none."""
+    errors = (each.problem for each in graded if each.severity == "error")
+    causes = Counter(cause for problem in errors for cause in problem.covers)
+    kept = []
+    for each in graded:
+        if cause := next((cause for cause in each.problem.follows_from if causes[cause]), None):
+            causes[cause] -= 1
+        else:
+            kept.append(each)
+    return kept
 
 
 def _join_misspellings(graded: list[Graded]) -> list[Graded]:

@@ -24,6 +24,7 @@ from qlint.rules.checks.architecture.comparison import Gap
 from qlint.rules.checks.architecture.description import CHECK, description_of
 from qlint.rules.checks.architecture.stored import Shape
 from qlint.rules.checks.architecture.verdict import Faults, examine
+from qlint.rules.checks.bytes.holes import holes_left_by
 
 _Kind = Literal["missing", "unexpected", "misshapen"]
 _CONSEQUENCES: dict[_Kind, str] = {
@@ -100,6 +101,7 @@ class _Wording:
                 *map(Cause.absent, self._found.missing),
             ),
             formerly=first.formerly,
+            follows_from=() if more else first.follows_from,
         )
 
     def _missing(self) -> Iterator[Problem]:
@@ -128,8 +130,14 @@ class _Wording:
                 listed |= {"at": typo.name_at, "on_key": not typo.fields.name}
         for name in found.missing:
             if not self._context.reported(Cause.absent(name)):
-                message, covers = f"{quote(name)} is absent", (Cause.absent(name),)
-                yield Problem(**listed, message=message, help=hint, subject=name, covers=covers)
+                yield Problem(
+                    **listed,
+                    message=f"{quote(name)} is absent",
+                    help=hint,
+                    subject=name,
+                    covers=(Cause.absent(name),),
+                    follows_from=holes_left_by(name, self._model, self._context),
+                )
 
     def _unexpected(self) -> Iterator[Problem]:
         if not self._found.claimed or self._is_misnamed():

@@ -17,6 +17,7 @@ from qlint.api import (
     quote,
     rule,
 )
+from qlint.rules.checks.bytes.holes import holes_left_by
 from qlint.rules.checks.quantizers.survey import survey
 
 _LISTED_APART = 3
@@ -53,6 +54,7 @@ def quant_companion_missing(model: Model, context: Context) -> Iterator[Problem]
             severity=weight.severity,
             group=_group(lacking, *(name.rpartition(".")[2] for name in weight.absent)),
             covers=tuple(map(Cause.absent, lost)),
+            follows_from=holes_left_by(weight.absent[0], model, context),
         )
 
 
