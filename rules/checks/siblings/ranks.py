@@ -1,6 +1,7 @@
 """The files of one distributed run against each other."""
 
 from collections.abc import Hashable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from qlint.analysis.names import is_typo, layer_of
@@ -67,7 +68,7 @@ def _compare(files: list[str], model: Model, context: Context) -> Iterator[Probl
     outline = majority((rank.outline for rank in ranks), sizes)
     agreeing = [rank for rank in ranks if rank.outline == outline]
     for rank in ranks:
-        if rank.outline != outline:
+        if rank.outline != outline and not _is_explained(rank, agreeing[0], context):
             yield _difference(rank, agreeing)
     yield from _stray_magnitudes(agreeing)
 
@@ -85,10 +86,27 @@ def _values(traits: Traits) -> frozenset[tuple[str, Hashable]]:
     return frozenset((key, trait.value) for key, trait in traits.items())
 
 
+def _differing_names(odd: Rank, usual: Rank) -> list[str]:
+    return sorted({name for name, _ in odd.outline ^ usual.outline})
+
+
+def _is_explained(odd: Rank, usual: Rank, context: Context) -> bool:
+    """Whether each entry that differs has an error in one of the ranks, or its module has."""
+    problems = context.neighbours.unshared_problems(odd.file, usual.file, Stage.RELATIONS)
+    errors = [each.at for each in problems if each.severity == "error" and not each.file]
+    places = {at[:length] for at in errors for length in range(len(at) + 1)}
+    entries = usual.entries | odd.entries
+    faulty = {name for name, entry in entries.items() if entry.item.written.at in places}
+    return all(
+        not faulty.isdisjoint(accumulate(name.split("."), "{}.{}".format))
+        for name in _differing_names(odd, usual)
+    )
+
+
 def _difference(odd: Rank, agreeing: list[Rank]) -> Problem:
     """The first difference speaks for all, as a file of another run has hundreds."""
     usual = agreeing[0]
-    first, *rest = sorted({name for name, _ in odd.outline ^ usual.outline})
+    first, *rest = _differing_names(odd, usual)
     if first in odd.entries and first in usual.entries:
         problem = _other_traits(odd.entries[first], usual.entries[first], len(agreeing))
     elif len(rest) == 1 and (renamed := _renamed({first, *rest}, odd, usual)):

@@ -115,3 +115,10 @@ def test_a_scale_node_needs_a_measurement():
     scales = {"Mode": "Scale", "Nodes": {"other": {"inputs": [0.5]}}}
     write({NAME: inc_fp8(), "run_hooks_maxabs_MAXABS_HW.json": scales})
     assert found() == ["W module-list-mismatch run_hooks_maxabs_MAXABS_HW.json#/Nodes/other"]
+
+
+@pytest.mark.parametrize(("key", "written"), [("Mode", "Moe"), ("Nodes", "oNdes")])
+def test_a_misspelled_key_of_the_root_is_shown_at_that_key(key, written):
+    data = inc_fp8()
+    data[written] = data.pop(key)
+    assert found_in("run_hooks_maxabs.json", data) == [f"E schema-violation /{written}"]

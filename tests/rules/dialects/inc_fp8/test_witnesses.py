@@ -129,3 +129,18 @@ def test_an_entry_that_the_first_layers_go_without():
     nodes = {f"layers.{layer}.{name}": LINEAR for layer in range(10) for name in ("fc1", "fc2")}
     nodes |= {f"layers.{layer}.gate": LINEAR for layer in range(2, 10)}
     assert found_in(NAME, {"Mode": "DynamicRange", "Nodes": nodes}) == []
+
+
+@pytest.mark.parametrize("world", [2, 3])
+@pytest.mark.parametrize("inputs", [[], [[[1.5]], [[2.5]]]])
+def test_an_error_in_one_rank_is_no_mismatch_too(inputs, world):
+    file = write_run({f"{HEAD}/inputs": inputs}, world)
+    assert found() == [f"E arity-mismatch {file}#{HEAD}/inputs"]
+
+
+def test_an_error_in_another_node_does_not_hide_a_mismatch():
+    file = write_run({f"{HEAD}/inputs/0/0/0": -1.0, DOWN: DELETE})
+    assert found() == [
+        f"W rank-mismatch {file}#/Nodes",
+        f"E measurement-invalid {file}#{HEAD}/inputs/0/0/0",
+    ]
