@@ -95,6 +95,11 @@ BLOCKS = {"/y_scale": DELETE, "/block_size": 4, "/per_block_int_scale": [[1, 2],
         ({"/y_scale": {"x": [1, 2], "x_scale": 0.5}}, None),
         ({**BLOCKS, "/per_channel_float_scale": [[0.5, 0.5]]}, None),
         (
+            {"/y_scale": DELETE, "/per_blok_int_scale": [1], "/per_channel_float_scale": [0.5]},
+            f"E schema-violation {ONNX}/per_blok_int_scale",
+        ),
+        ({"/per_channel_float_scale": [0.5]}, None),
+        (
             {**BLOCKS, "/per_channel_float_scale": [[0.5] * 3]},
             f"E encoding-layout-mismatch {ONNX}/per_channel_float_scale",
         ),
