@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from qlint.analysis.names import is_typo, layer_of
+from qlint.analysis.names import is_slip, is_typo, layer_of
 from qlint.analysis.voting import majority
 from qlint.api import Cause, Context, Item, Model, Problem, Related, Stage, plural, quote, rule
 from qlint.rules.checks.siblings.deviations import Traits, trait_deviation, trait_deviations
@@ -97,10 +97,14 @@ def _is_explained(odd: Rank, usual: Rank, context: Context) -> bool:
     places = {at[:length] for at in errors for length in range(len(at) + 1)}
     entries = usual.entries | odd.entries
     faulty = {name for name, entry in entries.items() if entry.item.written.at in places}
-    return all(
-        not faulty.isdisjoint(accumulate(name.split("."), "{}.{}".format))
-        for name in _differing_names(odd, usual)
-    )
+    names = _differing_names(odd, usual)
+    explained = [not faulty.isdisjoint(_with_modules(name)) for name in names]
+    is_one_entry = len(names) == 2 and is_slip(*names)
+    return any(explained) if is_one_entry else all(explained)
+
+
+def _with_modules(name: str) -> Iterator[str]:
+    return accumulate(name.split("."), lambda module, part: f"{module}.{part}")
 
 
 def _difference(odd: Rank, agreeing: list[Rank]) -> Problem:

@@ -144,3 +144,9 @@ def test_an_error_in_another_node_does_not_hide_a_mismatch():
         f"W rank-mismatch {file}#/Nodes",
         f"E measurement-invalid {file}#{HEAD}/inputs/0/0/0",
     ]
+
+
+def test_a_misspelled_expert_is_one_error():
+    misspelled = EXPERT.replace("experts", "experst")
+    file = write_run({EXPERT: DELETE, misspelled: LINEAR})
+    assert found() == [f"E expert-list-mismatch {file}#{misspelled}"]
