@@ -1,7 +1,9 @@
 """Rules about a quantized weight that is stored as several tensors."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sized
 
+from qlint.analysis.names import is_slip, name_pattern
 from qlint.analysis.shapes import place_of_difference
 from qlint.api import (
     Cause,
@@ -42,20 +44,41 @@ def quant_companion_missing(model: Model, context: Context) -> Iterator[Problem]
     if not model.complete or context.reported(Cause.NAMES):
         return
     lacking = [each for each in context.derive(_find_packed_weights, model) if each.absent]
+    deserted = _deserted_by_a_slip(lacking, model)
     for weight in lacking:
+        if weight is deserted:
+            continue
         names = listing([quote(name) for name in weight.absent])
-        lost = [*weight.absent, weight.packing.weight] if weight.packing else weight.absent
+        lost = _lost_names(weight) + (_lost_names(deserted) if deserted else [])
         yield Problem(
             weight.main.name_at,
             f"{quote(weight.main.name)} has no {names}, which {weight.scheme} needs",
             on_key=not weight.main.fields.name,
             file=model.file_of(weight.main, context),
+            help=f"did you mean {quote(deserted.absent[0])}?" if deserted else None,
             subject=weight.main.name,
             severity=weight.severity,
             group=_group(lacking, *(name.rpartition(".")[2] for name in weight.absent)),
             covers=tuple(map(Cause.absent, lost)),
             follows_from=holes_left_by(weight.absent[0], model, context),
         )
+
+
+def _lost_names(weight: PackedWeight) -> list[str]:
+    return [*weight.absent, weight.packing.weight] if weight.packing else [*weight.absent]
+
+
+def _deserted_by_a_slip(lacking: list[PackedWeight], model: Model) -> PackedWeight | None:
+    """A misspelled part splits a weight in two. The half that other layers have too is sound."""
+    if len(lacking) != 2 or lacking[0].severity != lacking[1].severity:
+        return None
+    patterns = Counter(name_pattern(tensor.name) for tensor in model.tensors)
+    for stray, sound in (lacking, lacking[::-1]):
+        is_alone = patterns[name_pattern(stray.main.name)] == 1
+        has_counterparts = patterns[name_pattern(sound.main.name)] > 1
+        if is_alone and has_counterparts and is_slip(stray.main.name, sound.absent[0]):
+            return sound
+    return None
 
 
 @rule("quant-shape-mismatch", "error", topic="quantizers", stage=Stage.RELATIONS, views=_VIEWS)

@@ -301,3 +301,10 @@ def test_a_slip_that_moves_a_tensor_to_another_layer_is_shown_at_its_name():
     place = "/records/7/records/0/name"
     cache = edited(tensor_cache(layers=16), {place: "model.layers.1.2norm.weight"})
     assert found_in(NAME, cache) == [f"W layer-tensor-missing {place}"]
+
+
+@pytest.mark.parametrize(("record", "part"), [(1, "q_weight"), (2, "q_scale")])
+def test_a_slip_in_one_part_of_a_packed_weight_is_one_finding(record, part):
+    place = f"/records/7/records/{record}/name"
+    cache = edited(tensor_cache(layers=16), {place: f"model.layers.1.2wo.{part}"})
+    assert found_in(NAME, cache) == [f"E quant-companion-missing {place}"]
