@@ -95,7 +95,14 @@ class Calibration(Model):
         return Inventory(items, complete=self.complete)
 
     def traits(self, item: Item, context: Context) -> dict[str, Trait]:
-        node = self.nodes[item.name]
+        return self._traits[item.name]
+
+    @cached_property
+    def _traits(self) -> dict[str, dict[str, Trait]]:
+        """Both the layers and the ranks are compared by them."""
+        return {name: self._traits_of(node) for name, node in self.nodes.items()}
+
+    def _traits_of(self, node: Node) -> dict[str, Trait]:
         traits = {key: Trait((*node.at, "params", key)) for key in node.params}
         traits |= {_slot_name(slot): Trait(slot.at) for slot in node.sides(self.is_scale)}
         for slot in node.param_slots() if self.is_measurement else ():

@@ -51,7 +51,7 @@ class Slot(NamedTuple):
 class Node:
     """The file does not record a module's type, so the last part of its name stands for it."""
 
-    __slots__ = ("inputs", "kind", "name", "outputs", "params", "parent", "raw")
+    __slots__ = ("expert", "inputs", "kind", "name", "outputs", "params", "parent", "raw")
 
     def __init__(self, name: str, raw: dict[str, Any]) -> None:
         self.name = name
@@ -59,6 +59,7 @@ class Node:
         self.parent, _, self.kind = name.rpartition(".")
         if self.parent.endswith(EXPERT_LISTS) and self.kind.isdecimal():
             self.kind = EXPERT
+        self.expert = expert_of(name)
         self.inputs: list[Any] = raw["inputs"] if "inputs" in raw else raw["input"]
         self.outputs: Any = raw["outputs"] if "outputs" in raw else raw.get("output")
         self.params: dict[str, Any] = raw.get("params") or {}
@@ -66,10 +67,6 @@ class Node:
     @property
     def at(self) -> Path:
         return "Nodes", self.name
-
-    @property
-    def expert(self) -> Expert | None:
-        return expert_of(self.name)
 
     def key(self, plural: str) -> str:
         """Old files say `input` and `output`."""
