@@ -94,7 +94,7 @@ def test_a_name_that_matches_nothing_is_a_mistake(cli, written, meant):
 def test_a_selection_needs_deep_only_if_nothing_else_would_run():
     assert graded(select=["payload-*"]) == {}
     with pytest.raises(qlint.UsageError, match="needs --deep"):
-        qlint.lint(select=["checksum-mis*"])
+        qlint.lint(select=["checksum-mism*"])
 
 
 def test_a_policy_of_a_folder_below_is_selected_by_pattern_and_topic():
