@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from qlint.api import Cause, Model
-from qlint.plugins.registry import CHECKS, Registry
+from qlint.plugins.registry import CHECKS, Registry, subclasses
 
 REGISTRY = Registry()
 RULES = {
@@ -75,10 +75,6 @@ def own_uses(definition):
         for node in nodes
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "Cause"
     }
-
-
-def subclasses(kind):
-    return [each for child in kind.__subclasses__() for each in (child, *subclasses(child))]
 
 
 def overrides(hook):
