@@ -170,8 +170,8 @@ class TranslatedPointer(TranslatedCheckpoint, UnfetchedCheckpoint):
 
 class TranslatedHeader(TranslatedCheckpoint, Header):
     def locate_values(self, context: Context) -> Iterator[Values]:
-        for tensor in self.tensors:
-            values = values_of(self.item(tensor, self.shards[0]))
+        for item in context.derive(type(self).stored_items, self):
+            tensor, values = item.written, values_of(item)
             if values is None or context.reported(tensor.at):
                 continue
             if values.dtype.has_floats and _is_packed(tensor, self, context):
