@@ -6,6 +6,7 @@ from typing import Any
 from qlint.api import Aspect, Context, Setting, value_at
 from qlint.api.aspects import COMPARISON, TOKENS, unwritten
 from qlint.rules.checks.settings.aspects import own_aspects
+from qlint.rules.checks.tokenizer.files import elements_of
 from qlint.rules.companions import (
     ADDED_TOKENS,
     CHAT_TEMPLATE,
@@ -54,10 +55,6 @@ def _members(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _elements(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _by_id(vocab: Any) -> dict[int, str]:
     """Unigram lists pairs of a token and its score, and the others map a token to its id."""
     if isinstance(vocab, list):
@@ -81,11 +78,11 @@ def _fast_aspects(context: Context, file: str, added: dict[int, str]) -> Iterato
     if vocab is None:
         return
     tokens = added | _by_id(vocab)
-    for entry in _elements(data.get("added_tokens")):
+    for entry in elements_of(data.get("added_tokens")):
         if type(number := value_at(entry, ("id",))) is int:
             tokens[number] = str(entry.get("content"))
     yield Aspect(TOKENS, Setting(tokens, ("model", "vocab"), file), "tokenizer")
-    if pairs := _elements(data["model"].get(MERGES)):
+    if pairs := elements_of(data["model"].get(MERGES)):
         merges = [" ".join(map(str, each)) if isinstance(each, list) else each for each in pairs]
         yield Aspect(MERGES, Setting(merges, ("model", MERGES), file), "tokenizer")
     options = {key: value for key, value in data["model"].items() if key not in ("vocab", MERGES)}
@@ -102,7 +99,7 @@ def _step_types(step: Any) -> list[str]:
         return []
     if step.get("type") != "Sequence":
         return [str(step.get("type"))]
-    members = (member for value in step.values() for member in _elements(value))
+    members = (member for value in step.values() for member in elements_of(value))
     return [name for member in members for name in _step_types(member)]
 
 
@@ -166,7 +163,7 @@ def _template_aspects(settings: Any, context: Context, folder: str) -> Iterator[
 def _written_templates(written: Any, file: str) -> Iterator[Aspect]:
     if isinstance(written, str):
         yield template_aspect(DEFAULT_TEMPLATE, Setting(written, ("chat_template",), file))
-    for index, entry in enumerate(_elements(written)):
+    for index, entry in enumerate(elements_of(written)):
         if isinstance(text := value_at(entry, ("template",)), str):
             at = "chat_template", index, "template"
             yield template_aspect(str(entry.get("name")), Setting(text, at, file))

@@ -257,13 +257,13 @@ def _find_token(vocab: dict[str, Any] | list[Any], text: str, file: str) -> Toke
 
 def _inserted(processor: Any) -> Iterator[int]:
     """Only what a single text gets: a pair may never be encoded."""
-    for step in _elements(value_at(processor, ("processors",))) or [processor]:
+    for step in elements_of(value_at(processor, ("processors",))) or [processor]:
         ids = [value_at(step, (key, 1)) for key in ("cls", "sep")]
-        for piece in _elements(value_at(step, ("single",))):
+        for piece in elements_of(value_at(step, ("single",))):
             name = str(value_at(piece, ("SpecialToken", "id")))
-            ids += _elements(value_at(step, ("special_tokens", name, "ids")))
+            ids += elements_of(value_at(step, ("special_tokens", name, "ids")))
         yield from (each for each in ids if type(each) is int)
 
 
-def _elements(value: Any) -> list[Any]:
+def elements_of(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
