@@ -17,7 +17,7 @@ from qlint.api.inventory import (
     Variant,
     values_of,
 )
-from qlint.api.model import Context, Model, Neighbours, Orphan, Whole
+from qlint.api.model import Context, Model, Neighbours, Orphan, SourceModel, Whole
 from qlint.api.packing import Expected, PackedWeight, StateDict
 from qlint.api.paths import Path, to_pointer, value_at
 from qlint.api.problems import (
@@ -46,6 +46,7 @@ from qlint.api.views import (
     Tensor,
     Total,
 )
+from qlint.api.weights import Tile, Weight
 from qlint.api.wording import did_you_mean, dims, listing, plural, quote, show
 
 __all__ = [
@@ -98,11 +99,13 @@ __all__ = [
     "ShownSizes",
     "Skip",
     "Skipped",
+    "SourceModel",
     "SpecialId",
     "Stage",
     "StateDict",
     "Tally",
     "Tensor",
+    "Tile",
     "Token",
     "Tokenizer",
     "Total",
@@ -111,6 +114,7 @@ __all__ = [
     "Values",
     "Variant",
     "Vocabulary",
+    "Weight",
     "Whole",
     "declare_rule",
     "did_you_mean",

@@ -4,7 +4,7 @@ The three name each other, and so share a module.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from qlint.api.aspects import COMPARISON, Aspect, AspectChange, block_aspects, setting_aspects
 from qlint.api.dataflow import GraphValue
@@ -36,6 +36,7 @@ from qlint.api.views import (
     Tally,
     Tensor,
 )
+from qlint.api.weights import Weight
 
 Whole = Literal["model", "adapter"]
 
@@ -145,6 +146,10 @@ class Model:
             values = values_of(item) if item.file is None else None
             if values and not context.reported(item.written.at):
                 yield values
+
+    def weights(self, context: "Context") -> Sequence[Weight]:
+        """The weights of the whole model, unpacked. Nothing is read until a `Weight` is asked."""
+        return ()
 
     def count_parts(self, context: "Context") -> int:
         """How many manifests hold the values of its model, and so share the budget of a sample."""
@@ -359,6 +364,7 @@ class Context:
         self._payloads = payloads
         self._earlier: Inventory | None = None
         self._changed_aspects: Sequence[AspectChange] = ()
+        self._source: SourceModel | None = None
         self._doubts = doubts or Doubts()
         #: Each result keeps its model alive, whose id is a part of the key.
         self._derived: dict[object, tuple[object, Remembered[Any]]] = {}
@@ -388,6 +394,13 @@ class Context:
         if self._earlier is None or not self._earlier.complete:
             self._doubts.add()
         return self._earlier
+
+    @property
+    def source(self) -> "SourceModel | None":
+        """What the model was converted from, if it is held against that."""
+        if self._source is None:
+            self._doubts.add()
+        return self._source
 
     @property
     def changed_aspects(self) -> Sequence[AspectChange]:
@@ -470,6 +483,15 @@ class Context:
                 self._reported.update(
                     _with_ancestors(place) if isinstance(place, tuple) else [place]
                 )
+
+
+class SourceModel(NamedTuple):
+    model: Model
+    context: Context
+    #: Its path or address, for messages.
+    label: str
+    #: True if every read is a request.
+    is_remote: bool = False
 
 
 def _with_ancestors(path: Path) -> Iterator[Path]:
