@@ -148,7 +148,10 @@ class Model:
                 yield values
 
     def weights(self, context: "Context") -> Sequence[Weight]:
-        """The weights of the whole model, unpacked. Nothing is read until a `Weight` is asked."""
+        """The weights of the whole model, unpacked. Nothing is read until a `Weight` is asked.
+
+        Raises `Skipped` if they cannot be listed, as when a shard is absent or a pointer.
+        """
         return ()
 
     def count_parts(self, context: "Context") -> int:

@@ -1,16 +1,22 @@
-"""Reading chosen rows of a stored tensor, as bytes or as numbers."""
+"""Reading chosen rows or elements of a stored tensor, as bytes or as numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from qlint.api import Context, DType, Skipped, Tile, Values, Weight
+from qlint.analysis.payloads import is_local, pointers_cause
+from qlint.api import DTYPES, Context, DType, Skipped, Tile, Values, Weight
 from qlint.rules.checks.values.sampling import ranges_of
 
+Indexes = NDArray[np.int64]
+
+CUT_SHORT = "A weight file is cut short"
+#: Reading this many bytes that nobody wants costs less than another read.
+_LONGEST_GAP = 64 << 10
 #: The bits of the exponent and of the mantissa, and the exponent's bias.
 _SMALL_FLOATS = {
     "float8_e4m3fn": (4, 3, 7),
@@ -19,42 +25,77 @@ _SMALL_FLOATS = {
     "float8_e5m2fnuz": (5, 2, 16),
     "float4_e2m1fn": (2, 1, 1),
 }
+_POWERS_OF_TWO = "float8_e8m0fnu"
+
+
+def require_file(name: str, context: Context) -> int:
+    """The size of a file of weights. Raises `Skipped` if it may not or cannot be read."""
+    if context.payloads == "skip":
+        raise Skipped("Payloads turned off")
+    if name != context.name and not is_local(name):
+        raise Skipped("A weight file lies outside the model's folder")
+    state = context.neighbours.state(name)
+    if state.kind == "pointer":
+        raise Skipped(pointers_cause(state))
+    if state.kind != "file":
+        raise Skipped(f"A weight file is {state.kind}")
+    return state.size
 
 
 def read_rows(
     values: Values, row_bytes: int, rows: Sequence[int], context: Context
 ) -> NDArray[np.uint8]:
-    """The bytes of these rows, in the order given. Neighbouring rows take one read."""
-    wanted, order = np.unique(np.asarray(rows, dtype=np.int64), return_inverse=True)
-    runs = [range(run.start * row_bytes, run.stop * row_bytes) for run in _runs(wanted.tolist())]
-    if values.decode:
-        whole = b"".join(values.decode())
-        pieces = [whole[run.start : run.stop] for run in runs]
-    else:
-        pieces = [context.neighbours.read(*each) for run in runs for each in ranges_of(values, run)]
-    data = b"".join(pieces)
-    if len(data) != len(wanted) * row_bytes:
-        raise Skipped(f"the data of {values.item.name} is cut short")
-    return np.frombuffer(data, np.uint8).reshape(len(wanted), row_bytes)[order]
+    """The bytes of these rows, in the order given. Rows that lie close take one read."""
+    return _gather(values, np.asarray(rows, np.int64) * row_bytes, row_bytes, context)
+
+
+def read_elements(values: Values, indexes: Indexes, context: Context) -> NDArray[Any]:
+    """The numbers at these places of the flattened tensor, in the shape of `indexes`."""
+    dtype = values.dtype
+    if dtype.bits >= 8:
+        size = dtype.bits // 8
+        data = _gather(values, indexes * size, size, context)
+        return to_numbers(data, dtype, values.byte_order)[..., 0]
+    octets = values._replace(dtype=DTYPES["uint8"])
+    codes = bit_fields(lambda at: read_elements(octets, at, context), 8, indexes, dtype.bits)
+    if dtype.kind == "float":
+        return to_numbers(codes, dtype)
+    sign = 1 << dtype.bits - 1 if dtype.kind == "int" else 0
+    return (codes.astype(np.int8) ^ sign) - sign
+
+
+def bit_fields(
+    words_at: Callable[[Indexes], NDArray[Any]], word_bits: int, indexes: Indexes, bits: int
+) -> NDArray[np.uint8]:
+    """Fields of up to 8 bits, which start at a word's lowest bit and run on into the next word."""
+    starts = indexes * bits
+    words = words_at(np.stack([starts // word_bits, (starts + bits - 1) // word_bits]))
+    low, high = words.astype(np.int64) & (1 << word_bits) - 1
+    fields: Indexes = (low | (high & 0xFF) << word_bits) >> starts % word_bits
+    return (fields & (1 << bits) - 1).astype(np.uint8)
 
 
 def is_decodable(dtype: DType) -> bool:
-    if dtype.block_bytes or dtype.kind in ("bool", "complex") or dtype.bits < 8:
+    if dtype.block_bytes or dtype.kind in ("bool", "complex"):
         return False
-    return dtype.name in _SMALL_FLOATS or dtype.kind != "float" or dtype.bits > 8
+    return dtype.kind != "float" or dtype.bits > 8 or dtype.name in (*_SMALL_FLOATS, _POWERS_OF_TWO)
 
 
 def to_numbers(data: NDArray[np.uint8], dtype: DType, byte_order: str = "<") -> NDArray[Any]:
     """Integers stay integers, and floats become float32. A small float takes a byte each."""
-    if dtype.name in _SMALL_FLOATS:
+    if dtype.kind == "float" and dtype.bits <= 8:
         return _small_floats(dtype.name)[data]
     if dtype.name == "bfloat16":
         return (data.view(f"{byte_order}u2").astype(np.uint32) << 16).view(np.float32)
-    numbers = data.view(np.dtype(dtype.name).newbyteorder(byte_order))
-    return numbers.astype(np.float32) if dtype.kind == "float" else numbers
+    numbers = data.view(np.dtype(dtype.name).newbyteorder(byte_order))  # type: ignore[call-overload]
+    with np.errstate(all="ignore"):
+        return numbers.astype(np.float32) if dtype.kind == "float" else numbers
 
 
 def read_numbers(values: Values, width: int, rows: Sequence[int], context: Context) -> NDArray[Any]:
+    if values.dtype.bits < 8:  # a row may start within a byte
+        starts = np.asarray(rows, np.int64)[:, None] * width
+        return read_elements(values, starts + np.arange(width), context)
     data = read_rows(values, values.dtype.nbytes(width), rows, context)
     return to_numbers(data, values.dtype, values.byte_order)
 
@@ -64,26 +105,54 @@ def plain_weight(values: Values, shape: tuple[int, ...], context: Context) -> We
 
     def read(rows: Sequence[int], columns: Sequence[int]) -> Tile:
         numbers = read_numbers(values, shape[-1] if shape else 1, rows, context)
-        return Tile(numbers[:, columns].astype(np.float32))
+        return Tile(numbers[:, np.asarray(columns, np.int64)].astype(np.float32, copy=False))
 
     item, dtype = values.item, values.dtype
     return Weight(item, item.name, shape, dtype.name, read if is_decodable(dtype) else None)
 
 
-def _runs(rows: list[int]) -> list[range]:
-    runs = []
-    for _, members in groupby(enumerate(rows), key=lambda pair: pair[1] - pair[0]):
-        run = [row for _, row in members]
-        runs.append(range(run[0], run[-1] + 1))
-    return runs
+def _gather(values: Values, starts: Indexes, length: int, context: Context) -> NDArray[np.uint8]:
+    """`length` bytes from each of these offsets into the data, along a new last axis."""
+    if not starts.size or not length:
+        return np.zeros((*starts.shape, length), np.uint8)
+    ordered = np.sort(starts, axis=None)
+    gaps = np.flatnonzero(np.diff(ordered) > length + _LONGEST_GAP)
+    firsts = ordered[np.append(0, gaps + 1)]
+    ends = ordered[np.append(gaps, -1)] + length
+    data = _read(values, list(map(range, firsts.tolist(), ends.tolist())), context)
+    left_out = ends - np.cumsum(ends - firsts)
+    positions = starts - left_out[np.searchsorted(firsts, starts, "right") - 1]
+    return np.ascontiguousarray(sliding_window_view(np.frombuffer(data, np.uint8), length)[positions])
+
+
+def _read(values: Values, runs: list[range], context: Context) -> bytes:
+    if values.decode:
+        require_file(context.name, context)
+        whole = b"".join(values.decode())
+        pieces = [whole[run.start : run.stop] for run in runs]
+    else:
+        if any(start + size > require_file(name, context) for name, start, size in values.ranges):
+            raise Skipped(CUT_SHORT)
+        pieces = [context.neighbours.read(*each) for run in runs for each in ranges_of(values, run)]
+    data = b"".join(pieces)
+    if len(data) != sum(map(len, runs)):
+        raise Skipped("A tensor has fewer values than its shape")
+    return data
 
 
 @cache
 def _small_floats(name: str) -> NDArray[np.float32]:
-    """The value of each code. Those for NaN and infinity read as the largest of all."""
+    """The value of each code. Infinity reads as NaN."""
+    if name == _POWERS_OF_TWO:
+        return np.append(2.0 ** np.arange(-127, 128), np.nan).astype(np.float32)
     exponent_bits, mantissa_bits, bias = _SMALL_FLOATS[name]
     codes = np.arange(1 << (exponent_bits + mantissa_bits))
     exponent, mantissa = codes >> mantissa_bits, codes % (1 << mantissa_bits)
     fraction = mantissa / (1 << mantissa_bits) + (exponent > 0)
     magnitudes = fraction * 2.0 ** (np.maximum(exponent, 1) - bias)
-    return np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    if mask := DTYPES[name].non_finite_mask:
+        magnitudes[codes & mask == mask] = np.nan
+    table = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    if name.endswith("fnuz"):
+        table[len(codes)] = np.nan  # in place of a negative zero
+    return table

@@ -18,6 +18,7 @@ from qlint.api import (
     Shard,
     StateDict,
     Tensor,
+    Weight,
     value_at,
 )
 from qlint.rules.checks.quantizers.declared import quantization_name
@@ -69,6 +70,11 @@ class Checkpoint(Model):
             return None
         items = context.derive(type(self).stored_items, self)
         return StateDict(items, self.read_metadata(context), bool(variant_of(context.name)))
+
+    def weights(self, context: Context) -> Sequence[Weight]:
+        from qlint.rules.checks.quantizers.unpacking.checkpoints import checkpoint_weights
+
+        return context.derive(checkpoint_weights, self)
 
 
 class Header(Checkpoint):
