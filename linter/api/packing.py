@@ -51,6 +51,10 @@ class PackedWeight(NamedTuple):
     misfit_severity: Severity | None = None
     #: As in `Problem`, for a part that does not fit.
     formerly: tuple[Former, ...] = ()
+    #: How its parts give its values, by a name in `codings.toml`. None if that is unknown.
+    coding: str | None = None
+    #: The rows and columns that are declared to share a scale. 0 is all of them.
+    block: tuple[int, int] = (1, 0)
 
     def first_misfit(self) -> Expected | None:
         for each in self.expected:

@@ -172,6 +172,8 @@ class Module:
         bits: int | None = None,
         severity: Severity | None = None,
         misfit_severity: Severity | None = None,
+        coding: str | None = None,
+        block: tuple[int, int] = (1, 0),
     ) -> PackedWeight:
         """The first required suffix is that of the packed weight, whose own `shape` is given."""
         absent = tuple(self.prefix + suffix for suffix in required if not self.get(suffix))
@@ -187,6 +189,8 @@ class Module:
             packing=Packing(weight, True, shape, bits) if values else Packing(weight),
             companions=tuple(self.prefix + suffix for suffix in required[1:]),
             misfit_severity=misfit_severity,
+            coding=coding,
+            block=block,
         )
 
 

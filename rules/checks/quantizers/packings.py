@@ -10,17 +10,23 @@ from qlint.rules.checks.quantizers.table import Scheme, module_names
 
 def with_logical_shape(weight: PackedWeight, config: Any) -> PackedWeight:
     """With the shape that the architecture gives it, and none if its parts disagree."""
-    packing, transposed = weight.packing, module_names().transposed
+    packing = weight.packing
     if packing is None or packing.shape is None:
         return weight
     if weight.first_misfit():
         return weight._replace(packing=packing._replace(shape=None))
-    if (
-        value_at(config, ("model_type",)) in transposed["model_types"]
-        and last_name(packing.weight.removesuffix(".weight")) in transposed["names"]
-    ):
+    if keeps_inputs_first(packing.weight, config):
         return weight._replace(packing=packing._replace(shape=packing.shape[::-1]))
     return weight
+
+
+def keeps_inputs_first(weight: str, config: Any) -> bool:
+    """Whether the architecture has it transposed until it is quantized, as a Conv1D."""
+    transposed = module_names().transposed
+    return (
+        value_at(config, ("model_type",)) in transposed["model_types"]
+        and last_name(weight.removesuffix(".weight")) in transposed["names"]
+    )
 
 
 def packings_of(weights: Iterable[PackedWeight]) -> dict[str, Packing]:

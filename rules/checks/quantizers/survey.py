@@ -24,7 +24,9 @@ from qlint.rules.checks.quantizers.layouts import (
 )
 from qlint.rules.checks.quantizers.modules import Quantized, Settings, Stored, UnknownLayout
 from qlint.rules.checks.quantizers.packings import packings_of, unclaimed_parts, with_logical_shape
-from qlint.rules.checks.quantizers.table import Scheme, schemes
+from qlint.rules.checks.quantizers.table import schemes
+
+UNKNOWN_LAYOUT = "The quantization layout is unknown"
 
 #: The quantizers that need more than their row of the table.
 _LAYOUTS: dict[str, Callable[[Stored, Settings], Iterable[Quantized]]] = {
@@ -64,7 +66,7 @@ def survey(model: Model, context: Context) -> Survey:
         skip_unknown_layout(context)
         return Survey()
     stored = Stored(state_dict, model, context)
-    modules, kinds = _known_modules(quantization, scheme, stored, context)
+    modules, kinds = _known_modules(quantization, stored, context)
     laid_out = [LaidOut(members[0], weight) for members, weight in kinds if weight]
     width = stored.model_settings.width
     corrections, corrected = [], {}
@@ -92,13 +94,19 @@ def survey(model: Model, context: Context) -> Survey:
     return Survey([*weights, *unclaimed, *lacking], corrections, modules, packings, stored)
 
 
+def find_quantized(quantization: Quantization, stored: Stored) -> list[Quantized]:
+    """The modules of a quantizer that the table has. Raises UnknownLayout."""
+    method = quantization.method
+    find = _LAYOUTS.get(method, partial(regular.regular, schemes()[method]))
+    return list(find(stored, quantization.settings))
+
+
 def _known_modules(
-    quantization: Quantization, scheme: Scheme, stored: Stored, context: Context
+    quantization: Quantization, stored: Stored, context: Context
 ) -> tuple[list[str], list[ModuleKind]]:
     """The names and the kinds of the modules whose layout is known."""
-    find = _LAYOUTS.get(quantization.method, partial(regular.regular, scheme))
     try:
-        modules = list(find(stored, quantization.settings))
+        modules = find_quantized(quantization, stored)
     except UnknownLayout:
         skip_unknown_layout(context)
         return [], []
@@ -113,7 +121,7 @@ def _known_modules(
 
 
 def skip_unknown_layout(context: Context) -> None:
-    context.skip("quantization", "The quantization layout is unknown", "packed weight checks")
+    context.skip("quantization", UNKNOWN_LAYOUT, "packed weight checks")
 
 
 def with_packing(items: Sequence[Item], model: Model, context: Context) -> Sequence[Item]:

@@ -47,6 +47,7 @@ class RegularLayout(NamedTuple):
     group: int | str | None = None
     whole_groups: bool = False
     block: list[int] | str | None = None
+    coding: str | None = None
 
 
 class Scheme(NamedTuple):

@@ -122,7 +122,9 @@ def _gather(values: Values, starts: Indexes, length: int, context: Context) -> N
     data = _read(values, list(map(range, firsts.tolist(), ends.tolist())), context)
     left_out = ends - np.cumsum(ends - firsts)
     positions = starts - left_out[np.searchsorted(firsts, starts, "right") - 1]
-    return np.ascontiguousarray(sliding_window_view(np.frombuffer(data, np.uint8), length)[positions])
+    return np.ascontiguousarray(
+        sliding_window_view(np.frombuffer(data, np.uint8), length)[positions]
+    )
 
 
 def _read(values: Values, runs: list[range], context: Context) -> bytes:

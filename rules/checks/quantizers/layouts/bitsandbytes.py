@@ -9,6 +9,8 @@ from qlint.rules.checks.quantizers.layouts.regular import regular_weight
 from qlint.rules.checks.quantizers.modules import Module, Quantized, Settings, Stored, find_modules
 from qlint.rules.checks.quantizers.table import schemes
 
+#: The one coding that no table can describe.
+FOUR_BITS = "bitsandbytes-4bit"
 _BLOCK_SIZES = (64, 32, 128, 256, 512, 1024, 2048, 4096)
 
 
@@ -25,7 +27,8 @@ def _weight(module: Module, settings: Settings) -> PackedWeight:
     required = [".weight", ".weight.absmax", ".weight.quant_map", state]
     if settings.get("bnb_4bit_use_double_quant") or module.dtype(".weight.absmax") == "uint8":
         required += [".weight.nested_absmax", ".weight.nested_quant_map"]
-    return module.packed("4-bit bitsandbytes", required, [_block_count(module)], bits=4)
+    expected = [_block_count(module)]
+    return module.packed("4-bit bitsandbytes", required, expected, bits=4, coding=FOUR_BITS)
 
 
 def _block_count(module: Module) -> Expected | None:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from qlint.analysis.names import module_pattern
+from qlint.analysis.settings import is_size
 from qlint.analysis.shapes import Shape, ceil_div
 from qlint.api import Expected, PackedWeight, Path, value_at
 from qlint.rules.checks.quantizers.modules import (
@@ -82,7 +83,17 @@ def _weight(
             module.expect(values, objection=f"values have {bits} bits" if is_narrowed else None),
             module.expect(".weight_scale", _scale_shape(module, stored, stored[1], weights)),
         ]
-    return module.packed(scheme, required, expected, shape=shape, bits=bits)
+    coding = "scaled" if layout in _UNPACKED_FORMATS else layout
+    return module.packed(
+        scheme, required, expected, shape=shape, bits=bits, coding=coding, block=_block(weights)
+    )
+
+
+def _block(weights: Settings) -> tuple[int, int]:
+    if weights.get("strategy") == "block":
+        return block_shape(weights.get("block_structure"))
+    size = weights.get("group_size")
+    return 1, size if is_size(size) else 0
 
 
 def _scales(layout: str, weights: Settings) -> Iterator[str]:

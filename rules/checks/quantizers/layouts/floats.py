@@ -66,6 +66,8 @@ def _fp8_weight(
         bits=bits,
         severity=None if is_linear else "warning",
         misfit_severity="warning",
+        coding="scaled" if dtype and dtype.startswith("float8") else None,
+        block=block or (1, 0),
     )
 
 
@@ -83,4 +85,6 @@ def _mxfp4_weight(module: Module, settings: Settings) -> PackedWeight:
     ]
     # The experts of gpt-oss have their inputs first until they are packed.
     shape = (stored[0], stored[2] * 32, stored[1]) if len(stored) == 4 else None
-    return module.packed("MXFP4", ("_blocks", "_scales"), expected, shape=shape, bits=4)
+    return module.packed(
+        "MXFP4", ("_blocks", "_scales"), expected, shape=shape, bits=4, coding="mxfp4-experts"
+    )

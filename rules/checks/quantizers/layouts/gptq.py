@@ -21,6 +21,12 @@ from qlint.rules.checks.quantizers.overrides import with_overrides
 from qlint.rules.checks.quantizers.table import schemes
 
 _TRIPLE = (".qweight", ".qzeros", ".scales")
+#: By its packing format. They differ in whether a zero point is stored less one.
+_AUTO_ROUND_CODINGS = {
+    "auto_round": "gptq-v2",
+    "auto_round:gptqmodel": "gptq-v2",
+    "auto_round:auto_gptq": "gptq",
+}
 
 
 def gptq(stored: Stored, settings: Settings) -> Iterator[Quantized]:
@@ -31,7 +37,8 @@ def gptq(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     modules = find_modules(stored, ".qweight", ".qzeros", ".g_idx")
     # The oldest checkpoints have no g_idx at all.
     required = (*_TRIPLE, ".g_idx") if any(each.get(".g_idx") for each in modules) else _TRIPLE
-    return with_overrides(modules, settings, "dynamic", partial(_gptq_weight, required))
+    lay_out = partial(_gptq_weight, required, layout.replace("_", "-"))
+    return with_overrides(modules, settings, "dynamic", lay_out)
 
 
 def awq(stored: Stored, settings: Settings) -> Iterator[Quantized]:
@@ -50,13 +57,17 @@ def auto_round(stored: Stored, settings: Settings) -> Iterator[Quantized]:
     def lay_out(module: Module, own: Settings) -> PackedWeight:
         if not str(own.get("data_type", "int")).startswith("int"):
             raise UnknownLayout
-        return _awq_weight(module, own) if "awq" in packing else _gptq_weight(_TRIPLE, module, own)
+        if "awq" in packing:
+            return _awq_weight(module, own)
+        return _gptq_weight(_TRIPLE, _AUTO_ROUND_CODINGS.get(packing), module, own)
 
     modules = find_modules(stored, ".qweight", ".qzeros")
     return with_overrides(modules, settings, "extra_config", lay_out)
 
 
-def _gptq_weight(required: tuple[str, ...], module: Module, settings: Settings) -> PackedWeight:
+def _gptq_weight(
+    required: tuple[str, ...], coding: str | None, module: Module, settings: Settings
+) -> PackedWeight:
     bits, group = choice(settings, "bits", (2, 3, 4, 8)), group_size(settings, -1)
     scheme = f"{bits}-bit GPTQ"
     if len(stored := module.shape(".qweight")) != 2:
@@ -78,7 +89,9 @@ def _gptq_weight(required: tuple[str, ...], module: Module, settings: Settings) 
         module.expect(".g_idx", (inputs,)),
     ]
     shape = outputs, inputs if order else unpadded(most, group)
-    return module.packed(scheme, required, expected, shape=shape, bits=bits)
+    return module.packed(
+        scheme, required, expected, shape=shape, bits=bits, coding=coding, block=(1, group or 0)
+    )
 
 
 def _awq_weight(module: Module, settings: Settings) -> PackedWeight:
@@ -105,4 +118,7 @@ def _awq_weight(module: Module, settings: Settings) -> PackedWeight:
         module.expect(".scales", scales),
         module.expect(".qzeros", zeros, "int32"),
     ]
-    return module.packed(scheme, _TRIPLE, expected, shape=(outputs, inputs), bits=bits)
+    coding = "awq-gemm" if version == "gemm" else None
+    return module.packed(
+        scheme, _TRIPLE, expected, shape=(outputs, inputs), bits=bits, coding=coding
+    )

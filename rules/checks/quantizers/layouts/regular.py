@@ -65,7 +65,9 @@ def _weight(layout: RegularLayout, module: Module, settings: Settings) -> Packed
     for part in layout.companions:
         wanted = _shape_of(part, module, shape, group, block) if shape else None
         expected.append(module.expect(part.suffix, wanted, part.dtype))
-    return module.packed(name, required, expected, shape=shape, bits=bits)
+    return module.packed(
+        name, required, expected, shape=shape, bits=bits, coding=layout.coding, block=(1, group)
+    )
 
 
 def _number(value: int | str, settings: Settings, allowed: range) -> int:

@@ -38,7 +38,10 @@ def test_rows_and_columns_come_in_the_order_asked(dtype):
 
 @pytest.mark.parametrize(
     "name",
-    ["float4_e2m1fn", *(f"float8_{n}" for n in "e4m3fn e4m3fnuz e5m2 e5m2fnuz e8m0fnu".split())],
+    [
+        "float4_e2m1fn",
+        *(f"float8_{n}" for n in ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]),
+    ],
 )
 def test_every_code_of_a_small_float(name):
     codes = np.arange(2 ** DTYPES[name].bits).astype(np.uint8)
