@@ -36,6 +36,8 @@ NOT_QUOTED = (
 _QUOTED = r'"((?:[^"\\]|\\.)*)"'
 _SMALL_FILE = 1 << 18
 _NUMBER = r"\d+(?:e|st|nd|rd|th)?"
+#: Gives the `text_of` each private file that has at most so many bytes.
+Secrets = Callable[[float], list[str]]
 
 
 def is_outside(path: str, tree: str, source: Source) -> bool:
@@ -128,12 +130,14 @@ class Censor:
     word of the language, so outside quotation marks the words of qlint's own source stay.
     """
 
-    def __init__(self, private_texts: Callable[[float], list[str]], public_data: Any) -> None:
-        """`private_texts` gives the `text_of` each private file that has at most so many bytes.
+    def __init__(self, secrets: Sequence[Secrets], public_data: Any) -> None:
+        """Large private files are read only if a word is in doubt."""
 
-        The large ones are read only if a word is in doubt.
-        """
-        self._private_texts = cache(private_texts)
+        @cache
+        def private_texts(most_bytes: float) -> list[str]:
+            return [text for each in secrets for text in each(most_bytes)]
+
+        self._private_texts = private_texts
         self._public_data = public_data
         self._verdicts: dict[str, bool] = {}
 

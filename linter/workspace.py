@@ -26,6 +26,7 @@ from qlint.plugins.runner import run_rules
 from qlint.privacy import (
     Censor,
     NoCensor,
+    Secrets,
     local_text,
     outside_if_linked,
     text_of,
@@ -160,19 +161,27 @@ class Workspace:
 
     def censor(self, manifest: Manifest) -> Censor:
         """For all that is said of a manifest. Ask once its rules have run."""
+        neighbours = manifest.neighbours
+        secrets = list(filter(None, [self.secrets(manifest), neighbours.secrets_of_source()]))
+        if not secrets:
+            return NoCensor()
+        data = None if manifest.is_private else manifest.document.data
+        return Censor(secrets, [data, manifest.job.path, *neighbours.names()])
+
+    def secrets(self, manifest: Manifest) -> Secrets | None:
+        """None if nothing outside the tree was read."""
         neighbours, config = manifest.neighbours, manifest.config
         linked = [path for path, is_outside in self.opened.items() if is_outside]
         named = [path for path in config.outside if path != config.baseline]
         if not (linked or named or manifest.is_private):
-            return NoCensor()
+            return None
 
         def private_texts(most_bytes: float) -> list[str]:
             own = [text_of(manifest.document)] if manifest.is_private else []
             chosen = [path for path in linked if self.files.look_at(path).size <= most_bytes]
             return [*own, *map(neighbours.private_text, chosen), *map(local_text, named)]
 
-        data = None if manifest.is_private else manifest.document.data
-        return Censor(private_texts, [data, manifest.job.path, *neighbours.names()])
+        return private_texts
 
     def is_manifest(self, job: Job) -> bool:
         """Whether the content of a file that is outside the tree shows it to be one."""

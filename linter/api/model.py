@@ -39,6 +39,16 @@ from qlint.api.views import (
 from qlint.api.weights import Weight
 
 Whole = Literal["model", "adapter"]
+SourceKind = Literal["checkpoint", "graph"]
+
+
+class SourceRole(NamedTuple):
+    """What a model is to those that are converted from it."""
+
+    kind: SourceKind
+    #: True for the one of its folder that a loader takes.
+    is_default: bool = False
+
 
 T = TypeVar("T")
 
@@ -150,6 +160,14 @@ class Model:
     def weights(self, context: "Context") -> Sequence[Weight]:
         """The weights of the whole model, unpacked. Nothing is read until a `Weight` is asked."""
         return ()
+
+    def as_source(self, context: "Context") -> SourceRole | None:
+        """None unless it is a whole model that others are converted from."""
+        return None
+
+    def converted_from(self, context: "Context") -> SourceKind | None:
+        """What it can be held against. None if it is no whole model, as an adapter is not."""
+        return "checkpoint"
 
     def count_parts(self, context: "Context") -> int:
         """How many manifests hold the values of its model, and so share the budget of a sample."""
@@ -365,6 +383,7 @@ class Context:
         self._earlier: Inventory | None = None
         self._changed_aspects: Sequence[AspectChange] = ()
         self._source: SourceModel | None = None
+        self._adopted_skips = 0
         self._doubts = doubts or Doubts()
         #: Each result keeps its model alive, whose id is a part of the key.
         self._derived: dict[object, tuple[object, Remembered[Any]]] = {}
@@ -398,14 +417,15 @@ class Context:
     @property
     def source(self) -> "SourceModel | None":
         """What the model was converted from, if it is held against that."""
-        if self._source is None:
+        if self._source is None or self._adopted_skips:
             self._doubts.add()
         return self._source
 
     @property
     def changed_aspects(self) -> Sequence[AspectChange]:
         """The settings, tokenizer and templates that differ from those of that version."""
-        if self._earlier is None or COMPARISON in self._doubts.checks:
+        is_compared = self._earlier is not None or self._source is not None
+        if not is_compared or COMPARISON in self._doubts.checks:
             self._doubts.add()
         return self._changed_aspects
 
@@ -476,6 +496,13 @@ class Context:
         """Forget what rules have found, so that a loaded manifest can be checked again."""
         self._reported = set(self._invalid)
         self._derived = {}
+
+    def _adopt_skips(self) -> None:
+        """What could not be read of the source was not checked in this model."""
+        skips = self._source.context._skips if self._source else []
+        for check, cause, what in skips[self._adopted_skips :]:
+            self.skip(check, f"In the source, {cause}", what)
+        self._adopted_skips = len(skips)
 
     def _finish_stage(self, problems: Iterable[Problem]) -> None:
         for problem in problems:

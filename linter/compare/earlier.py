@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
-from qlint.api import AspectChange, Inventory, Skipped, plural
+from qlint.api import AspectChange, Inventory, Skipped, SourceKind, plural
 from qlint.api.aspects import COMPARISON
 from qlint.api.model import Doubts, Remembered
+from qlint.compare.origins import Origin, Origins, only_one, origin_of, wanted_kind
 from qlint.compare.removed import Removed, Search, short_path, unsharded
 from qlint.compare.versions import Version, load_versions, version_of
 from qlint.discovery.arguments import named_job
@@ -18,7 +19,7 @@ from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.sources.disk import Disk
 from qlint.sources.files import Files
-from qlint.sources.paths import folder_of, relative_within
+from qlint.sources.paths import folder_of, relative_within, upward
 from qlint.sources.places import REMOTE_PREFIX, open_places, refuse_url
 from qlint.workspace import Workspace
 
@@ -29,6 +30,8 @@ class Comparison(NamedTuple):
     #: What kept the comparison, or a part of it, from being made.
     obstacle: str | None = None
     aspects: Sequence[AspectChange] = ()
+    #: Set if the old version is what the model was converted from.
+    origin: Origin | None = None
 
 
 class _Mirror(NamedTuple):
@@ -39,6 +42,8 @@ class _Mirror(NamedTuple):
     workspace: Workspace
     #: Set if the old version is this one file of the folder.
     file: str | None = None
+    #: True if that file stands for none of the new ones, and can only be their source.
+    is_only_source: bool = False
 
 
 class Earlier:
@@ -54,6 +59,9 @@ class Earlier:
         self._has_sought = False
         #: The absolute path of each old model that was found, and the mirror that led to it.
         self._paired: dict[str, _Mirror] = {}
+        #: The absolute folder of each source, where what the new version lacks is no loss.
+        self._source_folders: set[str] = set()
+        self._origins = Origins(mirrors[0].workspace)
 
     def attach(self, manifests: list[Manifest]) -> list[Job]:
         """Give each model's rules its old version. A part leaves that to its whole."""
@@ -63,10 +71,13 @@ class Earlier:
             if whole := new.whole:
                 wholes.append(whole)
             elif new.manifest and not manifest.job.anchor_of:
-                old, obstacle, aspects = self.compare(new, index)
+                old, obstacle, aspects, origin = self.compare(new, index)
                 if obstacle:
                     context.skip(COMPARISON, obstacle, "comparisons")
-                if old and old.manifest:
+                if origin:
+                    origin.lend_to(manifest)
+                    context._changed_aspects = aspects
+                elif old and old.manifest:
                     context._earlier, context._changed_aspects = old.inventory, aspects
                     tensors = plural(len(new.inventory.items), "tensor")
                     context.verified(f"{tensors} against {old.path}")
@@ -76,10 +87,20 @@ class Earlier:
         if new.manifest is None:
             return Comparison(None, new.shortfall("new version"))
         self._has_sought = True
-        versions = self._find(new.manifest, new.inventory)
-        if document >= len(versions):
+        versions, workspace = self._find(new.manifest, new.inventory)
+        old = versions[document] if document < len(versions) else None
+        origin = origin_of(old.manifest, workspace) if old and old.manifest else None
+        if not (origin and origin.is_converted_to(new)):
+            is_itself = old and old.manifest and self._is_same_file(old.manifest, new.manifest)
+            origin = self._find_source(new, new.manifest) if old is None or is_itself else None
+            if origin and self._has_successor(origin):
+                return Comparison(None, "The source has a newer version among the checked files")
+        if origin:
+            if not self._is_revision:
+                self._source_folders.add(os.path.dirname(origin.path))
+            return Comparison(origin.version, origin.version.shortfall("source"), (), origin)
+        if old is None:
             return Comparison(None)
-        old = versions[document]
         if old.manifest:
             new = new.with_aspects(self._workspace)
         obstacle = old.shortfall("old version") or new.shortfall("new version")
@@ -87,26 +108,29 @@ class Earlier:
 
     def errors(self) -> list[str]:
         """Ask once all models are compared. In a revision, every model may well be new."""
-        if self._is_revision or self._paired or not self._has_sought:
+        if self._is_revision or self._paired or self._source_folders or not self._has_sought:
             return []
         return [
             f"--against {self._workspace.options.against} holds no model to compare with:"
-            " models are paired by their paths, so name the two files if those differ"
+            " a conversion needs its checkpoint, and other models are paired by their paths,"
+            " so name the two files if those differ"
         ]
 
     def removed(self) -> list[Removed]:
         """The models that the named folders have lost. Ask once all others are compared."""
         mirrors = self._mirrors if self._is_revision else dict.fromkeys(self._paired.values())
         found: dict[str, Removed] = {}
-        for new, old, workspace, file in mirrors:
+        for new, old, workspace, file, _ in mirrors:
             # An old folder may hold the new one.
-            passed = {*self._paired, *(() if self._is_revision else self._folders)}
+            passed = {*self._paired, *self._source_folders}
+            passed.update(() if self._is_revision else self._folders)
             search = Search(self._workspace, workspace, passed)
             for folder in self._folders:
                 inside = self._inside(folder, new)
                 if inside is not None and file is None:
                     there = os.path.normpath(os.path.join(old, inside))
-                    found |= {each.path: each for each in search.below(folder, there)}
+                    if self._source_folders.isdisjoint(upward(there)):
+                        found |= {each.path: each for each in search.below(folder, there)}
         return sorted(found.values())
 
     def _inside(self, folder: str, root: str) -> str | None:
@@ -115,7 +139,61 @@ class Earlier:
             return relative_within(self._workspace.source.real_path(folder), root)
         return inside
 
-    def _find(self, manifest: Manifest, inventory: Inventory) -> list[Version]:
+    def _is_same_file(self, old: Manifest, new: Manifest) -> bool:
+        source = self._workspace.source
+        is_same_path = source.real_path(old.job.path) == source.real_path(new.job.path)
+        return is_same_path and not self._is_revision
+
+    def _find_source(self, new: Version, manifest: Manifest) -> Origin | None:
+        """In a revision, a model without an old version is new, whatever else was there."""
+        kind = wanted_kind(new)
+        if kind is None or self._is_revision:
+            return None
+        for candidates in self._candidate_sources(folder_of(manifest.job.path), kind):
+            if origins := [each for each in candidates if each.is_converted_to(new)]:
+                return only_one(origins, f"--against {self._workspace.options.against}")
+        return None
+
+    def _candidate_sources(self, folder: str, kind: SourceKind) -> Iterator[list[Origin]]:
+        """The old folder in the same place and those above it, and at last those below the top."""
+        new, top, _, file, _ = self._mirrors[0]
+        if file:
+            yield list(filter(None, [self._origins.in_file(os.path.join(top, file))]))
+            return
+        there = os.path.normpath(os.path.join(top, self._inside(folder, new) or ""))
+        for each in upward(there):
+            if relative_within(each, top) is not None:
+                yield self._origins.in_folder(each, kind)
+        below = list(self._origins.folders_below(top))
+        # Where two trees have a model in common, what else they hold may be unrelated.
+        if not (self._paired or any(map(self._has_namesake, [top, *below]))):
+            yield [origin for each in below for origin in self._origins.in_folder(each, kind)]
+
+    def _checked_counterpart(self, old_folder: str) -> str | None:
+        """The other folder that stands in its place, if that is being checked."""
+        new, top, *_ = self._mirrors[0]
+        folder = os.path.normpath(os.path.join(new, os.path.relpath(old_folder, top)))
+        is_checked = any(self._inside(folder, each) is not None for each in self._folders)
+        return folder if is_checked and folder != old_folder else None
+
+    def _has_namesake(self, old_folder: str) -> bool:
+        folder = self._checked_counterpart(old_folder)
+        kept = set(map(unsharded, self._workspace.files.listing(folder))) if folder else set()
+        return not kept.isdisjoint(map(unsharded, self._origins.model_names(old_folder)))
+
+    def _has_successor(self, origin: Origin) -> bool:
+        """A checkpoint may have been trained further before the model was made from it."""
+        folder = self._checked_counterpart(os.path.dirname(origin.path))
+        if folder is None or self._mirrors[0].file:
+            return False
+        successors = Origins(self._workspace).in_folder(folder, "checkpoint")
+        return any(
+            each.version.format == origin.version.format
+            and not origin.is_converted_to(each.version)
+            for each in successors
+        )
+
+    def _find(self, manifest: Manifest, inventory: Inventory) -> tuple[list[Version], Workspace]:
         for mirror, path in self._candidates(manifest, inventory):
             workspace = mirror.workspace
             job = named_job(path, workspace.source)
@@ -133,17 +211,17 @@ class Earlier:
                 label, obstacle = workspace.source.label(path), f"unreadable ({reason(error)})"
                 versions = [Version(label, manifest.dialect.name, obstacle=obstacle)]
             self._paired[os.path.abspath(job.path)] = mirror
-            return versions
-        return []
+            return versions, workspace
+        return [], self._workspace
 
     def _candidates(
         self, manifest: Manifest, inventory: Inventory
     ) -> Iterator[tuple[_Mirror, str]]:
         folder, name = os.path.split(os.path.abspath(manifest.job.path))
         for mirror in self._mirrors:
-            new, old, workspace, file = mirror
+            new, old, workspace, file, is_only_source = mirror
             inside = self._inside(folder, new)
-            if inside is None:
+            if inside is None or is_only_source:
                 continue
             if file:
                 if self._is_one_file or (not inside and unsharded(name) == unsharded(file)):
@@ -218,9 +296,10 @@ def _path_mirrors(
         return [_Mirror(each, path, old) for each in dict.fromkeys([named, top])]
     folder, file = os.path.split(path)
     namesakes = _by_unsharded_name(workspace.files.listing(named)).get(unsharded(file))
-    if not is_one_file and (not namesakes or named == folder):
+    is_only_source = not is_one_file and (not namesakes or named == folder)
+    if is_only_source and Origins(old).in_file(path) is None:
         raise UsageError(f"--against {against} is one file: name the file to compare with it")
-    return [_Mirror(named, folder, old, file)]
+    return [_Mirror(named, folder, old, file, is_only_source)]
 
 
 def _revision_mirrors(

@@ -29,6 +29,12 @@ class Version(NamedTuple):
     aspects: Sequence[Aspect] = ()
 
     @property
+    def format(self) -> str:
+        """The name of its dialect, or of the one that this extends."""
+        manifest = self.manifest
+        return manifest.config.base_name(manifest.dialect) if manifest else self.dialect
+
+    @property
     def inventory(self) -> Inventory:
         if self.manifest is None or self.manifest.model is None:
             return Inventory((), complete=False)

@@ -11,7 +11,7 @@ from qlint.api.model import Doubts, Remembered
 from qlint.api.problems import Problem, Raised, Severity
 from qlint.loading.job import Job
 from qlint.loading.texts import Texts
-from qlint.privacy import is_outside, text_of, without_content
+from qlint.privacy import Secrets, is_outside, text_of, without_content
 from qlint.sources.files import Files, served_pointer
 from qlint.sources.paths import beside, folder_of, relative_within, with_lower_suffix
 from qlint.sources.source import Progress
@@ -62,6 +62,8 @@ class FolderNeighbours:
         self.faults: dict[Raised, None] = {}
         #: The paths of the neighbours that were parsed, and so can have findings.
         self.consulted: set[str] = set()
+        #: For a conversion, what may not be shown of its source.
+        self.secrets_of_source: Callable[[], Secrets | None] = lambda: None
         #: By its id, each model that was handed out, and the file that it is from.
         self._models: dict[int, tuple[Model, str]] = {}
 

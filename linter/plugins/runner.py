@@ -70,6 +70,7 @@ def _run_rule(rule: Rule, model: Model, context: Context, run: RuleRun, label: s
         errors.append(f"{rule.id} cannot read {error.filename or label}: {reason(error)}")
     except (Exception, SystemExit) as error:
         errors.append(f"rule {rule.id} crashed on {label}: {reason(error)} ({_origin(error)})")
+    context._adopt_skips()
     if errors or context._doubts.count > doubts_before:
         run.doubted.add(rule.id)
     return errors

@@ -16,6 +16,7 @@ from qlint.api import (
     Inventory,
     Model,
     Setting,
+    SourceKind,
     Tensor,
 )
 from qlint.rules.checks.settings.aspects import own_aspects
@@ -79,6 +80,9 @@ class Encodings(Model):
             if size := entry.raw.get("block_size"):
                 setting = Setting(size, (*entry.at, "block_size"))
                 yield Aspect("block_size", setting, tensor=entry.name)
+
+    def converted_from(self, context: Context) -> SourceKind:
+        return "graph"
 
     def inventory(self, context: Context) -> Inventory:
         return Inventory(list(encoded_items(context, self._encoding, self.dtypes)))

@@ -11,6 +11,7 @@ from qlint.api import (
     Path,
     Shown,
     ShownSizes,
+    SourceKind,
     Tokenizer,
     Whole,
 )
@@ -46,6 +47,9 @@ class TranslatedGguf(Gguf):
             return "adapter"
         has_layers = self.kind == "model" and f"{self.architecture}.block_count" in self.metadata
         return "model" if has_layers and settings_of(self, context) is None else None
+
+    def converted_from(self, context: Context) -> SourceKind | None:
+        return "checkpoint" if self.kind == "model" else None
 
     def describe_architecture(self, context: Context) -> Description | None:
         settings = settings_of(self, context)

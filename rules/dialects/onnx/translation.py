@@ -17,6 +17,7 @@ from qlint.api import (
     Payload,
     Role,
     Setting,
+    SourceRole,
     Tensor,
     Tokenizer,
     Values,
@@ -56,6 +57,9 @@ class TranslatedOnnx(GenaiModel, Onnx):
             if use.data and (size := use.node.integer("block_size", 0)):
                 setting = Setting(size, use.node.attribute_at("block_size"))
                 yield Aspect("block_size", setting, tensor=_weight_name(use.data.name))
+
+    def as_source(self, context: Context) -> SourceRole:
+        return SourceRole("graph")
 
     def graph_values(self, context: Context) -> dict[str, GraphValue] | None:
         return graph_values(self) if self.complete else None

@@ -16,6 +16,8 @@ from qlint.api import (
     Model,
     ModelSettings,
     ShownSizes,
+    SourceKind,
+    SourceRole,
     SpecialId,
     Tensor,
     Tokenizer,
@@ -59,7 +61,11 @@ from qlint.rules.dialects.safetensors.roles import (
     severity_under,
     transformers_config,
 )
-from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
+from qlint.rules.dialects.safetensors.weight_names import (
+    is_loaded_by_name,
+    loaded_instead,
+    variant_of,
+)
 
 #: By `model_type`, the rows that a class adds to its embedding without a setting that says so.
 _SPARE_ROWS = {"moshi": 1}
@@ -113,6 +119,15 @@ class TranslatedCheckpoint(Checkpoint):
         if re.fullmatch(ADAPTER_WEIGHTS, context.name):
             return "adapter" if context.inventory(self).scope == "model" else None
         return "model" if context.derive(model_config, self) else None
+
+    def as_source(self, context: Context) -> SourceRole | None:
+        if re.fullmatch(ADAPTER_WEIGHTS, context.name):
+            return None
+        is_default = variant_of(context.name) == "" and not loaded_instead(context)
+        return SourceRole("checkpoint", is_default)
+
+    def converted_from(self, context: Context) -> SourceKind | None:
+        return None if re.fullmatch(ADAPTER_WEIGHTS, context.name) else "checkpoint"
 
     def describe_architecture(self, context: Context) -> Description | None:
         if not self.is_whole_model or not is_loaded_by_name(context):

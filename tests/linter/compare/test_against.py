@@ -161,9 +161,9 @@ def test_usage_errors_say_what_to_do(cli, monkeypatch, flags):
         assert (status, out) == (2, "")
         return err
 
-    write({"m.safetensors": OLD})
+    write({"m.safetensors": OLD, "m.gguf": gguf()})
     assert "is in no Git repository: name the old file" in error("HEAD")
-    assert "is one file: name the file" in error("m.safetensors")
+    assert "is one file: name the file" in error("m.gguf")
     assert "is empty" in error("")
     committed({})
     committed({})

@@ -1,0 +1,113 @@
+"""Finding the model that a conversion was made from."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from qlint.api import Skipped, SourceKind, SourceModel, SourceRole, listing
+from qlint.compare.removed import short_path
+from qlint.compare.versions import Version, version_of
+from qlint.discovery.arguments import named_job
+from qlint.discovery.walk import ENVIRONMENT_MARKS, TOOL_FOLDERS
+from qlint.errors import UsageError
+from qlint.loading.manifest import Manifest
+from qlint.workspace import Workspace
+
+#: As deep as the Hub's cache keeps a model below its own folder.
+_DEEPEST = 2
+_KEPT_FOLDERS = 4
+
+
+class Origin(NamedTuple):
+    """A model that can be a source."""
+
+    version: Version
+    role: SourceRole
+    workspace: Workspace
+    #: Absolute.
+    path: str
+
+    def is_converted_to(self, new: Version) -> bool:
+        if wanted_kind(new) != self.role.kind:
+            return False
+        if new.format != self.version.format:
+            return True
+        is_quantized = new.inventory.quantization is not None
+        is_known = self.version.manifest is not None
+        return is_quantized and is_known and self.version.inventory.quantization is None
+
+    def lend_to(self, conversion: Manifest) -> None:
+        """Let the conversion's rules read it."""
+        manifest, workspace = self.version.manifest, self.workspace
+        if manifest and manifest.model:
+            conversion.context._source = SourceModel(
+                manifest.model, manifest.context, self.version.path, workspace.source.is_remote
+            )
+            conversion.neighbours.secrets_of_source = partial(workspace.secrets, manifest)
+
+
+def wanted_kind(new: Version) -> SourceKind | None:
+    manifest = new.manifest
+    return manifest.model.converted_from(manifest.context) if manifest and manifest.model else None
+
+
+def origin_of(manifest: Manifest, workspace: Workspace) -> Origin | None:
+    role = manifest.model.as_source(manifest.context) if manifest.model else None
+    if role is None:
+        return None
+    version = version_of(manifest, workspace)
+    return Origin(version, role, workspace, os.path.abspath(manifest.job.path))
+
+
+class Origins:
+    def __init__(self, workspace: Workspace, link_bound: str | None = None) -> None:
+        """What lies outside `link_bound` is not quoted, unless it is a manifest."""
+        self._workspace = workspace
+        # Conversions in several folders share what was read of their source.
+        self._workspace_for = lru_cache(_KEPT_FOLDERS)(lambda _: workspace.on(workspace.source))
+        self._link_bound = link_bound
+
+    def in_file(self, path: str) -> Origin | None:
+        """A shard stands for its whole."""
+        workspace = self._workspace_for(os.path.dirname(path))
+        job = named_job(short_path(path), workspace.source)._replace(named=False)
+        job = job._replace(link_bound=self._link_bound or job.link_bound)
+        try:
+            manifest = workspace.load(job)[0]
+            if whole := version_of(manifest, workspace).whole:
+                manifest = workspace.load(whole)[0]
+        except (Skipped, OSError):
+            return None
+        return origin_of(manifest, workspace)
+
+    def in_folder(self, folder: str, kind: SourceKind) -> list[Origin]:
+        """The one that a loader takes, or else all."""
+        paths = (os.path.join(folder, name) for name in self.model_names(folder))
+        found = filter(None, map(self.in_file, paths))
+        distinct = list({each.path: each for each in found if each.role.kind == kind}.values())
+        return [each for each in distinct if each.role.is_default] or distinct
+
+    def model_names(self, folder: str) -> list[str]:
+        entries, detector = self._workspace.files.listing(folder), self._workspace.detector
+        return [
+            name
+            for name in sorted(entries)
+            if entries[name] != "folder"
+            if detector.by_name(name) or detector.by_usual_name(name, entries)
+        ]
+
+    def folders_below(self, folder: str, depth: int = _DEEPEST) -> Iterator[str]:
+        entries = self._workspace.files.listing(folder)
+        if depth and ENVIRONMENT_MARKS.isdisjoint(entries):
+            for name in sorted(entries):
+                if entries[name] == "folder" and name not in TOOL_FOLDERS:
+                    yield os.path.join(folder, name)
+                    yield from self.folders_below(os.path.join(folder, name), depth - 1)
+
+
+def only_one(origins: Sequence[Origin], named_as: str) -> Origin | None:
+    if len(origins) > 1:
+        paths = listing([each.version.path for each in origins])
+        raise UsageError(f"{named_as} holds several {origins[0].role.kind}s: name one of {paths}")
+    return origins[0] if origins else None
