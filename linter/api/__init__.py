@@ -5,6 +5,7 @@ from qlint.api.dataflow import GraphValue, Operand
 from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
 from qlint.api.dtypes import DTYPES, BlockScale, DType, DTypeNames
+from qlint.api.fidelity import Fidelity, WeightFidelity
 from qlint.api.files import Companion, FileState
 from qlint.api.inventory import (
     Dimensions,
@@ -24,6 +25,7 @@ from qlint.api.problems import (
     Cause,
     Former,
     Problem,
+    Raised,
     Related,
     SettingError,
     Severity,
@@ -68,6 +70,7 @@ __all__ = [
     "Encoding",
     "EncodingPair",
     "Expected",
+    "Fidelity",
     "Fields",
     "FileState",
     "Former",
@@ -87,6 +90,7 @@ __all__ = [
     "Path",
     "Payload",
     "Problem",
+    "Raised",
     "Region",
     "Related",
     "Role",
@@ -115,6 +119,7 @@ __all__ = [
     "Variant",
     "Vocabulary",
     "Weight",
+    "WeightFidelity",
     "Whole",
     "declare_rule",
     "did_you_mean",

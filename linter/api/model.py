@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 from qlint.api.aspects import COMPARISON, Aspect, AspectChange, block_aspects, setting_aspects
 from qlint.api.dataflow import GraphValue
 from qlint.api.dtypes import DTYPES, DTypeNames
+from qlint.api.fidelity import Fidelity
 from qlint.api.files import ByteRange, Chunks, Companion, FileState, PayloadMode
 from qlint.api.inventory import (
     Dimensions,
@@ -150,6 +151,10 @@ class Model:
     def weights(self, context: "Context") -> Sequence[Weight]:
         """The weights of the whole model, unpacked. Nothing is read until a `Weight` is asked."""
         return ()
+
+    def compare_with_source(self, context: "Context") -> Fidelity:
+        """Its weights against those of `context.source`. Ask `context.fidelity(model)`."""
+        return Fidelity()
 
     def count_parts(self, context: "Context") -> int:
         """How many manifests hold the values of its model, and so share the budget of a sample."""
@@ -471,6 +476,10 @@ class Context:
     def model_settings(self, model: Model) -> ModelSettings | None:
         """What the model's config says, in the same terms for every dialect."""
         return self.derive(type(model).read_settings, model)
+
+    def fidelity(self, model: Model) -> Fidelity:
+        """How far the model's weights lie from those of `source`."""
+        return self.derive(type(model).compare_with_source, model) if self.source else Fidelity()
 
     def _restart(self) -> None:
         """Forget what rules have found, so that a loaded manifest can be checked again."""
