@@ -5,6 +5,7 @@ from qlint.api.dataflow import GraphValue, Operand
 from qlint.api.dialect import Dialect
 from qlint.api.documents import Document, JsonHeader, Region
 from qlint.api.dtypes import DTYPES, BlockScale, DType, DTypeNames
+from qlint.api.fidelity import Fidelity, WeightFidelity
 from qlint.api.files import Companion, FileState
 from qlint.api.inventory import (
     Dimensions,
@@ -17,13 +18,14 @@ from qlint.api.inventory import (
     Variant,
     values_of,
 )
-from qlint.api.model import Context, Model, Neighbours, Orphan, SourceModel, Whole
+from qlint.api.model import Context, Model, Neighbours, Orphan, SourceKind, SourceModel, SourceRole, Whole
 from qlint.api.packing import Expected, PackedWeight, StateDict
 from qlint.api.paths import Path, to_pointer, value_at
 from qlint.api.problems import (
     Cause,
     Former,
     Problem,
+    Raised,
     Related,
     SettingError,
     Severity,
@@ -68,6 +70,7 @@ __all__ = [
     "Encoding",
     "EncodingPair",
     "Expected",
+    "Fidelity",
     "Fields",
     "FileState",
     "Former",
@@ -87,6 +90,7 @@ __all__ = [
     "Path",
     "Payload",
     "Problem",
+    "Raised",
     "Region",
     "Related",
     "Role",
@@ -99,7 +103,9 @@ __all__ = [
     "ShownSizes",
     "Skip",
     "Skipped",
+    "SourceKind",
     "SourceModel",
+    "SourceRole",
     "SpecialId",
     "Stage",
     "StateDict",
@@ -115,6 +121,7 @@ __all__ = [
     "Variant",
     "Vocabulary",
     "Weight",
+    "WeightFidelity",
     "Whole",
     "declare_rule",
     "did_you_mean",

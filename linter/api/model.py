@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 from qlint.api.aspects import COMPARISON, Aspect, AspectChange, block_aspects, setting_aspects
 from qlint.api.dataflow import GraphValue
 from qlint.api.dtypes import DTYPES, DTypeNames
+from qlint.api.fidelity import Fidelity
 from qlint.api.files import ByteRange, Chunks, Companion, FileState, PayloadMode
 from qlint.api.inventory import (
     Dimensions,
@@ -39,6 +40,16 @@ from qlint.api.views import (
 from qlint.api.weights import Weight
 
 Whole = Literal["model", "adapter"]
+SourceKind = Literal["checkpoint", "graph"]
+
+
+class SourceRole(NamedTuple):
+    """What a model is to those that are converted from it."""
+
+    kind: SourceKind
+    #: True for the one of its folder that a loader takes.
+    is_default: bool = False
+
 
 T = TypeVar("T")
 
@@ -153,6 +164,18 @@ class Model:
         Raises `Skipped` if they cannot be listed, as when a shard is absent or a pointer.
         """
         return ()
+
+    def as_source(self, context: "Context") -> SourceRole | None:
+        """None unless it is a whole model that others are converted from."""
+        return None
+
+    def converted_from(self, context: "Context") -> SourceKind | None:
+        """What it can be held against. None if it is no whole model, as an adapter is not."""
+        return "checkpoint"
+
+    def compare_with_source(self, context: "Context") -> Fidelity:
+        """Its weights against those of `context.source`. Ask `context.fidelity(model)`."""
+        return Fidelity()
 
     def count_parts(self, context: "Context") -> int:
         """How many manifests hold the values of its model, and so share the budget of a sample."""
@@ -368,6 +391,7 @@ class Context:
         self._earlier: Inventory | None = None
         self._changed_aspects: Sequence[AspectChange] = ()
         self._source: SourceModel | None = None
+        self._adopted_skips = 0
         self._doubts = doubts or Doubts()
         #: Each result keeps its model alive, whose id is a part of the key.
         self._derived: dict[object, tuple[object, Remembered[Any]]] = {}
@@ -401,14 +425,15 @@ class Context:
     @property
     def source(self) -> "SourceModel | None":
         """What the model was converted from, if it is held against that."""
-        if self._source is None:
+        if self._source is None or self._adopted_skips:
             self._doubts.add()
         return self._source
 
     @property
     def changed_aspects(self) -> Sequence[AspectChange]:
         """The settings, tokenizer and templates that differ from those of that version."""
-        if self._earlier is None or COMPARISON in self._doubts.checks:
+        is_compared = self._earlier is not None or self._source is not None
+        if not is_compared or COMPARISON in self._doubts.checks:
             self._doubts.add()
         return self._changed_aspects
 
@@ -475,10 +500,21 @@ class Context:
         """What the model's config says, in the same terms for every dialect."""
         return self.derive(type(model).read_settings, model)
 
+    def fidelity(self, model: Model) -> Fidelity:
+        """How far the model's weights lie from those of `source`."""
+        return self.derive(type(model).compare_with_source, model) if self.source else Fidelity()
+
     def _restart(self) -> None:
         """Forget what rules have found, so that a loaded manifest can be checked again."""
         self._reported = set(self._invalid)
         self._derived = {}
+
+    def _adopt_skips(self) -> None:
+        """What could not be read of the source was not checked in this model."""
+        skips = self._source.context._skips if self._source else []
+        for check, cause, what in skips[self._adopted_skips :]:
+            self.skip(check, f"In the source, {cause}", what)
+        self._adopted_skips = len(skips)
 
     def _finish_stage(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
