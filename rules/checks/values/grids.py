@@ -48,7 +48,9 @@ def stored(values: Values, shape: Shape, context: Context) -> Grid:
     """The data of a tensor, taken to have this shape."""
 
     def grid(at: Sequence[Indexes]) -> NDArray[Any]:
-        if any(np.any(index >= size) for index, size in zip(at, shape, strict=True)):
+        if any(
+            np.any((index < 0) | (index >= size)) for index, size in zip(at, shape, strict=True)
+        ):
             raise Skipped(MISFIT)
         flat = np.zeros((), np.int64)
         for axis, index in enumerate(at):
@@ -84,13 +86,16 @@ def spread(grid: Grid, block: Shape) -> Grid:
     """Each element stands for a block. A size of 0 is the whole axis."""
 
     def spread_grid(at: Sequence[Indexes]) -> NDArray[Any]:
-        pairs = zip(at, block, strict=True)
-        return grid(
-            [index // size if size else np.zeros((1, 1), np.int64) for index, size in pairs]
-        )
+        pairs, first = zip(at, block, strict=True), np.zeros((1, 1), np.int64)
+        return grid([index // size if size else first for index, size in pairs])
 
     return spread_grid
 
 
 def mapped(grid: Grid, function: Callable[[NDArray[Any]], NDArray[Any]]) -> Grid:
     return lambda at: function(grid(at))
+
+
+def grouped(grid: Grid, groups: Grid) -> Grid:
+    """Each element stands for the columns that the vector `groups` assigns to it."""
+    return lambda at: grid([*at[:-1], groups(at[-1:]).astype(np.int64)])

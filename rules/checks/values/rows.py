@@ -87,7 +87,7 @@ def to_numbers(data: NDArray[np.uint8], dtype: DType, byte_order: str = "<") -> 
         return _small_floats(dtype.name)[data]
     if dtype.name == "bfloat16":
         return (data.view(f"{byte_order}u2").astype(np.uint32) << 16).view(np.float32)
-    numbers = data.view(np.dtype(dtype.name).newbyteorder(byte_order))  # type: ignore[call-overload]
+    numbers: NDArray[Any] = data.view(f"{byte_order}{dtype.kind[0]}{dtype.bits // 8}")
     with np.errstate(all="ignore"):
         return numbers.astype(np.float32) if dtype.kind == "float" else numbers
 

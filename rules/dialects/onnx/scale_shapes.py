@@ -151,7 +151,7 @@ def scale_axis_not_channel(model: Onnx, context: Context) -> Iterator[Problem]:
             continue
         maker = uses.making(use.data)
         weight = maker.node.input(0) if maker and maker.node.is_a(QUANTIZE) else use.data
-        axis, channel = scaled_axis(use), _output_channel(node)
+        axis, channel = scaled_axis(use), output_channel(node)
         if weight is None or weight.stored is None or axis is None or channel is None:
             continue
         shape = weight.stored.shape
@@ -168,7 +168,7 @@ def scale_axis_not_channel(model: Onnx, context: Context) -> Iterator[Problem]:
             )
 
 
-def _output_channel(node: Node) -> int | None:
+def output_channel(node: Node) -> int | None:
     """The axis of a Conv's, Gemm's or MatMul's weight, fused or not."""
     if "Conv" in node.op_type:
         return 0
@@ -220,7 +220,7 @@ def bias_does_not_fit(model: Onnx, context: Context) -> Iterator[Problem]:
 
 def _channels(use: Use) -> int | None:
     """None if it is unknown, or for a batch of matrices, whose scales may be a batch too."""
-    shape, axis = use.data.shape if use.data else None, _output_channel(use.node)
+    shape, axis = use.data.shape if use.data else None, output_channel(use.node)
     if not shape or axis is None or ("MatMul" in use.node.op_type and len(shape) != 2):
         return None
     channels = shape[axis]

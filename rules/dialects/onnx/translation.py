@@ -1,7 +1,7 @@
 """An ONNX model in the terms that the shared checks ask for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from qlint.analysis.payloads import Unfetched
 from qlint.api import (
@@ -20,6 +20,7 @@ from qlint.api import (
     Tensor,
     Tokenizer,
     Values,
+    Weight,
 )
 from qlint.rules.checks.settings.aspects import config_aspects, folder_aspects
 from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
@@ -93,6 +94,11 @@ class TranslatedOnnx(GenaiModel, Onnx):
         return Inventory(
             items, complete=self.complete, quantization=_quantization(uses), opset=_opset(context)
         )
+
+    def weights(self, context: Context) -> Sequence[Weight]:
+        from qlint.rules.dialects.onnx.weights import graph_weights
+
+        return graph_weights(self, context)
 
     def locate_values(self, context: Context) -> Iterator[Values]:
         """A scalar or an attribute is left out: it may be a bound or a filler."""

@@ -92,7 +92,7 @@ def _weight(
 def _block(weights: Settings) -> tuple[int, int]:
     if weights.get("strategy") == "block":
         return block_shape(weights.get("block_structure"))
-    size = weights.get("group_size")
+    size = weights.get("group_size", 0)
     return 1, size if is_size(size) else 0
 
 

@@ -9,10 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlint.analysis.shapes import Shape, ceil_div
-from qlint.api import DTYPES, Context, PackedWeight, Skipped, Values
+from qlint.api import DTYPES, Context, PackedWeight, Values
 from qlint.rules.checks.quantizers.modules import UnknownLayout
-from qlint.rules.checks.values.grids import Grid, Scaled, mapped, spread, stored, swapped, unpacked
-from qlint.rules.checks.values.rows import Indexes, is_decodable, read_elements, to_numbers
+from qlint.rules.checks.values.grids import (
+    Grid,
+    Scaled,
+    grouped,
+    mapped,
+    spread,
+    stored,
+    swapped,
+    unpacked,
+)
+from qlint.rules.checks.values.rows import is_decodable, read_elements, to_numbers
 from qlint.rules.tables import read_data_file
 
 _ROWS, _COLUMNS = -2, -1
@@ -30,12 +39,12 @@ class Coding(NamedTuple):
     element: str | None = None
     is_centered: bool = False
     byte_scales: str = "float8_e8m0fnu"
-    factor: str | None = None
+    factor: str = ""
     divisor: str | int = 1
-    zeros: str | None = None
+    zeros: str = ""
     zero_shift: int = 0
-    biases: str | None = None
-    groups: str | None = None
+    biases: str = ""
+    groups: str = ""
 
 
 @cache
@@ -106,10 +115,10 @@ class Decoder:
         coding, bits, word_bits = self._coding, self._bits, words.dtype.bits
         if words.dtype.kind == "float" or (coding.order and len(coding.order) * bits != word_bits):
             raise UnknownLayout
-        if word_bits % bits and coding.is_centered and axis == _COLUMNS:
-            # Older releases of compressed-tensors left the rest of each word empty.
-            if self._shape_of(words)[axis] != ceil_div(self._shape[axis] * bits, word_bits):
-                raise UnknownLayout
+        # Older releases of compressed-tensors left the rest of each word empty.
+        is_dense = self._shape_of(words)[axis] == ceil_div(self._shape[axis] * bits, word_bits)
+        if word_bits % bits and not is_dense:
+            raise UnknownLayout
         fields = unpacked(self._grid(words), word_bits, bits, axis, coding.order)
         if coding.is_centered:
             return mapped(fields, lambda codes: codes.astype(np.int16) - (1 << bits - 1))
@@ -126,26 +135,20 @@ class Decoder:
     def _spread(self, grid: Grid, counts: Shape) -> Grid:
         """`grid` has as many elements as the scales have."""
         declared = (*[1] * len(self._shape), *self._block)[-len(self._shape) :]
-        groups = self._parts.get(self._coding.groups or "")
+        groups = self._parts.get(self._coding.groups)
         if groups is None:
             return spread(grid, tuple(map(_block_size, self._shape, counts, declared)))
         by_group = spread(grid, (*map(_block_size, self._shape[:-1], counts, declared), 1))
-
-        def by_column(at: Sequence[Indexes]) -> NDArray[Any]:
-            group = read_elements(groups, at[-1], self._context)
-            if not np.all((group >= 0) & (group < counts[-1])):
-                raise Skipped("A quantized weight names groups that it lacks")
-            return by_group([*at[:-1], group.astype(np.int64)])
-
-        return by_column
+        return grouped(by_group, stored(groups, self._shape[-1:], self._context))
 
     def _rescale(self, scales: NDArray[Any]) -> NDArray[Any]:
-        return scales * self._number(self._coding.factor) / self._number(self._coding.divisor)
+        factor, divisor = self._number(self._coding.factor), self._number(self._coding.divisor)
+        return np.asarray(scales * factor / divisor)
 
-    def _number(self, source: str | int | None) -> Any:
+    def _number(self, source: str | int) -> NDArray[Any] | int:
         if isinstance(source, int):
             return source
-        part = self._parts.get(source or "")
+        part = self._parts.get(source)
         return read_elements(part, np.zeros(1, np.int64), self._context) if part else 1
 
 
