@@ -28,7 +28,7 @@ _AWQ_COMPANIONS = ("scales", "qzeros")
 INPUT_SCALES = {"per-tensor": "q_calibration_scale", "block-scale": "activation_scale"}
 _TENSOR_SCALE, _BLOCK_SCALES = "q_scale", "weight_scale_inv"
 #: By bits. A group of 32 four-bit or 40 three-bit weights fills four uint32 words.
-_GROUP_SIZES = {3: 40, 4: 32}
+GROUP_SIZES = {3: 40, 4: 32}
 _WORDS_PER_GROUP = 4
 _WIDTH_KEYS = (
     *("hidden_size", "n_embd"),
@@ -216,7 +216,7 @@ def evident_bits(tensors: Sequence[Tensor]) -> int | None:
     width = _norm_width(tensors)
     fitting = [
         bits
-        for bits, group in _GROUP_SIZES.items()
+        for bits, group in GROUP_SIZES.items()
         if embedding.shape[-1] == _WORDS_PER_GROUP * ceil_div(width, group)
     ]
     return fitting[0] if len(fitting) == 1 else None
@@ -235,7 +235,7 @@ def _logical_shape(
 
 def _inputs(groups: int, bits: int, widths: Collection[int]) -> int | None:
     """The last group may be padded, so only a width that the model is known to have is certain."""
-    size = _GROUP_SIZES[bits]
+    size = GROUP_SIZES[bits]
     fitting = [width for width in widths if ceil_div(width, size) == groups]
     if fitting:
         return fitting[0] if len(fitting) == 1 else None

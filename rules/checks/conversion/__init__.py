@@ -1,0 +1,4 @@
+"""With `--against`: a conversion's weights against those of the checkpoint that it came from."""
+
+#: A rule of this topic needs one of these views, unless it names its own.
+VIEWS = ("compare_with_source",)
