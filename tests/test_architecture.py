@@ -4,7 +4,9 @@ import ast
 import graphlib
 import re
 import sys
+from importlib import import_module
 
+from qlint.api import Rule
 from qlint.plugins.registry import Registry
 from tests.builders import tensor_cache
 from tests.support import EXAMPLES, ROOT, lint, succeed, write
@@ -153,6 +155,21 @@ def test_a_topic_is_a_package_of_checks():
         declared = {each.value.value for each in keywords if each.arg == "topic"}
         if declared and name.startswith("qlint.rules.checks."):
             assert declared == {name.split(".")[3]}, name
+
+
+def test_a_module_that_the_registry_passes_over_holds_no_rule():
+    packages = [import_module(name) for name in RULES]
+    heavy = [f"{each.__name__}.{name}" for each in packages for name in getattr(each, "HEAVY", ())]
+    held = [value for name in heavy for value in vars(import_module(name)).values()]
+    assert heavy
+    assert [value.id for value in held if isinstance(value, Rule)] == []
+
+
+def test_listing_the_rules_does_not_import_numpy():
+    script = (
+        "import sys, qlint.plugins.registry as r; r.Registry().catalogue(); print(*sys.modules)"
+    )
+    assert "numpy" not in succeed(sys.executable, "-c", script).split()
 
 
 def test_a_small_run_imports_nothing_heavy():

@@ -48,7 +48,9 @@ def _content(name, text):
     if name.endswith((".gguf", ".onnx")):
         return import_module(f"tests.rules.dialects.{name[-4:]}.examples").from_example(text)
     if name.endswith(".safetensors"):
-        return safetensors_file(json.loads(text))
+        header, _, digits = text.partition("<hex ")
+        data = bytes.fromhex(digits.removesuffix(">\n"))
+        return safetensors_file(json.loads(header), 0 if data else None) + data
     return text.replace("<BOM>", "\ufeff")
 
 

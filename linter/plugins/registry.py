@@ -144,9 +144,13 @@ def _packages_in(package: str) -> list[str]:
 
 
 def _modules_in(package: str) -> Iterator[str]:
-    """At any depth, so that a rule runs wherever it is added."""
+    """At any depth, so that a rule runs wherever it is added.
+
+    A package lists in `HEAVY` its modules that are slow to import. Those hold no rule.
+    """
+    heavy = getattr(import_module(package), "HEAVY", ())
     for name in _names_in(package):
-        if name.endswith(".py") and not name.startswith("_"):
+        if name.endswith(".py") and not name.startswith("_") and name[:-3] not in heavy:
             yield f"{package}.{name.removesuffix('.py')}"
     for inner in _packages_in(package):
         yield from _modules_in(inner)

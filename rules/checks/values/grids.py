@@ -48,12 +48,10 @@ def stored(values: Values, shape: Shape, context: Context) -> Grid:
     """The data of a tensor, taken to have this shape."""
 
     def grid(at: Sequence[Indexes]) -> NDArray[Any]:
-        if any(
-            np.any((index < 0) | (index >= size)) for index, size in zip(at, shape, strict=True)
-        ):
-            raise Skipped(MISFIT)
         flat = np.zeros((), np.int64)
         for axis, index in enumerate(at):
+            if np.any((index < 0) | (index >= shape[axis])):
+                raise Skipped(MISFIT)
             flat = flat + index * prod(shape[axis + 1 :])
         return read_elements(values, flat, context)
 

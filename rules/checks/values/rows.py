@@ -105,7 +105,9 @@ def plain_weight(values: Values, shape: tuple[int, ...], context: Context) -> We
 
     def read(rows: Sequence[int], columns: Sequence[int]) -> Tile:
         numbers = read_numbers(values, shape[-1] if shape else 1, rows, context)
-        return Tile(numbers[:, np.asarray(columns, np.int64)].astype(np.float32, copy=False))
+        if not isinstance(columns, range) or columns != range(numbers.shape[1]):
+            numbers = numbers[:, np.asarray(columns, np.int64)]
+        return Tile(numbers.astype(np.float32, copy=False))
 
     item, dtype = values.item, values.dtype
     return Weight(item, item.name, shape, dtype.name, read if is_decodable(dtype) else None)
@@ -122,9 +124,8 @@ def _gather(values: Values, starts: Indexes, length: int, context: Context) -> N
     data = _read(values, list(map(range, firsts.tolist(), ends.tolist())), context)
     left_out = ends - np.cumsum(ends - firsts)
     positions = starts - left_out[np.searchsorted(firsts, starts, "right") - 1]
-    return np.ascontiguousarray(
-        sliding_window_view(np.frombuffer(data, np.uint8), length)[positions]
-    )
+    windows = sliding_window_view(np.frombuffer(data, np.uint8), length)
+    return np.ascontiguousarray(windows[positions])
 
 
 def _read(values: Values, runs: list[range], context: Context) -> bytes:

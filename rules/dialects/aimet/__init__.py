@@ -28,3 +28,6 @@ dialect = Dialect(
     suffixes=(".encodings",),
     companions=(Companion(pattern=r"(?P<stem>.+)\.onnx"),),
 )
+
+#: They import numpy, and so are imported only where they are needed.
+HEAVY = ("coverage",)

@@ -1,6 +1,6 @@
 """The channels and blocks of each encoding, against the shape of its tensor in the graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import prod
 from typing import NamedTuple
 
@@ -105,17 +105,17 @@ def _target(name: str, graph: Graph) -> _Target | None:
     if shape != value.shape:
         return None
     is_matrix = value.role == "weight" and len(shape) > 1
-    axes = _weight_axes(value, graph) if is_matrix else ()
+    axes = weight_axes(value, graph.values) if is_matrix else ()
     rank = len(shape)
     return _Target(name, shape, [(channel % rank, block % rank) for channel, block in axes])
 
 
-def _weight_axes(value: GraphValue, graph: Graph) -> dict[tuple[int, int], None]:
+def weight_axes(value: GraphValue, values: Mapping[str, GraphValue]) -> dict[tuple[int, int], None]:
     """Each pair once, in the order of the graph."""
     operands = [(use, use.is_transposed) for use in value.uses]
     for use in value.uses:
         if use.operator == "Transpose" and use.is_transposed:
-            later = (each for name in use.results for each in graph.values[name].uses)
+            later = (each for name in use.results for each in values[name].uses)
             operands += [(each, not each.is_transposed) for each in later]
     axes: dict[tuple[int, int], None] = {}
     for use, is_transposed in operands:

@@ -211,7 +211,7 @@ def slot_items(
             written=Tensor(name, slot.at, _BARE_VALUE),
             graph=graph,
             encoding=Encoding(name, slot.at, _BARE_VALUE, slot.value) if is_scale else None,
-            measured=None if is_scale else _range(slot.value),
+            measured=None if is_scale else measured_range(slot.value),
             file=file,
         )
 
@@ -228,7 +228,7 @@ def _is_positive(value: Any) -> bool:
     return type(value) is float and 0 < value < inf
 
 
-def _range(value: Any) -> tuple[float, float] | None:
+def measured_range(value: Any) -> tuple[float, float] | None:
     """The observer keeps only the greatest magnitude, of the tensor or of each channel."""
     numbers = [number for number in _numbers(value) if not isnan(number)]
     return (-max(numbers), max(numbers)) if numbers else None

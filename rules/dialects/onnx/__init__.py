@@ -17,3 +17,6 @@ dialect = Dialect(
     companions=(GENAI, MODEL_CONFIG, GENERATION_CONFIG, *TOKENIZER_FILES),
     reader="qlint.rules.dialects.onnx.reading:read_model",
 )
+
+#: They import numpy, and so are imported only where they are needed.
+HEAVY = ("weights",)

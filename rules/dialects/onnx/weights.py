@@ -1,4 +1,4 @@
-"""The weights of a graph as numbers. This imports numpy, so import it late."""
+"""The weights of a graph as numbers."""
 
 from collections.abc import Iterator
 from functools import partial

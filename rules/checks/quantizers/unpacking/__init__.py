@@ -1,1 +1,4 @@
-"""A checkpoint's weights as numbers. These modules import numpy, so import them late."""
+"""A checkpoint's weights as numbers."""
+
+#: They import numpy, and so are imported only where they are needed.
+HEAVY = ("bitsandbytes", "checkpoints", "codings")

@@ -1,0 +1,196 @@
+"""The recorded maxima of the weights, against the checkpoint that was measured."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf, isfinite, prod
+from typing import NamedTuple
+
+from qlint.api import DTYPES, Context, Path, Problem, Skipped, Stage, Weight, plural, quote, rule
+from qlint.rules.checks.quantizers.table import module_names
+from qlint.rules.checks.tensors.parts import is_part
+from qlint.rules.checks.values.sampling import pick_rows
+from qlint.rules.dialects.inc_fp8.model import Calibration, measured_range
+
+_CHECK, _WHAT = "source-values", "comparisons of weight maxima"
+#: The weights are measured in bfloat16, unless another type is asked for.
+_TOLERANCE = 2**-7
+_RUNS, _RUN_LENGTH = 4, 4
+_VALUES_AT_ONCE = 1 << 18
+#: Each takes several requests.
+_MOST_REMOTE_MODULES = 12
+#: More modules than this that differ have one cause.
+_MOST_NAMED = 3
+
+
+class _Record(NamedTuple):
+    """One rank's maximum of one module's weight."""
+
+    value: float
+    at: Path
+    file: str
+
+
+class _Peak(NamedTuple):
+    value: float
+    #: False if the true one may be greater.
+    is_exact: bool
+
+
+@rule("weight-maximum-differs", "error", topic="encodings", on=Calibration, stage=Stage.COPIES)
+def weight_maximum_differs(model: Calibration, context: Context) -> Iterator[Problem]:
+    """A measurement records another maximum for a weight than its checkpoint has.
+
+    It was measured on another checkpoint, or edited, so its scales do not fit this model. The
+    greatest of all ranks counts. Only `--deep` with a local source reads whole weights: a sample
+    can prove no more than that a maximum is too small. For the head alone it is a warning, since
+    some loaders normalize that.
+
+    Options: --against source
+
+    Example source/model.safetensors:
+        {"fc1.weight": {"dtype": "F16", "shape": [1, 2], "data_offsets": [0, 4]}}
+        <hex 003c 0040>
+    Example fp8_hooks_maxabs.json:
+        {"Mode": "DynamicRange", "Nodes": {
+      -   "fc1": {"inputs": [[[1.5]]], "params": {"weight": [[0.5]]}}}}
+      +   "fc1": {"inputs": [[[1.5]]], "params": {"weight": [[2.0]]}}}}
+    """
+    source = context.source
+    if source is None:
+        return
+    if not model.is_measurement:
+        context.skip(_CHECK, "The file is no measurement", _WHAT)
+        return
+    try:
+        weights = {weight.name: weight for weight in source.model.weights(source.context)}
+        compared, problems = _compare(model, weights, source.is_remote, context)
+    except Skipped as skipped:
+        context.skip(_CHECK, f"In the source, {skipped}", _WHAT)
+        return
+    if compared:
+        context.verified(f"the maxima of {plural(compared, 'weight')} against {source.label}")
+    if len(problems) <= _MOST_NAMED:
+        yield from problems
+        return
+    yield problems[0]._replace(
+        message=f"{problems[0].message} ({len(problems)} of {compared} modules differ)",
+        help="the measurement is of another checkpoint: calibrate this one",
+        severity=None,
+        subject="weights",
+    )
+
+
+def _compare(
+    model: Calibration, weights: Mapping[str, Weight], is_remote: bool, context: Context
+) -> tuple[int, list[Problem]]:
+    """How many modules were compared, and those that differ."""
+    ranks = _read_ranks(model, context)
+    world = (model.file_name.world if model.file_name else None) or 1
+    has_all_ranks = len(ranks) == world and all(rank.complete for rank in ranks.values())
+    if not has_all_ranks:
+        context.skip(_CHECK, "Some ranks are absent", "checks for maxima that are too small")
+    modules = list(_records(ranks).items())
+    if is_remote and len(modules) > _MOST_REMOTE_MODULES:
+        context.skip(_CHECK, "The source is on the Hub", "weight maxima in most layers")
+        modules = modules[:_MOST_REMOTE_MODULES]
+    compared, problems = 0, []
+    for module, records in modules:
+        parts = _parts_of(module, weights)
+        if not parts:
+            context.skip(_CHECK, "The source lacks the weights of some modules", _WHAT)
+            continue
+        if not all(0 < each.value < inf for each in records):
+            continue  # other rules report it
+        if any(context.reported(each.at) for each in records if each.file == context.name):
+            continue
+        peaks = [_peak(part, context.deep and not is_remote, context) for part in parts]
+        peak = _Peak(max(each.value for each in peaks), all(each.is_exact for each in peaks))
+        compared += 1
+        if problem := _difference(module, records, peak, has_all_ranks):
+            problems.append(
+                problem._replace(file=None) if problem.file == context.name else problem
+            )
+    return compared, problems
+
+
+def _read_ranks(model: Calibration, context: Context) -> dict[str, Calibration]:
+    names = model.rank_files(context) or [context.name]
+    ranks = {
+        name: model if name == context.name else context.neighbours.model(name, "rank")
+        for name in names
+    }
+    return {name: rank for name, rank in ranks.items() if isinstance(rank, Calibration)}
+
+
+def _records(ranks: Mapping[str, Calibration]) -> dict[str, list[_Record]]:
+    """By module. Experts are left out, since each rank may number its own from 0."""
+    records: dict[str, list[_Record]] = defaultdict(list)
+    for file, rank in ranks.items():
+        for node in rank.nodes.values():
+            for slot in () if node.expert else node.param_slots():
+                if slot.at[3] == "weight" and (measured := measured_range(slot.value)):
+                    records[node.name].append(_Record(measured[1], slot.at, file))
+    return records
+
+
+def _parts_of(module: str, weights: Mapping[str, Weight]) -> list[Weight]:
+    """The weights that a loader makes the module of. Empty unless the source has them all."""
+    names = module_names()
+    root = max(filter(module.startswith, names.roots), key=len)
+    for name in (module, *(other + module.removeprefix(root) for other in names.roots)):
+        last = name.rpartition(".")[2]
+        fused = [name.removesuffix(last) + part for part in names.fused.get(last, ())]
+        for parts in ([name], fused):
+            if parts and all(f"{part}.weight" in weights for part in parts):
+                return [weights[f"{part}.weight"] for part in parts]
+    if not is_part(module, "head"):
+        return []
+    tied = [each for each in weights if is_part(each.removesuffix(".weight"), "embedding")]
+    return [weights[tied[0]]] if len(tied) == 1 else []
+
+
+def _peak(weight: Weight, reads_all: bool, context: Context) -> _Peak:
+    if weight.read is None:
+        raise Skipped(f"Weights are stored as {weight.storage}")
+    *outer, width = weight.shape or (1,)
+    count = prod(outer) if width else 0
+    step = max(_VALUES_AT_ONCE // max(width, 1), 1)
+    batches: Sequence[Sequence[int]]
+    if reads_all or count <= _RUNS * _RUN_LENGTH:
+        batches = [range(start, min(start + step, count)) for start in range(0, count, step)]
+    else:
+        context.skip(_CHECK, "Weights were only sampled", "checks for maxima that are too large")
+        batches = [
+            [row for run in pick_rows(weight.name, count, _RUNS, _RUN_LENGTH) for row in run]
+        ]
+    peaks = [float(abs(weight.read(rows, range(width)).values).max()) for rows in batches]
+    if not all(map(isfinite, peaks)):
+        raise Skipped("Some weights are not finite")
+    # Of a quantized weight, some modules record the greatest code.
+    dtype = DTYPES.get(weight.storage)
+    is_plain = dtype is not None and dtype.bits > 8
+    if not is_plain:
+        context.skip(_CHECK, "The source is quantized", "checks for maxima that are too large")
+    return _Peak(max(peaks, default=0.0), is_plain and sum(map(len, batches)) == count)
+
+
+def _difference(
+    module: str, records: list[_Record], peak: _Peak, has_all_ranks: bool
+) -> Problem | None:
+    """Each rank sees a slice, so only the greatest of them must reach the peak."""
+    blamed = greatest = max(records, key=lambda each: each.value)
+    has = f"has the weight maximum {greatest.value:.4g}"
+    if has_all_ranks and greatest.value < peak.value * (1 - _TOLERANCE):
+        blamed = min(records, key=lambda each: each.value)
+        if len(records) > 1:
+            has = f"has weight maxima from {blamed.value:.4g} to {greatest.value:.4g} in its ranks"
+    elif not peak.is_exact or greatest.value <= peak.value * (1 + _TOLERANCE):
+        return None
+    reaches = "reaches" if peak.is_exact else "reaches at least"
+    return Problem(
+        blamed.at,
+        f"{quote(module)} {has}, but its weight in the source {reaches} {peak.value:.4g}",
+        severity="warning" if is_part(module, "head") else None,
+        file=blamed.file,
+        subject=module,
+    )
