@@ -28,6 +28,7 @@ def check_file(workspace: Workspace, job: Job) -> Outcome:
         manifests = _load(workspace, job, outcome)
         if workspace.attach_earlier:
             outcome.follow_ups += workspace.attach_earlier(manifests)
+        outcome.follow_ups += _attach_sources(workspace, manifests)
         judged = [(manifest, _judge(workspace, manifest, outcome)) for manifest in manifests]
         if any(problems for _, problems in judged):
             _report(workspace, job, judged, outcome)
@@ -64,6 +65,20 @@ def _load(workspace: Workspace, job: Job, outcome: Outcome) -> list[Manifest]:
     except Skipped as skipped:
         outcome.add_skipped(workspace.source.label(job.path), skipped)
         return []
+
+
+def _attach_sources(workspace: Workspace, manifests: list[Manifest]) -> list[Job]:
+    """An editor would read the source on every keystroke, and a remote model is not the user's."""
+    if workspace.options.in_editor or workspace.source.is_remote:
+        return []
+    jobs = []
+    for manifest in manifests:
+        named = manifest.config.source
+        if named and not (manifest.context._is_paired or manifest.job.anchor_of):
+            from qlint.compare.configured import attach_configured  # a plain run does without
+
+            jobs += attach_configured(workspace, manifest, named)
+    return jobs
 
 
 def _judge(workspace: Workspace, manifest: Manifest, outcome: Outcome) -> list[Graded]:

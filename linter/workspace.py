@@ -123,6 +123,17 @@ class Workspace:
         other.attach_earlier = self.attach_earlier
         return other
 
+    def unconfigured(self, source: Source) -> "Workspace":
+        """For files that are only consulted: no configuration beside them is read."""
+        options = Options(payloads=self.options.payloads, deep=self.options.deep, isolated=True)
+        setup = self._setup._replace(
+            configs=ConfigFinder(options, self.registry, source),
+            detector=Detector(self.registry.dialects.values()),
+        )
+        other = Workspace(options, source, setup)
+        other.progress, other.threads = self.progress, self.threads
+        return other
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process that is not forked builds its own workspace."""
         configs = self.configs

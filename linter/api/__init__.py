@@ -18,7 +18,16 @@ from qlint.api.inventory import (
     Variant,
     values_of,
 )
-from qlint.api.model import Context, Model, Neighbours, Orphan, SourceKind, SourceModel, SourceRole, Whole
+from qlint.api.model import (
+    Context,
+    Model,
+    Neighbours,
+    Orphan,
+    SourceKind,
+    SourceModel,
+    SourceRole,
+    Whole,
+)
 from qlint.api.packing import Expected, PackedWeight, StateDict
 from qlint.api.paths import Path, to_pointer, value_at
 from qlint.api.problems import (

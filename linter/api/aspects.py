@@ -1,7 +1,7 @@
 """What decides a model's output besides its tensors, in terms that hold across formats."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from qlint.api.paths import Path
@@ -28,6 +28,10 @@ class Aspect(NamedTuple):
     is_written: bool = True
     #: For a set of ids, where each is written.
     members: Sequence[Setting] = ()
+
+
+#: Those of a whole model, by kind and name.
+Aspects = Mapping[tuple[AspectKind, str], Aspect]
 
 
 class AspectChange(NamedTuple):

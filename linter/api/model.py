@@ -6,7 +6,14 @@ The three name each other, and so share a module.
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
-from qlint.api.aspects import COMPARISON, Aspect, AspectChange, block_aspects, setting_aspects
+from qlint.api.aspects import (
+    COMPARISON,
+    Aspect,
+    AspectChange,
+    Aspects,
+    block_aspects,
+    setting_aspects,
+)
 from qlint.api.dataflow import GraphValue
 from qlint.api.dtypes import DTYPES, DTypeNames
 from qlint.api.fidelity import Fidelity
@@ -208,6 +215,10 @@ class Model:
         yield from setting_aspects(context.model_settings(self) or ModelSettings())
         yield from block_aspects(self.blocks)
 
+    def kept_aspects(self, own: Aspects, source: Aspects, context: "Context") -> Iterable[Aspect]:
+        """Those of its own that a faithful conversion shares with its source, spelled as there."""
+        return ()
+
     def state_dict(self, context: "Context") -> StateDict | None:
         """For the rules that hold a checkpoint against its `quantization_config`."""
         return None
@@ -385,6 +396,8 @@ class Context:
         self._reported: set[Hashable] = set(self._invalid)
         self._skips = skips
         self._payloads = payloads
+        #: Whether `--against` has found something to compare with, readable or not.
+        self._is_paired = False
         self._earlier: Inventory | None = None
         self._changed_aspects: Sequence[AspectChange] = ()
         self._source: SourceModel | None = None

@@ -2,17 +2,38 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from math import isclose, isnan
-from typing import Any
+from typing import Any, NamedTuple
 
 from qlint.analysis.names import shared_length
 from qlint.api import Aspect, AspectChange, Path, Setting, plural, quote, show
-from qlint.api.aspects import TOKENS
+from qlint.api.aspects import TOKENS, Aspects
 
 _SHORT_LIST = 8
 _EXCERPT, _LEAD = 40, 10
 
 
-def compare_aspects(old: Iterable[Aspect], new: Iterable[Aspect]) -> list[AspectChange]:
+class Wording(NamedTuple):
+    """How a message goes on to the other side's value."""
+
+    was: str
+    had: str
+    #: What follows "is gone".
+    lost: str = ""
+
+
+OF_OLD_VERSION = Wording("but was", "but had")
+OF_SOURCE = Wording("but the source has", "but the source has", ", but the source has it")
+
+
+def by_name(aspects: Iterable[Aspect]) -> Aspects:
+    """Those that count, except for the block sizes."""
+    counted = _by_identity(aspects).values()
+    return {(each.kind, each.name): each for each in counted if each.tensor is None}
+
+
+def compare_aspects(
+    old: Iterable[Aspect], new: Iterable[Aspect], wording: Wording
+) -> list[AspectChange]:
     """What either side does not know has not changed."""
     earlier = _by_identity(old)
     changes = []
@@ -24,7 +45,7 @@ def compare_aspects(old: Iterable[Aspect], new: Iterable[Aspect]) -> list[Aspect
             before.setting.value, after.setting.value
         ):
             after = _at_new_member(before, after)
-            changes.append(AspectChange(before, after, _describe(before, after)))
+            changes.append(AspectChange(before, after, _describe(before, after, wording)))
     return changes
 
 
@@ -83,22 +104,22 @@ def _dotted(setting: Setting) -> str:
     return keys[-1] if "." in keys[-1] else ".".join(keys)
 
 
-def _describe(before: Aspect, after: Aspect) -> str:
+def _describe(before: Aspect, after: Aspect, wording: Wording) -> str:
     label, was, now = label_of(after, before), before.setting.value, after.setting.value
     if after.kind == "tokenizer" and after.name == TOKENS:
-        return _describe_tokens(was, now) if now else "the tokenizer is gone"
+        return _describe_tokens(was, now, wording) if now else "the tokenizer is gone"
     if after.kind == "template":
         if not (was and now):
-            return f"{label} is {'new' if now else 'gone'}"
-        return f"{label} {_describe_text(was, now)}"
+            return f"{label} is new" if now else f"{label} is gone{wording.lost}"
+        return f"{label} {_describe_text(was, now, wording)}"
     if not after.is_written:
         default = "" if now is None else f", and so {_text(now)}"
-        return f"{label} is gone{default}, but was {_text(was)}"
+        return f"{label} is gone{default}, {wording.was} {_text(was)}"
     if isinstance(was, list) and isinstance(now, list) and len(was + now) > 2 * _SHORT_LIST:
-        return f"{label} {_describe_list(was, now)}"
+        return f"{label} {_describe_list(was, now, wording)}"
     if isinstance(was, str) and isinstance(now, str) and len(was + now) > 4 * _EXCERPT:
-        return f"{label} {_describe_text(was, now)}"
-    return f"{label} is {_text(now)}, but was {_text(was)}"
+        return f"{label} {_describe_text(was, now, wording)}"
+    return f"{label} is {_text(now)}, {wording.was} {_text(was)}"
 
 
 def _text(value: Any) -> str:
@@ -107,28 +128,28 @@ def _text(value: Any) -> str:
     return f"{value:.7g}" if isinstance(value, float) else show(value)
 
 
-def _describe_tokens(was: Mapping[int, str], now: Mapping[int, str]) -> str:
+def _describe_tokens(was: Mapping[int, str], now: Mapping[int, str], wording: Wording) -> str:
     ids = [each for each in was.keys() | now.keys() if was.get(each) != now.get(each)]
     first = min(ids)
     if first not in was:
         message = f"token {first}, {quote(now[first])}, is new"
     elif first not in now:
-        message = f"token {first}, {quote(was[first])}, is gone"
+        message = f"token {first}, {quote(was[first])}, is gone{wording.lost}"
     else:
-        message = f"token {first} is {quote(now[first])}, but was {quote(was[first])}"
+        message = f"token {first} is {quote(now[first])}, {wording.was} {quote(was[first])}"
     return message + (f" ({len(ids)} tokens differ)" if len(ids) > 1 else "")
 
 
-def _describe_list(was: list[Any], now: list[Any]) -> str:
+def _describe_list(was: list[Any], now: list[Any], wording: Wording) -> str:
     if len(was) != len(now):
-        return f"has {plural(len(now), 'entry')}, but had {len(was)}"
+        return f"has {plural(len(now), 'entry')}, {wording.had} {len(was)}"
     index = list(map(_is_same, was, now)).index(False)
-    return f"has {_text(now[index])} as entry {index}, but had {_text(was[index])}"
+    return f"has {_text(now[index])} as entry {index}, {wording.had} {_text(was[index])}"
 
 
-def _describe_text(was: str, now: str) -> str:
+def _describe_text(was: str, now: str, wording: Wording) -> str:
     differs_at = shared_length([was, now])
     start = max(differs_at - _LEAD, 0)
     line = now.count("\n", 0, differs_at) + 1
     had, has = (quote(text[start : start + _EXCERPT]) for text in (was, now))
-    return f"has {has} in its line {line}, but had {had}"
+    return f"has {has} in its line {line}, {wording.had} {had}"

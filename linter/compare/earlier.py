@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
-from qlint.api import AspectChange, Inventory, Skipped, SourceKind, plural
-from qlint.api.aspects import COMPARISON
+from qlint.api import Inventory, Skipped, SourceKind
 from qlint.api.model import Doubts, Remembered
-from qlint.compare.origins import Origin, Origins, only_one, origin_of, wanted_kind
+from qlint.compare.aspects import OF_OLD_VERSION
+from qlint.compare.origins import Comparison, Origin, Origins, only_one, origin_of, wanted_kind
 from qlint.compare.removed import Removed, Search, short_path, unsharded
 from qlint.compare.versions import Version, load_versions, version_of
 from qlint.discovery.arguments import named_job
@@ -22,16 +22,6 @@ from qlint.sources.files import Files
 from qlint.sources.paths import folder_of, relative_within, upward
 from qlint.sources.places import REMOTE_PREFIX, open_places, refuse_url
 from qlint.workspace import Workspace
-
-
-class Comparison(NamedTuple):
-    #: None if the model is new.
-    old: Version | None
-    #: What kept the comparison, or a part of it, from being made.
-    obstacle: str | None = None
-    aspects: Sequence[AspectChange] = ()
-    #: Set if the old version is what the model was converted from.
-    origin: Origin | None = None
 
 
 class _Mirror(NamedTuple):
@@ -61,26 +51,17 @@ class Earlier:
         self._paired: dict[str, _Mirror] = {}
         #: The absolute folder of each source, where what the new version lacks is no loss.
         self._source_folders: set[str] = set()
-        self._origins = Origins(mirrors[0].workspace)
+        self._origins = Origins(workspace, mirrors[0].workspace.source)
 
     def attach(self, manifests: list[Manifest]) -> list[Job]:
         """Give each model's rules its old version. A part leaves that to its whole."""
         wholes = []
         for index, manifest in enumerate(manifests):
-            new, context = version_of(manifest, self._workspace), manifest.context
+            new = version_of(manifest, self._workspace)
             if whole := new.whole:
                 wholes.append(whole)
             elif new.manifest and not manifest.job.anchor_of:
-                old, obstacle, aspects, origin = self.compare(new, index)
-                if obstacle:
-                    context.skip(COMPARISON, obstacle, "comparisons")
-                if origin:
-                    origin.lend_to(manifest)
-                    context._changed_aspects = aspects
-                elif old and old.manifest:
-                    context._earlier, context._changed_aspects = old.inventory, aspects
-                    tensors = plural(len(new.inventory.items), "tensor")
-                    context.verified(f"{tensors} against {old.path}")
+                self.compare(new, index).hand_to(manifest)
         return wholes
 
     def compare(self, new: Version, document: int) -> Comparison:
@@ -98,13 +79,15 @@ class Earlier:
         if origin:
             if not self._is_revision:
                 self._source_folders.add(os.path.dirname(origin.path))
-            return Comparison(origin.version, origin.version.shortfall("source"), (), origin)
+            return origin.compare(new, self._workspace)
         if old is None:
             return Comparison(None)
         if old.manifest:
             new = new.with_aspects(self._workspace)
         obstacle = old.shortfall("old version") or new.shortfall("new version")
-        return Comparison(old._replace(aspects=()), obstacle, new.changed_aspects(old))
+        return Comparison(
+            old._replace(aspects=()), obstacle, new.changed_aspects(old, OF_OLD_VERSION)
+        )
 
     def errors(self) -> list[str]:
         """Ask once all models are compared. In a revision, every model may well be new."""
@@ -186,7 +169,9 @@ class Earlier:
         folder = self._checked_counterpart(os.path.dirname(origin.path))
         if folder is None or self._mirrors[0].file:
             return False
-        successors = Origins(self._workspace).in_folder(folder, "checkpoint")
+        successors = Origins(self._workspace, self._workspace.source).in_folder(
+            folder, "checkpoint"
+        )
         return any(
             each.version.format == origin.version.format
             and not origin.is_converted_to(each.version)
@@ -297,7 +282,7 @@ def _path_mirrors(
     folder, file = os.path.split(path)
     namesakes = _by_unsharded_name(workspace.files.listing(named)).get(unsharded(file))
     is_only_source = not is_one_file and (not namesakes or named == folder)
-    if is_only_source and Origins(old).in_file(path) is None:
+    if is_only_source and Origins(workspace, source).in_file(path) is None:
         raise UsageError(f"--against {against} is one file: name the file to compare with it")
     return [_Mirror(named, folder, old, file, is_only_source)]
 

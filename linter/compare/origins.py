@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from qlint.api import Skipped, SourceKind, SourceModel, SourceRole, listing
+from qlint.api import AspectChange, Skipped, SourceKind, SourceModel, SourceRole, listing, plural
+from qlint.api.aspects import COMPARISON
+from qlint.compare.aspects import OF_SOURCE, by_name
 from qlint.compare.removed import short_path
 from qlint.compare.versions import Version, version_of
 from qlint.discovery.arguments import named_job
 from qlint.discovery.walk import ENVIRONMENT_MARKS, TOOL_FOLDERS
 from qlint.errors import UsageError
 from qlint.loading.manifest import Manifest
+from qlint.sources.source import Source
 from qlint.workspace import Workspace
 
 #: As deep as the Hub's cache keeps a model below its own folder.
@@ -37,14 +40,51 @@ class Origin(NamedTuple):
         is_known = self.version.manifest is not None
         return is_quantized and is_known and self.version.inventory.quantization is None
 
-    def lend_to(self, conversion: Manifest) -> None:
-        """Let the conversion's rules read it."""
-        manifest, workspace = self.version.manifest, self.workspace
-        if manifest and manifest.model:
-            conversion.context._source = SourceModel(
-                manifest.model, manifest.context, self.version.path, workspace.source.is_remote
+    def is_at(self, path: str) -> bool:
+        source = self.workspace.source
+        return source.real_path(self.path) == source.real_path(path)
+
+    def compare(self, new: Version, workspace: Workspace) -> "Comparison":
+        """`workspace` is that of the conversion."""
+        obstacle = self.version.lack_of_tensors("source")
+        source, new = self.version, new.with_aspects(workspace)
+        manifest, own, changes = new.manifest, by_name(new.aspects), []
+        if own and source.manifest and manifest and manifest.model:
+            source = source.with_aspects(self.workspace)
+            kept = manifest.model.kept_aspects(own, by_name(source.aspects), manifest.context)
+            changes = new._replace(aspects=list(kept)).changed_aspects(source, OF_SOURCE)
+        return Comparison(self.version, obstacle, changes, self)
+
+
+class Comparison(NamedTuple):
+    #: None if the model is new.
+    old: Version | None
+    #: What kept the comparison, or a part of it, from being made.
+    obstacle: str | None = None
+    aspects: Sequence[AspectChange] = ()
+    #: Set if the old version is what the model was converted from.
+    origin: Origin | None = None
+
+    def hand_to(self, manifest: Manifest) -> None:
+        """Let the new model's rules see it."""
+        old, context = self.old, manifest.context
+        context._is_paired = old is not None
+        if self.obstacle:
+            context.skip(COMPARISON, self.obstacle, "comparisons")
+        if not (old and old.manifest and old.manifest.model and manifest.model):
+            return
+        context._changed_aspects = self.aspects
+        if self.origin:
+            workspace = self.origin.workspace
+            is_remote = workspace.source.is_remote
+            context._source = SourceModel(
+                old.manifest.model, old.manifest.context, old.path, is_remote
             )
-            conversion.neighbours.secrets_of_source = partial(workspace.secrets, manifest)
+            manifest.neighbours.secrets_of_source = partial(workspace.secrets, old.manifest)
+        else:
+            context._earlier = old.inventory
+            tensors = plural(len(context.inventory(manifest.model).items), "tensor")
+            context.verified(f"{tensors} against {old.path}")
 
 
 def wanted_kind(new: Version) -> SourceKind | None:
@@ -61,11 +101,11 @@ def origin_of(manifest: Manifest, workspace: Workspace) -> Origin | None:
 
 
 class Origins:
-    def __init__(self, workspace: Workspace, link_bound: str | None = None) -> None:
+    def __init__(self, workspace: Workspace, source: Source, link_bound: str | None = None) -> None:
         """What lies outside `link_bound` is not quoted, unless it is a manifest."""
-        self._workspace = workspace
+        self._workspace = workspace = workspace.unconfigured(source)
         # Conversions in several folders share what was read of their source.
-        self._workspace_for = lru_cache(_KEPT_FOLDERS)(lambda _: workspace.on(workspace.source))
+        self._workspace_for = lru_cache(_KEPT_FOLDERS)(lambda _: workspace.on(source))
         self._link_bound = link_bound
 
     def in_file(self, path: str) -> Origin | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qlint.api import Aspect, AspectChange, Inventory
 from qlint.api.aspects import COMPARISON
-from qlint.compare.aspects import compare_aspects
+from qlint.compare.aspects import Wording, compare_aspects
 from qlint.loading.job import Job
 from qlint.loading.manifest import Manifest
 from qlint.privacy import Censor, NoCensor
@@ -63,6 +63,13 @@ class Version(NamedTuple):
 
     def shortfall(self, noun: str) -> str | None:
         """What is not known of it, as a sentence about "the <noun>"."""
+        skips = self.manifest.neighbours.skips if self.manifest else []
+        causes = (self.censor.message(skip.cause) for skip in skips if skip.check == COMPARISON)
+        return self.lack_of_tensors(noun) or next(
+            (f"In the {noun}, {each}" for each in causes), None
+        )
+
+    def lack_of_tensors(self, noun: str) -> str | None:
         if self.manifest is None:
             return f"The {noun} is {self.obstacle}"
         inventory = self.inventory
@@ -75,12 +82,9 @@ class Version(NamedTuple):
             if state.kind != "file":
                 what = f"{state.keeper} pointers" if state.kind == "pointer" else state.kind
                 return f"The shards of the {noun} are {what}"
-        for skip in self.manifest.neighbours.skips:
-            if skip.check == COMPARISON:
-                return f"In the {noun}, {self.censor.message(skip.cause)}"
         return None
 
-    def changed_aspects(self, old: "Version") -> list[AspectChange]:
+    def changed_aspects(self, old: "Version", wording: Wording) -> list[AspectChange]:
         """Fit to show: a file that either side links to may lie outside its tree."""
 
         def censored(text: str) -> str:
@@ -92,7 +96,7 @@ class Version(NamedTuple):
             )
 
         changes = []
-        for change in compare_aspects(old.aspects, self.aspects):
+        for change in compare_aspects(old.aspects, self.aspects, wording):
             before, after, message = change
             if old._is_private(before) or self._is_private(after):
                 changes.append(AspectChange(withheld(before), withheld(after), censored(message)))

@@ -8,12 +8,12 @@ from qlint.api import Severity
 from qlint.api.paths import PointerGlob
 from qlint.api.wording import quote, unknown
 from qlint.config.selectors import Selectors
-from qlint.config.settings import Config, Ignore, Override
-from qlint.config.tables import Table, mistakes_in, read_globs, read_table, require_shape
+from qlint.config.settings import Config, Ignore, NamedSource, Override
+from qlint.config.tables import Table, mistakes_in, read_globs, read_table, require_shape, shown
 from qlint.errors import UsageError, reason
 from qlint.plugins.registry import Registry
-from qlint.privacy import Tree
-from qlint.sources.disk import read_local
+from qlint.privacy import Tree, is_outside
+from qlint.sources.disk import Disk, read_local
 
 
 def parse_config(
@@ -29,7 +29,8 @@ def parse_config(
     config = _with_dialects(config, table, folder, registry, tree)
     config = _with_policies(config, table, folder, registry, tree)
     config = _with_settings(config, table, folder, registry, tree)
-    return config._replace(path=path, outside=(*config.outside, *tree.outside))
+    overrides = (*config.overrides, *_overrides(table, path, config, registry, tree))
+    return config._replace(path=path, overrides=overrides, outside=(*config.outside, *tree.outside))
 
 
 def _with_dialects(
@@ -86,7 +87,6 @@ def _with_settings(
         max_manifest_mib=table.get("max-manifest-mib", base.max_manifest_mib),
         severities={**base.severities, **_severities(table, base, registry)},
         ignores=(*base.ignores, *_ignores(table, folder, base, registry)),
-        overrides=(*base.overrides, *_overrides(table, folder, base, registry)),
         rule_settings=rule_settings,
     )
 
@@ -124,8 +124,10 @@ def _ignores(table: Table, folder: str, config: Config, registry: Registry) -> I
         yield Ignore(frozenset(rules), paths, pointer)
 
 
-def _overrides(table: Table, folder: str, config: Config, registry: Registry) -> Iterator[Override]:
-    dialects = config.all_dialects(registry)
+def _overrides(
+    table: Table, path: str, config: Config, registry: Registry, tree: Tree
+) -> Iterator[Override]:
+    folder, dialects = os.path.dirname(path), config.all_dialects(registry)
     for index, entry in enumerate(table.get("override", ())):
         with mistakes_in(f"override[{index}]"):
             if "dialect" in entry and entry["dialect"] not in dialects:
@@ -136,5 +138,17 @@ def _overrides(table: Table, folder: str, config: Config, registry: Registry) ->
                 payloads=entry.get("payloads"),
                 severities=_severities(entry, config, registry),
                 dialect=dialects.get(entry.get("dialect")),
+                source=_source(entry["source"], path, tree) if "source" in entry else None,
             )
         yield override
+
+
+def _source(written: str, config_path: str, tree: Tree) -> NamedSource:
+    if "://" in written:
+        raise UsageError("source: it must be a local path; only --against reads from the Hub")
+    if "\0" in written:
+        raise UsageError("source: a path cannot hold a null character")
+    path = os.path.normpath(os.path.join(os.path.dirname(config_path), written))
+    is_private = is_outside(config_path, tree.folder, Disk())
+    name = "the source" if is_private else f"the source {quote(written)}"
+    return NamedSource(path, tree.folder, f"{name} that {shown(config_path)} names")

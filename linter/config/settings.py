@@ -43,6 +43,17 @@ class Policy(NamedTuple):
     for_dialect: Callable[[str], Rule]
 
 
+class NamedSource(NamedTuple):
+    """The `source` of an override."""
+
+    #: Absolute, like `tree`.
+    path: str
+    #: The checked tree of the configuration. Files outside it are not quoted.
+    tree: str
+    #: As in 'the source "../checkpoint" that qlint.toml names'.
+    wording: str
+
+
 class Override(NamedTuple):
     """An `[[override]]` table. None leaves a setting as it is."""
 
@@ -51,6 +62,7 @@ class Override(NamedTuple):
     payloads: PayloadMode | None
     severities: Mapping[str, Severity | None]
     dialect: Dialect | None
+    source: NamedSource | None
 
 
 class Config(NamedTuple):
@@ -68,6 +80,8 @@ class Config(NamedTuple):
     dialects: Mapping[str, Declaration] = {}
     policies: Mapping[str, Policy] = {}
     overrides: tuple[Override, ...] = ()
+    #: What the file was converted from, if an override says.
+    source: NamedSource | None = None
     #: What rules read through `Context.settings`.
     rule_settings: Mapping[str, Any] = {"architectures": (), "range-jump-factor": 16}
     #: The schemas, tables and baselines that it names outside the checked tree.
@@ -93,6 +107,7 @@ class Config(NamedTuple):
             fail_on=override.fail_on or self.fail_on,
             payloads=override.payloads or self.payloads,
             severities={**self.severities, **override.severities},
+            source=override.source or self.source,
         )
 
     def all_dialects(self, registry: Registry) -> dict[str, Dialect]:

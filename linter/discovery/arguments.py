@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from qlint.config.finder import CONFIG_NAMES
 from qlint.discovery.walk import Found, Walk
@@ -33,6 +33,7 @@ def discover(workspace: Workspace, paths: Iterable[str]) -> Found:
             folders[governed] = None
         else:
             found.add(named_job(path, source))
+            folders |= dict.fromkeys(_folders_of_conversions(workspace, folder))
         found.note_if_unread(named_job(path, source))
     for path in source.removed_paths():
         found.jobs.setdefault(os.path.abspath(path), named_job(path, source)._replace(is_gone=True))
@@ -83,6 +84,17 @@ def _governed_folder(workspace: Workspace, path: str) -> str | None:
             return tidy(os.path.relpath(os.path.dirname(config.path)))
     # Any configuration of the tree may be the one that names it.
     return "." if workspace.source.is_commit and _looks_like_a_baseline(workspace, path) else None
+
+
+def _folders_of_conversions(workspace: Workspace, folder: str) -> Iterator[str]:
+    """A commit that changes a configured source may leave its conversions behind."""
+    if not workspace.source.is_for_hook:
+        return
+    for config in map(workspace.configs.for_folder, (folder, os.getcwd())):
+        sources = [each.source.path for each in config.overrides if each.source]
+        files = (path for path in sources if not workspace.source.is_folder(path))
+        if config.path and folder in (*sources, *map(os.path.dirname, files)):
+            yield tidy(os.path.relpath(os.path.dirname(config.path)))
 
 
 def _looks_like_a_baseline(workspace: Workspace, path: str) -> bool:

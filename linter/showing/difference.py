@@ -31,16 +31,15 @@ def describe_difference(shown: Shown, difference: Difference, *, is_verbose: boo
             "not compared" if difference.path or shown.notes else "new, with nothing to compare"
         )
         return Page(shown.path, [[*identity(shown), verdict]], shown.notes, [], [])
-    aspect_rows = _aspect_rows(difference.aspects, is_verbose)
-    tables = [_table(("change", "detail", "count"), aspect_rows, _MOST_ROWS, is_verbose)]
+    tables = [aspect_table(difference.aspects, is_verbose)]
     for title in (*PORTS, "tensor"):
         rows = list(_rows(_part(changes, title), difference.inventory, shown.inventory, is_verbose))
-        tables.append(_table(("change", title, "count", "detail"), rows, _MOST_ROWS, is_verbose))
+        tables.append(cut_table(("change", title, "count", "detail"), rows, _MOST_ROWS, is_verbose))
     header = "ratio", "largest moves", "graph", "detail"
-    tables.append(_table(header, _ratios(changes), _MOST_RATIOS, is_verbose))
-    tally = [*_tally(changes), *_aspect_tally(difference.aspects)]
+    tables.append(cut_table(header, _ratios(changes), _MOST_RATIOS, is_verbose))
+    tally = [*_tally(changes), *aspect_tally(difference.aspects)]
     facts = [[*identity(shown), f"against {difference.path}"], tally or ["no changes"]]
-    facts.append(list(_totals(shown, difference)))
+    facts.append(list(growths(shown, difference)))
     return Page(shown.path, facts, shown.notes, [], [table for table in tables if table.rows])
 
 
@@ -48,8 +47,8 @@ def describe_removal(model: Removed) -> Page:
     return Page(model.path, [[model.dialect, f"against {model.old_path}", "removed"]], [], [], [])
 
 
-def _table(header: _Row, rows: list[_Row], most: int, is_verbose: bool) -> PageTable:
-    kept = rows if is_verbose else rows[:most]
+def cut_table(header: _Row, rows: Sequence[_Row], most: int, is_verbose: bool) -> PageTable:
+    kept = list(rows if is_verbose else rows[:most])
     return PageTable(header, kept, 1, len(rows) - len(kept)).without_empty_columns()
 
 
@@ -63,7 +62,7 @@ def _tally(changes: Changes) -> list[str]:
     return [f"{plural(count, 'tensor')} {verb}" for verb, count in counts.items() if count]
 
 
-def _aspect_tally(changes: Sequence[AspectChange]) -> Iterator[str]:
+def aspect_tally(changes: Sequence[AspectChange]) -> Iterator[str]:
     counts = Counter(change.after.kind for change in changes)
     if counts["setting"]:
         yield f"{plural(counts['setting'], 'setting')} changed"
@@ -73,21 +72,23 @@ def _aspect_tally(changes: Sequence[AspectChange]) -> Iterator[str]:
         yield "chat template changed"
 
 
-def _aspect_rows(changes: Sequence[AspectChange], is_verbose: bool) -> list[_Row]:
+def aspect_table(changes: Sequence[AspectChange], is_verbose: bool) -> PageTable:
     """Tensors whose block size changed alike share a row."""
     groups: dict[Hashable, list[AspectChange]] = defaultdict(list)
     for index, change in enumerate(changes):
         before, after, _ = change
         alike = after.name, str(before.setting.value), str(after.setting.value)
         groups[index if is_verbose or after.tensor is None else alike].append(change)
-    return [(each[0].after.kind, each[0].message, _count(each)) for each in groups.values()]
+    rows = [(each[0].after.kind, each[0].message, _count(each)) for each in groups.values()]
+    return cut_table(("change", "detail", "count"), rows, _MOST_ROWS, is_verbose)
 
 
-def _totals(shown: Shown, difference: Difference) -> Iterator[str]:
+def growths(shown: Shown, difference: Difference) -> Iterator[str]:
     old, new = difference.totals, shown.totals
     yield from _growth("size", old.nbytes, new.nbytes, bytes_text)
     yield from _growth("parameters", old.parameters, new.parameters, count_text)
-    for name in ("architecture", "quantization"):
+    # Each format has its own names for architectures.
+    for name in () if difference.measured else ("architecture", "quantization"):
         before, after = (getattr(each.inventory, name) for each in (difference, shown))
         if before != after:
             yield f"{name} {before or 'none'} -> {after or 'none'}"

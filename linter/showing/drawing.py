@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from math import isfinite, log
 from statistics import median_low
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from qlint.analysis.names import (
     first_layer_aliases,
@@ -16,10 +16,13 @@ from qlint.analysis.names import (
 )
 from qlint.analysis.sizes import as_float
 from qlint.api import Item
+from qlint.api.fidelity import WeightFidelity
 from qlint.compare.properties import PORTS, maximum_of, number_text, scales_of, type_of
-from qlint.showing.page import SHADES, Cell, Picture, Row, urgency
+from qlint.showing.page import SHADES, Cell, Measure, Picture, Row, urgency
 
 _OUTLIER_FACTOR, _NEIGHBOURS = 16, 3
+#: Storing a float in fewer bits makes an error below the second, though the usual one is 0.
+_ERROR_FACTOR, _LEAST_MARKED_ERROR = 3, 0.01
 
 #: The tensors of each column. Experts, ranks and graphs put several in one.
 _Cells = dict[int, list[Item]]
@@ -73,6 +76,38 @@ def draw(items: Sequence[Item], dtypes: list[str], most_rows: int | None) -> Pic
         legend, shades = _dtype_shades(grid.rows, dtypes)
     else:
         legend, shades = _scale_shades(values, marks)
+    return _picture(grid, measure, legend, shades, marks, most_rows)
+
+
+def draw_errors(weights: Sequence[WeightFidelity], most_rows: int | None) -> Picture | None:
+    """A cell shows the worst of its weights."""
+    if len(weights) < 2:
+        return None
+    grid = _arrange([each.item for each in weights])
+    errors = {id(each.item): each.error for each in sorted(weights, key=lambda each: each.error)}
+    unusual = {
+        id(each.item)
+        for each in weights
+        if each.usual is not None
+        if each.error >= max(_ERROR_FACTOR * each.usual, _LEAST_MARKED_ERROR)
+    }
+    values = [_values(row, lambda item: errors[id(item)]) for row in grid.rows]
+    marks = [
+        {key: "+" for key, items in row.cells.items() if not unusual.isdisjoint(map(id, items))}
+        for row in grid.rows
+    ]
+    legend, shades = _scale_shades(values, marks, without_values=0)
+    return _picture(grid, "error", legend, shades, marks, most_rows)
+
+
+def _picture(
+    grid: _Grid,
+    measure: Measure,
+    legend: list[str],
+    shades: list[dict[int, int]],
+    marks: list[dict[int, str]],
+    most_rows: int | None,
+) -> Picture:
     chosen = _most_telling(grid.rows, shades, marks, most_rows)
     rows = [
         Row(
@@ -88,7 +123,7 @@ def draw(items: Sequence[Item], dtypes: list[str], most_rows: int | None) -> Pic
     )
 
 
-def _measure(items: list[Item]) -> Literal["dtype", "range", "elements"]:
+def _measure(items: list[Item]) -> Measure:
     """Stored weights go by their dtype, even if they have scales."""
     unstored = (item for item in items if item.role in PORTS or item.nbytes is None)
     if 2 * sum(bool(item.measured or item.encoding) for item in unstored) >= len(items):
@@ -171,7 +206,7 @@ def _dtype_shades(rows: list[_GridRow], first: list[str]) -> tuple[list[str], li
 
 
 def _scale_shades(
-    values: list[dict[int, float]], marks: list[dict[int, str]]
+    values: list[dict[int, float]], marks: list[dict[int, str]], without_values: float = 1
 ) -> tuple[list[str], list[dict[int, int]]]:
     """Outliers have their mark, and do not get to flatten the rest."""
     usual = [
@@ -180,7 +215,7 @@ def _scale_shades(
         for column, value in row.items()
         if column not in marked and value > 0 and isfinite(value)
     ]
-    low, high = min(usual, default=1), max(usual, default=1)
+    low, high = min(usual, default=without_values), max(usual, default=without_values)
 
     def shade(value: float) -> int:
         if not value > low:

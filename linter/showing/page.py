@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from qlint.analysis.sizes import as_float
 
+Measure = Literal["dtype", "range", "elements", "error"]
 SHADES = 7
 #: What each mark means. Where two meet in a cell, the first one shows.
 MARKS = {
@@ -13,6 +14,7 @@ MARKS = {
     "!": "16 times its neighbours or more",
     "v": "a 16th of them or less",
     "?": "odd shape",
+    "+": "3 times the usual error or more",
 }
 
 
@@ -29,7 +31,7 @@ class Row(NamedTuple):
 
 class Picture(NamedTuple):
     prefix: str
-    measure: Literal["dtype", "range", "elements"]
+    measure: Measure
     columns: list[str]
     has_layers: bool
     rows: list[Row]

@@ -6,6 +6,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from qlint.api.wording import defused
+from qlint.showing.conversion import describe_conversion
 from qlint.showing.difference import describe_difference, describe_removal
 from qlint.showing.markdown import markdown_page
 from qlint.showing.page import Page
@@ -47,8 +48,13 @@ def render(format_name: str, survey: Survey, display: Display, titles: Callable[
 
 
 def _page(shown: Shown, is_verbose: bool, picture_rows: int) -> Page:
-    if shown.difference:
-        return describe_difference(shown, shown.difference, is_verbose=is_verbose)
+    difference = shown.difference
+    if difference and (measured := difference.measured):
+        return describe_conversion(
+            shown, difference, measured, is_verbose=is_verbose, picture_rows=picture_rows
+        )
+    if difference:
+        return describe_difference(shown, difference, is_verbose=is_verbose)
     return summarize(shown, is_verbose=is_verbose, picture_rows=picture_rows)
 
 
@@ -57,7 +63,7 @@ def _json(survey: Survey) -> str:
     listed = [_plain(model) for model in models]
     for model, shown in zip(listed, survey.models, strict=True):
         if shown.difference is None:
-            del model["against"], model["changes"], model["setting_changes"]
+            del model["against"], model["changes"], model["setting_changes"], model["fidelity"]
     document = {"version": 1, "models": listed, "errors": errors}
     if survey.removed is not None:
         document["removed"] = removed

@@ -7,6 +7,7 @@ from qlint.analysis.subjects import tensor_fields
 from qlint.api import Aspect, AspectChange, Item, Role
 from qlint.api.aspects import AspectKind
 from qlint.compare.changes import Changes
+from qlint.showing.fidelity import Departure, Measured, StorageError, by_storage
 from qlint.showing.survey import Shown, Survey
 
 _LONGEST_LIST = 256
@@ -51,6 +52,22 @@ class SettingChange(NamedTuple):
     message: str
 
 
+class WeightError(NamedTuple):
+    name: str
+    graph: str | None
+    storage: str
+    #: |converted - source| / |source|, over a sample.
+    error: float
+    #: The median of healthy conversions to that storage. None if qlint knows none.
+    usual: float | None
+
+
+class FidelitySummary(NamedTuple):
+    weights: list[WeightError]
+    storages: list[StorageError]
+    differences: list[Departure]
+
+
 class ModelSummary(NamedTuple):
     path: str
     dialect: str
@@ -67,6 +84,8 @@ class ModelSummary(NamedTuple):
     against: str | None
     changes: list[Change]
     setting_changes: list[SettingChange]
+    #: None unless it is a conversion of `against`.
+    fidelity: FidelitySummary | None
 
 
 class Overview(NamedTuple):
@@ -85,6 +104,7 @@ def overview(survey: Survey) -> Overview:
 def _model(shown: Shown) -> ModelSummary:
     inventory, difference = shown.inventory, shown.difference
     changes = difference.changes if difference else None
+    measured = difference.measured if difference else None
     return ModelSummary(
         path=shown.path,
         dialect=shown.dialect,
@@ -95,10 +115,19 @@ def _model(shown: Shown) -> ModelSummary:
         complete=inventory.complete and inventory.scope == "model",
         notes=shown.notes,
         tensors=[_tensor(item) for item in inventory.items],
-        against=difference.path if difference and changes else None,
+        against=difference.path if difference and (changes or measured) else None,
         changes=list(_changes(changes)) if changes else [],
         setting_changes=list(map(_setting_change, difference.aspects)) if difference else [],
+        fidelity=_fidelity(measured) if measured else None,
     )
+
+
+def _fidelity(measured: Measured) -> FidelitySummary:
+    weights = [
+        WeightError(each.item.name, each.item.graph or None, each.storage, each.error, each.usual)
+        for each in measured.weights
+    ]
+    return FidelitySummary(weights, by_storage(measured.weights), list(measured.differences))
 
 
 def _setting_change(change: AspectChange) -> SettingChange:

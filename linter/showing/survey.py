@@ -8,13 +8,15 @@ from typing import NamedTuple
 from qlint.analysis.subjects import whole_model
 from qlint.api import AspectChange, Inventory, Skipped
 from qlint.compare.changes import Changes, compare
-from qlint.compare.earlier import Comparison, Earlier, open_earlier, without_old_folder
+from qlint.compare.earlier import Earlier, open_earlier, without_old_folder
+from qlint.compare.origins import Comparison
 from qlint.compare.removed import Removed
 from qlint.compare.versions import Version, load_versions
 from qlint.discovery.arguments import discover
 from qlint.discovery.owners import follow_ups
 from qlint.errors import UsageError, reason
 from qlint.loading.job import Job
+from qlint.showing.fidelity import Measured, measure
 from qlint.sources.paths import folder_of
 from qlint.sources.places import open_places
 from qlint.workspace import Workspace
@@ -28,11 +30,13 @@ class Totals(NamedTuple):
 class Difference(NamedTuple):
     #: The old version. None if the model is new.
     path: str | None
-    #: None if nothing could be compared.
+    #: None for a conversion, and if nothing could be compared.
     changes: Changes | None
     inventory: Inventory
     totals: Totals
     aspects: Sequence[AspectChange] = ()
+    #: Set for a conversion whose source could be read.
+    measured: Measured | None = None
 
 
 class Shown(NamedTuple):
@@ -108,7 +112,7 @@ class Survey:
                 self.errors.append(f"cannot show {version.path}: it is {version.obstacle}")
                 continue
             comparison = earlier.compare(version, document) if earlier else None
-            self.models.append(_shown(version, comparison))
+            self.models.append(_shown(version, comparison, workspace))
             self.files += version.files
             self.files += comparison.old.files if comparison and comparison.old else ()
         return []
@@ -118,7 +122,7 @@ def _order(job: Job) -> tuple[str, str]:
     return os.path.split(os.path.abspath(job.path))
 
 
-def _shown(version: Version, comparison: Comparison | None) -> Shown:
+def _shown(version: Version, comparison: Comparison | None, workspace: Workspace) -> Shown:
     shown = Shown(version.path, version.dialect, version.inventory, _totals(version), [])
     if shortfall := version.shortfall("new version" if comparison else "model"):
         shown.notes.append(shortfall)
@@ -129,8 +133,14 @@ def _shown(version: Version, comparison: Comparison | None) -> Shown:
     old = comparison.old
     if old is None:
         return shown._replace(difference=Difference(None, None, Inventory(()), Totals()))
-    changes = compare(old.inventory, version.inventory) if old.manifest else None
-    difference = Difference(old.path, changes, old.inventory, _totals(old), comparison.aspects)
+    difference = Difference(old.path, None, old.inventory, _totals(old), comparison.aspects)
+    if comparison.origin and old.manifest and version.manifest:
+        comparison.hand_to(version.manifest)
+        measured, notes = measure(version.manifest, workspace)
+        shown.notes.extend(note for note in notes if note not in shown.notes)
+        difference = difference._replace(measured=measured)
+    elif old.manifest:
+        difference = difference._replace(changes=compare(old.inventory, version.inventory))
     return shown._replace(difference=difference)
 
 

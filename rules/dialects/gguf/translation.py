@@ -15,10 +15,12 @@ from qlint.api import (
     Tokenizer,
     Whole,
 )
+from qlint.api.aspects import Aspects
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.dialects.gguf.architecture import layer_number
 from qlint.rules.dialects.gguf.aspects import header_aspects
+from qlint.rules.dialects.gguf.converted_aspects import converted_aspects
 from qlint.rules.dialects.gguf.keys import METADATA, TOKENS, key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import SCHEME, UNSOUND, GgufSettings, settings_of
@@ -75,6 +77,9 @@ class TranslatedGguf(Gguf):
 
     def aspects(self, context: Context) -> Iterator[Aspect]:
         return header_aspects(self, context)
+
+    def kept_aspects(self, own: Aspects, source: Aspects, context: Context) -> Iterator[Aspect]:
+        return converted_aspects(self, own, source, context)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         return describe_tokenizer(self, context)

@@ -22,6 +22,8 @@ from qlint.api import (
     Tokenizer,
     Values,
 )
+from qlint.api.aspects import Aspects
+from qlint.rules.checks.changes.conversions import kept_aspects, without_window
 from qlint.rules.checks.settings.aspects import config_aspects, folder_aspects
 from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
 from qlint.rules.dialects.onnx import GENAI_CONFIG
@@ -57,6 +59,9 @@ class TranslatedOnnx(GenaiModel, Onnx):
             if use.data and (size := use.node.integer("block_size", 0)):
                 setting = Setting(size, use.node.attribute_at("block_size"))
                 yield Aspect("block_size", setting, tensor=_weight_name(use.data.name))
+
+    def kept_aspects(self, own: Aspects, source: Aspects, context: Context) -> Iterator[Aspect]:
+        return kept_aspects(without_window(own), source)
 
     def as_source(self, context: Context) -> SourceRole:
         return SourceRole("graph")

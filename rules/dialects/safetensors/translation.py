@@ -27,7 +27,9 @@ from qlint.api import (
     value_at,
     values_of,
 )
+from qlint.api.aspects import Aspects
 from qlint.rules.checks.architecture.description import skip_architecture
+from qlint.rules.checks.changes.conversions import kept_aspects, with_needed
 from qlint.rules.checks.quantizers.declared import (
     AWQ_CONFIG_NAME,
     quantization_name,
@@ -160,6 +162,9 @@ class TranslatedCheckpoint(Checkpoint):
     def aspects(self, context: Context) -> Iterator[Aspect]:
         yield from folder_aspects(context)
         yield from tokenizer_aspects(context)
+
+    def kept_aspects(self, own: Aspects, source: Aspects, context: Context) -> Iterator[Aspect]:
+        return kept_aspects(with_needed(own, own.get(("setting", "layers"))), source)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         if context.inventory(self).scope != "model":

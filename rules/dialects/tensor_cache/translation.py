@@ -15,7 +15,9 @@ from qlint.api import (
     Tokenizer,
     value_at,
 )
+from qlint.api.aspects import Aspects
 from qlint.rules.checks.architecture.description import skip_architecture
+from qlint.rules.checks.changes.conversions import kept_aspects, without_window
 from qlint.rules.checks.settings.aspects import config_aspects
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.checks.settings.shown import shown_by, sizes_by_name, text_embeddings
@@ -81,6 +83,11 @@ class TranslatedCache(TensorCache):
     def aspects(self, context: Context) -> Iterator[Aspect]:
         yield from config_aspects("mlc", context, CONFIG_NAME)
         yield from tokenizer_aspects(context)
+
+    def kept_aspects(self, own: Aspects, source: Aspects, context: Context) -> Iterator[Aspect]:
+        """The engine has a conversation template of its own, and reads no other."""
+        kept = kept_aspects(without_window(own), source)
+        return (aspect for aspect in kept if aspect.kind != "template")
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         config, settings = self.config, context.model_settings(self) or ModelSettings()
