@@ -80,11 +80,12 @@ class Inventory(NamedTuple):
 class Trait(NamedTuple):
     """A key of an entry that its siblings should have too."""
 
+    #: Relative to the entry, so that entries of one form can share their traits.
     at: Path
     #: What they should all have for it. None if any value will do.
     value: Hashable = None
-    #: A positive number of which theirs should not be a far multiple.
-    magnitude: float | None = None
+    #: True for the one that `Model.magnitude` gives the size of.
+    has_magnitude: bool = False
 
 
 class Variant(NamedTuple):

@@ -204,6 +204,10 @@ class Model:
         """By name, what one of `siblings` shares with the others besides its shape and dtype."""
         return {}
 
+    def magnitude(self, item: Item) -> float | None:
+        """A positive number of one of `siblings`, of which theirs should not be a far multiple."""
+        return None
+
     def variants(self, context: "Context") -> list[list[Variant]]:
         """The graphs of the inventory that are variants of each other, in groups."""
         return []

@@ -66,8 +66,11 @@ class DeclaredModel(Model):
         scale = item.encoding.scale if item.encoding else None
         if item.role != "weight" or len(item.shape or ()) < 2 or scale is None:
             return {}
-        magnitude = scale if isinstance(scale, float) and scale > 0 else None
-        return {"scale": Trait(item.written.at + item.written.fields.scale, magnitude=magnitude)}
+        return {"scale": Trait(item.written.fields.scale, has_magnitude=True)}
+
+    def magnitude(self, item: Item) -> float | None:
+        scale = item.encoding.scale if item.encoding else None
+        return scale if isinstance(scale, float) and scale > 0 else None
 
 
 def _lost_check(entry: TensorEntry) -> tuple[str, str, str] | None:

@@ -73,53 +73,60 @@ def _is_quantized(item: Item) -> bool:
 
 
 def trait_deviations(
-    items: Sequence[Item], traits: Sequence[Traits], witnesses: int
+    items: Sequence[Item], traits: Sequence[Traits], sizes: Sequence[float | None], witnesses: int
 ) -> Iterator[Deviation]:
     """Each trait that one sibling lacks, or has another value of, against all the others."""
     if len(items) <= witnesses:
         return
+    are_alike = traits.count(traits[0]) == len(traits)
     # What only one sibling lacks, one of the first two has.
-    for key in {**traits[0], **traits[1]}:
-        found = [each.get(key) for each in traits]
-        odd = lone_dissenter([(trait.value,) if trait else None for trait in found])
-        if odd is None and len({item.written.dtype for item in items}) == 1:
-            odd = _stray_magnitude(found)
+    for key, first in {**traits[0], **traits[1]}.items():
+        odd = None if are_alike else _lone_in(key, traits)
+        is_stray = odd is None and first.has_magnitude
+        if is_stray and len({item.written.dtype for item in items}) == 1:
+            odd = _stray_magnitude(sizes)
         if odd is None:
             continue
         other = odd - 1 if odd else 1
-        ours, theirs = found[odd], found[other]
-        if theirs is None:
+        if key not in traits[other]:
             continue
         deviation = trait_deviation(
             key, items[odd], traits[odd], items[other], traits[other], len(items) - 1
         )
-        if ours and ours.value == theirs.value:
-            typical = median(trait.magnitude for trait in found if trait and trait.magnitude)
-            has, others_have = f"{key} {ours.magnitude:.3g}", f"about {typical:.3g}"
+        if is_stray:
+            typical = median(filter(None, sizes))
+            has, others_have = f"{key} {sizes[odd]:.3g}", f"about {typical:.3g}"
             deviation = deviation._replace(has=has, others_have=others_have)
         yield deviation
+
+
+def _lone_in(key: str, traits: Sequence[Traits]) -> int | None:
+    return lone_dissenter([(each[key].value,) if key in each else None for each in traits])
 
 
 def trait_deviation(
     key: str, odd: Item, ours: Traits, usual: Item, theirs: Traits, agreeing: int
 ) -> Deviation:
     """How two siblings differ in a trait that at least one of them has."""
-    usual_at = theirs[key].at if key in theirs else usual.written.at
+    usual_at = usual.written.at + (theirs[key].at if key in theirs else ())
+    entry = odd.written.at
     lacks = Deviation(
-        "trait", odd, odd.written.at, f"no {key}", usual, usual_at, "it", agreeing, on_key=True
+        "trait", odd, entry, f"no {key}", usual, usual_at, "it", agreeing, on_key=True
     )
     if key not in theirs:
-        return lacks._replace(at=ours[key].at, has=key, others_have="none", on_key=False)
+        return lacks._replace(at=entry + ours[key].at, has=key, others_have="none", on_key=False)
     if key in ours:
         has, others_have = f"{key} {show(ours[key].value)}", show(theirs[key].value)
-        return lacks._replace(at=ours[key].at, has=has, others_have=others_have, on_key=False)
+        at = entry + ours[key].at
+        return lacks._replace(at=at, has=has, others_have=others_have, on_key=False)
     if strangers := [name for name in ours if name not in theirs]:
-        return lacks._replace(at=ours[strangers[0]].at, has=f"{quote(strangers[0])} and no {key}")
+        has = f"{quote(strangers[0])} and no {key}"
+        return lacks._replace(at=entry + ours[strangers[0]].at, has=has)
     return lacks
 
 
-def _stray_magnitude(found: Sequence[Trait | None]) -> int | None:
-    sizes = [trait.magnitude for trait in found if trait and trait.magnitude]
+def _stray_magnitude(found: Sequence[float | None]) -> int | None:
+    sizes = [size for size in found if size]
     if len(sizes) < len(found):
         return None
     ordered = sorted(sizes)

@@ -70,7 +70,8 @@ def _deviations(family: Family, model: Model, context: Context) -> dict[int, Dev
     """By layer. An entry's shape and dtype go before its other traits."""
     items = list(family.values())
     traits = [model.traits(item, context) for item in items]
-    found = [*_form_deviations(family), *trait_deviations(items, traits, _WITNESSES)]
+    sizes = list(map(model.magnitude, items))
+    found = [*_form_deviations(family), *trait_deviations(items, traits, sizes, _WITNESSES)]
     if not found:
         return {}
     layers = {item.name: layer for layer, item in family.items()}

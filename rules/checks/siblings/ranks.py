@@ -12,16 +12,19 @@ from qlint.rules.checks.siblings.deviations import Traits, trait_deviation, trai
 _WITNESSES = 2
 
 
-class Entry(NamedTuple):
-    item: Item
-    traits: Traits
-
-
 class Rank(NamedTuple):
     file: str
-    entries: dict[str, Entry]
-    #: What ranks have in common: each entry's name, with the values of its traits.
-    outline: frozenset[tuple[str, Hashable]]
+    model: Model
+    #: Both are by the name of the entry.
+    items: dict[str, Item]
+    traits: dict[str, Traits]
+
+    def item(self, name: str) -> Item:
+        return self.items[name]._replace(file=self.file)
+
+    def outline(self) -> frozenset[tuple[str, Hashable]]:
+        """What ranks have in common: each entry's name, with the values of its traits."""
+        return frozenset((name, _values(traits)) for name, traits in self.traits.items())
 
 
 @rule(
@@ -63,23 +66,27 @@ def _compare(files: list[str], model: Model, context: Context) -> Iterator[Probl
             ranks.append(context.derive(_read_rank, other))
     if len(ranks) < 2:
         return
-    # Of two ranks that disagree, the one with fewer entries has more likely lost some.
-    sizes = {rank.outline: len(rank.entries) for rank in ranks}
-    outline = majority((rank.outline for rank in ranks), sizes)
-    agreeing = [rank for rank in ranks if rank.outline == outline]
+    agreeing = _agreeing(ranks)
+    usual_files = {rank.file for rank in agreeing}
     for rank in ranks:
-        if rank.outline != outline and not _is_explained(rank, agreeing[0], context):
+        if rank.file not in usual_files and not _is_explained(rank, agreeing[0], context):
             yield _difference(rank, agreeing)
     yield from _stray_magnitudes(agreeing)
 
 
+def _agreeing(ranks: list[Rank]) -> list[Rank]:
+    if all(rank.traits == ranks[0].traits for rank in ranks):
+        return ranks
+    outlines = [rank.outline() for rank in ranks]
+    # Of two ranks that disagree, the one with fewer entries has more likely lost some.
+    usual = majority(outlines, {outline: len(outline) for outline in outlines})
+    return [rank for rank, outline in zip(ranks, outlines, strict=True) if outline == usual]
+
+
 def _read_rank(model: Model, context: Context) -> Rank:
-    entries = {
-        item.name: Entry(item._replace(file=context.name), model.traits(item, context))
-        for item in context.derive(type(model).siblings, model).items
-    }
-    outline = frozenset((name, _values(entry.traits)) for name, entry in entries.items())
-    return Rank(context.name, entries, outline)
+    items = {item.name: item for item in context.derive(type(model).siblings, model).items}
+    traits = {name: model.traits(item, context) for name, item in items.items()}
+    return Rank(context.name, model, items, traits)
 
 
 def _values(traits: Traits) -> frozenset[tuple[str, Hashable]]:
@@ -87,7 +94,7 @@ def _values(traits: Traits) -> frozenset[tuple[str, Hashable]]:
 
 
 def _differing_names(odd: Rank, usual: Rank) -> list[str]:
-    return sorted({name for name, _ in odd.outline ^ usual.outline})
+    return sorted({name for name, _ in odd.outline() ^ usual.outline()})
 
 
 def _is_explained(odd: Rank, usual: Rank, context: Context) -> bool:
@@ -95,8 +102,8 @@ def _is_explained(odd: Rank, usual: Rank, context: Context) -> bool:
     problems = context.neighbours.unshared_problems(odd.file, usual.file, Stage.RELATIONS)
     errors = [each.at for each in problems if each.severity == "error" and not each.file]
     places = {at[:length] for at in errors for length in range(len(at) + 1)}
-    entries = usual.entries | odd.entries
-    faulty = {name for name, entry in entries.items() if entry.item.written.at in places}
+    items = usual.items | odd.items
+    faulty = {name for name, item in items.items() if item.written.at in places}
     names = _differing_names(odd, usual)
     explained = [not faulty.isdisjoint(_with_modules(name)) for name in names]
     is_one_entry = len(names) == 2 and is_slip(*names)
@@ -111,17 +118,17 @@ def _difference(odd: Rank, agreeing: list[Rank]) -> Problem:
     """The first difference speaks for all, as a file of another run has hundreds."""
     usual = agreeing[0]
     first, *rest = _differing_names(odd, usual)
-    if first in odd.entries and first in usual.entries:
-        problem = _other_traits(odd.entries[first], usual.entries[first], len(agreeing))
+    if first in odd.items and first in usual.items:
+        problem = _other_traits(first, odd, usual, len(agreeing))
     elif len(rest) == 1 and (renamed := _renamed({first, *rest}, odd, usual)):
         return renamed._replace(subject=first)
-    elif first in odd.entries:
-        item = odd.entries[first].item
+    elif first in odd.items:
+        item = odd.item(first)
         message = f"{quote(first)} is here, but not in {usual.file}"
         other = Related(item.written.at[:-1], "in another rank", usual.file)
         problem = Problem(item.written.name_at, message, related=(other,), on_key=True)
     else:
-        item = usual.entries[first].item
+        item = usual.item(first)
         message = f"{quote(first)} is absent here, but is in {usual.file}"
         other = Related(item.written.name_at, "in another rank", usual.file)
         problem = Problem(item.written.at[:-1], message, related=(other,), on_key=True)
@@ -129,18 +136,19 @@ def _difference(odd: Rank, agreeing: list[Rank]) -> Problem:
     return problem._replace(help=more, file=odd.file, subject=first)
 
 
-def _other_traits(odd: Entry, usual: Entry, agreeing: int) -> Problem:
-    differing = {key for key, _ in _values(odd.traits) ^ _values(usual.traits)}
-    key = next(key for key in (*usual.traits, *odd.traits) if key in differing)
-    deviation = trait_deviation(key, odd.item, odd.traits, usual.item, usual.traits, agreeing)
+def _other_traits(name: str, odd: Rank, usual: Rank, agreeing: int) -> Problem:
+    ours, theirs = odd.traits[name], usual.traits[name]
+    differing = {key for key, _ in _values(ours) ^ _values(theirs)}
+    key = next(key for key in (*theirs, *ours) if key in differing)
+    deviation = trait_deviation(key, odd.item(name), ours, usual.item(name), theirs, agreeing)
     return deviation.problem("rank")
 
 
 def _renamed(names: set[str], odd: Rank, usual: Rank) -> Problem | None:
-    own, lost = names - usual.entries.keys(), names - odd.entries.keys()
+    own, lost = names - usual.items.keys(), names - odd.items.keys()
     if not len(own) == len(lost) == 1:
         return None
-    item, witness = odd.entries[own.pop()].item, usual.entries[lost.pop()].item
+    item, witness = odd.item(own.pop()), usual.item(lost.pop())
     return Problem(
         item.written.name_at,
         f"{quote(item.name)} is here, where {usual.file} has {quote(witness.name)}",
@@ -153,9 +161,10 @@ def _renamed(names: set[str], odd: Rank, usual: Rank) -> Problem | None:
 
 def _stray_magnitudes(ranks: list[Rank]) -> Iterator[Problem]:
     """A layer's weight is left to the other layers: its outliers often lie in one rank's slice."""
-    for name in ranks[0].entries:
+    for name in ranks[0].items:
         if layer_of(name) is None:
-            items = [rank.entries[name].item for rank in ranks]
-            traits = [rank.entries[name].traits for rank in ranks]
-            for deviation in trait_deviations(items, traits, _WITNESSES):
+            items = [rank.item(name) for rank in ranks]
+            traits = [rank.traits[name] for rank in ranks]
+            sizes = [rank.model.magnitude(rank.items[name]) for rank in ranks]
+            for deviation in trait_deviations(items, traits, sizes, _WITNESSES):
                 yield deviation.problem("rank")

@@ -50,7 +50,8 @@ def variant_outlier(model: Model, context: Context) -> Iterator[Problem]:
             uses[item.name].append(item)
     for items in uses.values():
         traits = [model.traits(item, context) for item in items]
-        deviation = next(trait_deviations(items, traits, _WITNESSES), None)
+        sizes = list(map(model.magnitude, items))
+        deviation = next(trait_deviations(items, traits, sizes, _WITNESSES), None)
         if deviation and not deviation.is_explained(context):
             yield deviation.problem("graph")
     if not context.reported(Cause.NAMES):

@@ -214,9 +214,9 @@ class AiHub(Model):
         """The axes that count neither tokens nor context. Other rules hold those."""
         tensor = item.written
         shape = tensor.shape or ()
-        traits = {"rank": Trait(tensor.shape_at if shape else tensor.at, len(shape))}
+        traits = {"rank": Trait(tensor.fields.shape if shape else (), len(shape))}
         if len(shape) == 4:
-            traits["a second axis of"] = Trait(tensor.dimension_at(1), shape[1])
+            traits["a second axis of"] = Trait((*tensor.fields.shape, 1), shape[1])
         return traits
 
     def inventory(self, context: Context) -> Inventory:

@@ -58,10 +58,9 @@ class Espresso(Model):
         return Inventory(items, complete=self.complete)
 
     def traits(self, item: Item, context: Context) -> dict[str, Trait]:
-        at = item.written.at
-        keys = context.members(at).keys() - set(AXES)
+        keys = context.members(item.written.at).keys() - set(AXES)
         rank = self.blobs[item.name].rank
-        return {key: Trait((*at, key), rank if key == "_rank" else None) for key in sorted(keys)}
+        return {key: Trait((key,), rank if key == "_rank" else None) for key in sorted(keys)}
 
     def sets_apart(self, name: str, context: Context) -> bool:
         """A graph that needed an absent blob would have been reported."""

@@ -99,18 +99,26 @@ class Calibration(Model):
 
     @cached_property
     def _traits(self) -> dict[str, dict[str, Trait]]:
-        """Both the layers and the ranks are compared by them."""
-        return {name: self._traits_of(node) for name, node in self.nodes.items()}
+        """Both the layers and the ranks are compared by them. Nodes of one form share theirs."""
+        forms = [node.form(self.is_scale) for node in self.nodes.values()]
+        examples = dict(zip(forms, self.nodes.values(), strict=True))
+        traits = {form: self._traits_of(node) for form, node in examples.items()}
+        return {name: traits[form] for name, form in zip(self.nodes, forms, strict=True)}
 
     def _traits_of(self, node: Node) -> dict[str, Trait]:
-        traits = {key: Trait((*node.at, "params", key)) for key in node.params}
-        traits |= {_slot_name(slot): Trait(slot.at) for slot in node.sides(self.is_scale)}
-        for slot in node.param_slots() if self.is_measurement else ():
-            if slot.at[3] == "weight" and _is_positive(slot.value):
-                # Training may leave an expert unused, and then its weights decay to nearly 0.
-                floor = self._usual_expert_weight if node.expert else 0
-                traits["weight"] = Trait(slot.at, magnitude=max(slot.value, floor))
+        traits = {key: Trait(("params", key)) for key in node.params}
+        for slot in node.sides(self.is_scale):
+            traits[_slot_name(slot)] = Trait(slot.at[2:4])
+        if self.is_measurement and "weight" in node.params:
+            traits["weight"] = Trait(("params", "weight", *node.weight_steps), has_magnitude=True)
         return traits
+
+    def magnitude(self, item: Item) -> float | None:
+        node = self.nodes[item.name]
+        if not _is_positive(node.weight):
+            return None
+        # Training may leave an expert unused, and then its weights decay to nearly 0.
+        return float(max(node.weight, self._usual_expert_weight if node.expert else 0))
 
     def sets_apart(self, name: str, context: Context) -> bool:
         """A layer may have fewer experts, and an expert is only recorded if a token reached it."""
@@ -132,8 +140,7 @@ class Calibration(Model):
 
     @cached_property
     def _usual_expert_weight(self) -> float:
-        experts = (node for node in self.nodes.values() if node.expert)
-        weights = (slot.value for node in experts for slot in node.param_slots())
+        weights = (node.weight for node in self.nodes.values() if node.expert)
         return float(median(filter(_is_positive, weights)))
 
     def of_kind(self, *kinds: str) -> list[Node]:
@@ -148,11 +155,16 @@ class Calibration(Model):
         """The live slots that are not plainly one positive number. Most files have none."""
         return [
             slot
-            for node in self.nodes.values()
-            if not node.is_plain()
+            for node, values in zip(self.nodes.values(), self.values, strict=True)
+            if not all(map(_is_positive, values))
             for slot in node.live_slots(self.is_scale)
-            if type(slot.value) is not float or not 0 < slot.value < inf
+            if not _is_positive(slot.value)
         ]
+
+    @cached_property
+    def values(self) -> list[list[Any]]:
+        """Those of each node."""
+        return [node.values() for node in self.nodes.values()]
 
     def is_per_expert(self, slot: Slot) -> bool:
         """A fused MoE has a slot for each expert after its own."""

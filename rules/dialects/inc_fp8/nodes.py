@@ -1,8 +1,7 @@
 """One module's record, and which of its slots affect inference."""
 
 import re
-from collections.abc import Iterator
-from math import inf
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from qlint.api import Path
@@ -51,8 +50,6 @@ class Slot(NamedTuple):
 class Node:
     """The file does not record a module's type, so the last part of its name stands for it."""
 
-    __slots__ = ("expert", "inputs", "kind", "name", "outputs", "params", "parent", "raw")
-
     def __init__(self, name: str, raw: dict[str, Any]) -> None:
         self.name = name
         self.raw = raw
@@ -63,6 +60,7 @@ class Node:
         self.inputs: list[Any] = raw["inputs"] if "inputs" in raw else raw["input"]
         self.outputs: Any = raw["outputs"] if "outputs" in raw else raw.get("output")
         self.params: dict[str, Any] = raw.get("params") or {}
+        self.weight, self.weight_steps = _unwrapped(self.params.get("weight"))
 
     @property
     def at(self) -> Path:
@@ -126,25 +124,31 @@ class Node:
             for step, part in value.items() if isinstance(value, dict) else [(None, value)]:
                 yield self._slot(part, ("params", name) if step is None else ("params", name, step))
 
-    def is_plain(self) -> bool:
-        """A quick test that no live slot holds anything but one positive number."""
-        values = list(self.params.values())
+    def values(self) -> list[Any]:
+        """What the live slots hold, among others. Far quicker than slots, which have places."""
+        values = [self.weight if key == "weight" else each for key, each in self.params.items()]
         if self.kind != EXPERT:
-            values += self.inputs
-            if self.outputs is not None:
-                values += self.outputs if type(self.outputs) is list else [self.outputs]
-        for value in values:
-            while type(value) is list and len(value) == 1:
-                value = value[0]
-            if type(value) is not float or not 0 < value < inf:
-                return False
-        return True
+            outputs = self.outputs if type(self.outputs) is list else [self.outputs]
+            values += [_unwrapped(each)[0] for each in self.inputs + outputs if each is not None]
+        return values
+
+    def form(self, is_scale: bool) -> Hashable:
+        """The same for nodes that have the same slots in the same places."""
+        outputs = self.count_outputs(is_scale), isinstance(self.outputs, list)
+        return tuple(self.raw), len(self.inputs), outputs, tuple(self.params), self.weight_steps
 
     def _slot(self, value: Any, steps: Path) -> Slot:
-        while type(value) is list and len(value) == 1:
-            value = value[0]
-            steps += (0,)
-        return Slot(self.name, ("Nodes", self.name, *steps), value)
+        value, inner = _unwrapped(value)
+        return Slot(self.name, ("Nodes", self.name, *steps, *inner), value)
+
+
+def _unwrapped(value: Any) -> tuple[Any, Path]:
+    """A lone number without the lists around it, and the steps that lead to it."""
+    depth = 0
+    while type(value) is list and len(value) == 1:
+        value = value[0]
+        depth += 1
+    return value, (0,) * depth
 
 
 def _is_one_tensor(outputs: list[Any]) -> bool:

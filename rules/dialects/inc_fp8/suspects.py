@@ -24,7 +24,11 @@ def is_bfloat16(number: float) -> bool:
 
 def is_maximum(slot: Slot) -> bool:
     """Whether it holds one positive number, of a size that a tensor can have."""
-    return type(slot.value) in (int, float) and 0 < slot.value < 2.0**128
+    return type(slot.value) in (int, float) and is_in_range(slot.value)
+
+
+def is_in_range(number: float) -> bool:
+    return 0 < number < 2.0**128
 
 
 def typical_maxima(model: Calibration, context: Context) -> dict[Place, float]:

@@ -21,6 +21,7 @@ from qlint.rules.dialects.inc_fp8.nodes import (
 )
 from qlint.rules.dialects.inc_fp8.suspects import (
     is_bfloat16,
+    is_in_range,
     is_maximum,
     oddness,
     place_of,
@@ -197,7 +198,10 @@ def measurement_not_bfloat16(model: Calibration, context: Context) -> Iterator[P
           "outputs": [[[1.5]], [[2.5]], [[3.5]], [[4.5]], [[1.5]], [[2.5]], [[3.5]], [[4.5]],
                       [[1.5]], [[2.5]], [[3.5]], [[4.5]], [[1.5]], [[2.5]], [[3.5]], [[4.5]]]}}}
     """
-    slots = list(filter(is_maximum, model.live_slots())) if model.is_measurement else []
+    numbers = {each for values in model.values for each in values if type(each) in (int, float)}
+    if not model.is_measurement or all(map(is_bfloat16, filter(is_in_range, numbers))):
+        return
+    slots = list(filter(is_maximum, model.live_slots()))
     strays = [slot for slot in slots if not is_bfloat16(slot.value)]
     witnesses = len(slots) - len(strays)
     if not strays or witnesses < max(_FEWEST_WITNESSES, len(strays)):

@@ -35,7 +35,7 @@ def write_run(changes, world=3):
         ({f"{DOWN}/params": DELETE}, DOWN, DOWN),
         ({f"{HEAD}/params": DELETE}, HEAD, HEAD),
         ({f"{EXPERT}/params": {"wieght": [[0.5]]}}, f"{EXPERT}/params/wieght", EXPERT),
-        ({f"{DOWN}/outputs": [[[2.0]]]}, f"{DOWN}/outputs/0/0/0", DOWN),
+        ({f"{DOWN}/outputs": [[[2.0]]]}, f"{DOWN}/outputs/0", DOWN),
         ({f"{MOE}/outputs/2": DELETE}, MOE, MOE),
         ({DOWN: DELETE, f"{MLP}.dwon_proj": LINEAR}, f"{MLP}.dwon_proj", DOWN),
     ],
