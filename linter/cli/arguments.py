@@ -156,7 +156,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("reviewing").add_argument
     add("--show", action="store_true", help="describe and draw each model, and run no rules")
-    add("--against", metavar="OLD", help="compare with a path, a Git revision or hf://OWNER/NAME")
+    add(
+        "--against",
+        metavar="OLD",
+        help="compare with an old version, or a conversion with its source: a path, a Git revision"
+        " or hf://OWNER/NAME",
+    )
 
     add = parser.add_argument_group("output").add_argument
     add(

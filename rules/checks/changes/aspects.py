@@ -13,7 +13,7 @@ def settings_changed(model: Model, context: Context) -> Iterator[Problem]:
 
     The model loads, and computes something else. A key that only one version has counts only where
     its absence is known to matter, as for the rope base. What records how a file was written, such
-    as a library's version, is left out.
+    as a library's version, is left out. A conversion is held against its source.
 
     Options: --against old
 
