@@ -6,7 +6,14 @@ The three name each other, and so share a module.
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
-from qlint.api.aspects import COMPARISON, Aspect, AspectChange, block_aspects, setting_aspects
+from qlint.api.aspects import (
+    COMPARISON,
+    Aspect,
+    AspectChange,
+    Aspects,
+    block_aspects,
+    setting_aspects,
+)
 from qlint.api.dataflow import GraphValue
 from qlint.api.dtypes import DTYPES, DTypeNames
 from qlint.api.fidelity import Fidelity
@@ -211,6 +218,10 @@ class Model:
         yield from setting_aspects(context.model_settings(self) or ModelSettings())
         yield from block_aspects(self.blocks)
 
+    def kept_aspects(self, own: Aspects, source: Aspects, context: "Context") -> Iterable[Aspect]:
+        """Those of its own that a faithful conversion shares with its source, spelled as there."""
+        return ()
+
     def state_dict(self, context: "Context") -> StateDict | None:
         """For the rules that hold a checkpoint against its `quantization_config`."""
         return None
@@ -229,6 +240,10 @@ class Model:
     def traits(self, item: Item, context: "Context") -> Mapping[str, Trait]:
         """By name, what one of `siblings` shares with the others besides its shape and dtype."""
         return {}
+
+    def magnitude(self, item: Item) -> float | None:
+        """A positive number of one of `siblings`, of which theirs should not be a far multiple."""
+        return None
 
     def variants(self, context: "Context") -> list[list[Variant]]:
         """The graphs of the inventory that are variants of each other, in groups."""
@@ -388,6 +403,8 @@ class Context:
         self._reported: set[Hashable] = set(self._invalid)
         self._skips = skips
         self._payloads = payloads
+        #: Whether `--against` has found something to compare with, readable or not.
+        self._is_paired = False
         self._earlier: Inventory | None = None
         self._changed_aspects: Sequence[AspectChange] = ()
         self._source: SourceModel | None = None
