@@ -120,6 +120,8 @@ class Cause:
     SHAPES = "shapes"
     #: The tensors are reported as not fitting their architecture.
     ARCHITECTURE = "architecture"
+    #: A tensor is reported for holding NaN, Infinity or zeros.
+    VALUES = "values"
     #: The config is reported as that of another model.
     CONFIG = "config"
 

@@ -31,3 +31,5 @@ class Weight(NamedTuple):
     #: Given rows and columns, in any order. None if qlint cannot decode this storage. It raises
     #: `Skipped` if the bytes cannot be had.
     read: Callable[[Sequence[int], Sequence[int]], Tile] | None
+    #: Up to so many of the last columns may only fill the last group.
+    padding: int = 0

@@ -29,8 +29,10 @@ def weight_differs_from_source(model: Model, context: Context) -> Iterator[Probl
     Example source/config.json:
         {"model_type": "llama"}
     Example source/model.safetensors:
-        <tensors>
-        model.norm.weight = [0.5, 1.5]
+        {"model.norm.weight": {"dtype": "F16", "shape": [2], "data_offsets": [0, 4]}}
+        <hex 00 38 00 3e>
+    Example mlc-chat-config.json:
+        {"model_type": "llama", "quantization": "q0f16"}
     Example ndarray-cache.json:
         {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 4, "records": [
           {"name": "model.norm.weight", "shape": [2], "dtype": "float16", "format": "raw",
@@ -56,9 +58,12 @@ def weight_not_converted(model: Model, context: Context) -> Iterator[Problem]:
     Example source/config.json:
         {"model_type": "llama"}
     Example source/model.safetensors:
-        <tensors>
-        model.norm.weight = [0.5, 1.5]
-      - model.norm.bias = [1, 2]
+        {"model.norm.weight": {"dtype": "F16", "shape": [2], "data_offsets": [0, 4]},
+      -  "lm_head.weight": {"dtype": "F16", "shape": [1, 2], "data_offsets": [4, 8]}}
+      +  "model.norm.inv_freq": {"dtype": "F16", "shape": [2], "data_offsets": [4, 8]}}
+        <hex 00 38 00 3e 00 3c 00 40>
+    Example mlc-chat-config.json:
+        {"model_type": "llama", "quantization": "q0f16"}
     Example ndarray-cache.json:
         {"records": [{"dataPath": "a.bin", "format": "raw-shard", "nbytes": 4, "records": [
           {"name": "model.norm.weight", "shape": [2], "dtype": "float16", "format": "raw",

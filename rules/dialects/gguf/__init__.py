@@ -18,3 +18,6 @@ dialect = Dialect(
     # Half of the version's bytes are zero in either order, which rules out text about GGUF.
     magic=MAGIC + rb"(?:..\0\0|\0\0..)",
 )
+
+#: They import numpy, and so are imported only where they are needed.
+HEAVY = ("weights",)

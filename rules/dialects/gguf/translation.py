@@ -1,8 +1,10 @@
 """A GGUF file in the terms that the shared checks ask for."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence, Iterator
 
 from qlint.api import (
+    Fidelity,
+    Weight,
     Aspect,
     Context,
     Description,
@@ -80,6 +82,16 @@ class TranslatedGguf(Gguf):
 
     def kept_aspects(self, own: Aspects, source: Aspects, context: Context) -> Iterator[Aspect]:
         return converted_aspects(self, own, source, context)
+
+    def weights(self, context: Context) -> Sequence[Weight]:
+        from qlint.rules.dialects.gguf.weights import gguf_weights
+
+        return gguf_weights(self, context)
+
+    def compare_with_source(self, context: Context) -> Fidelity:
+        from qlint.rules.checks.conversion.comparison.run import compare_by_name
+
+        return compare_by_name(self, context, "gguf", self.architecture)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         return describe_tokenizer(self, context)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from qlint.analysis.payloads import Unfetched
 from qlint.api import (
+    Fidelity,
     DTYPES,
     Aspect,
     Context,
@@ -108,6 +109,11 @@ class TranslatedOnnx(GenaiModel, Onnx):
         from qlint.rules.dialects.onnx.weights import graph_weights
 
         return graph_weights(self, context)
+
+    def compare_with_source(self, context: Context) -> Fidelity:
+        from qlint.rules.checks.conversion.comparison.run import compare_by_value
+
+        return compare_by_value(self, context)
 
     def locate_values(self, context: Context) -> Iterator[Values]:
         """A scalar or an attribute is left out: it may be a bound or a filler."""

@@ -7,6 +7,7 @@ from typing import Any
 from qlint.analysis.settings import is_size
 from qlint.analysis.shapes import without_point
 from qlint.api import (
+    Fidelity,
     DTYPES,
     Aspect,
     Context,
@@ -30,6 +31,7 @@ from qlint.api import (
 from qlint.api.aspects import Aspects
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.changes.conversions import kept_aspects, with_needed
+from qlint.rules.checks.conversion.rules import skip_weights
 from qlint.rules.checks.quantizers.declared import (
     AWQ_CONFIG_NAME,
     quantization_name,
@@ -130,6 +132,15 @@ class TranslatedCheckpoint(Checkpoint):
 
     def converted_from(self, context: Context) -> SourceKind | None:
         return None if re.fullmatch(ADAPTER_WEIGHTS, context.name) else "checkpoint"
+
+    def compare_with_source(self, context: Context) -> Fidelity:
+        from qlint.rules.checks.conversion.comparison.run import compare_by_name
+
+        quantization = read_quantization(context)
+        if quantization and quantization.settings.get("transform_config"):
+            skip_weights(context, "The config declares a rotation")
+            return Fidelity()
+        return compare_by_name(self, context, "checkpoint")
 
     def describe_architecture(self, context: Context) -> Description | None:
         if not self.is_whole_model or not is_loaded_by_name(context):

@@ -38,3 +38,6 @@ dialect = Dialect(
     ),
     strict_integers=True,
 )
+
+#: They import numpy, and so are imported only where they are needed.
+HEAVY = ("weights",)

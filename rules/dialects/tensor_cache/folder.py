@@ -120,6 +120,17 @@ def twin_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
                 yield from _compare(copy, copy_name, original, original_name, context)
 
 
+def original_of(cache: TensorCache, context: Context) -> tuple[TensorCache, str | None]:
+    """The manifest that this one is a copy of, and its name. Otherwise this one, and None."""
+    found: tuple[TensorCache, str | None] = cache, None
+    name = context.name
+    while name in _ORIGINALS:
+        name = _ORIGINALS[name]
+        if isinstance(original := context.neighbours.model(name, "twin"), TensorCache):
+            found = original, name
+    return found
+
+
 def _compare(
     copy: TensorCache, copy_name: str, original: TensorCache, original_name: str, context: Context
 ) -> Iterator[Problem]:

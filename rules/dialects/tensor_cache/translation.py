@@ -1,10 +1,12 @@
 """A tensor cache in the terms that the shared checks ask for."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence, Iterator
 from functools import partial
 from typing import Any
 
 from qlint.api import (
+    Fidelity,
+    Weight,
     Aspect,
     Context,
     Description,
@@ -31,6 +33,7 @@ from qlint.rules.dialects.tensor_cache.chat_config import (
     setting_places,
     table_settings,
 )
+from qlint.rules.dialects.tensor_cache.folder import original_of
 from qlint.rules.dialects.tensor_cache.metadata import tally_of
 from qlint.rules.dialects.tensor_cache.misfits import find_misfit
 from qlint.rules.dialects.tensor_cache.model import TensorCache
@@ -88,6 +91,20 @@ class TranslatedCache(TensorCache):
         """The engine has a conversation template of its own, and reads no other."""
         kept = kept_aspects(without_window(own), source)
         return (aspect for aspect in kept if aspect.kind != "template")
+
+    def weights(self, context: Context) -> Sequence[Weight]:
+        from qlint.rules.dialects.tensor_cache.weights import cache_weights
+
+        return cache_weights(self, context)
+
+    def compare_with_source(self, context: Context) -> Fidelity:
+        from qlint.rules.checks.conversion.comparison.run import compare_by_name
+
+        # Copies raise the problems of their original, so that a run reports each once.
+        original, file = original_of(self, context)
+        weights, differences = compare_by_name(original, context, "mlc", self.architecture)
+        moved = [each._replace(problem=each.problem._replace(file=file)) for each in differences]
+        return Fidelity(weights, moved)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         config, settings = self.config, context.model_settings(self) or ModelSettings()

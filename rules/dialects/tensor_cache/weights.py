@@ -51,8 +51,6 @@ def _grouped(codes: Item, scales: Item | None, preset: Preset, context: Context)
     bits, size = preset.bits, GROUP_SIZES.get(preset.bits)
     if scales is None or axis is None or size is None or codes.written.dtype != "uint32":
         raise Skipped(MISFIT)
-    if scales.written.dtype != preset.dtype:
-        raise Skipped(MISFIT)
 
     def outputs_first(item: Item) -> tuple[Grid, Shape]:
         shape = item.written.shape or ()

@@ -110,12 +110,12 @@ def _place(
             return tensor.matrix
         return transformed(transform, tensor.matrix, source.heads, weight.shape)
 
-    converted, first = matrix_of(weight), origins[0].tensor
+    first = origins[0].tensor
     parts = [part for each in origins if (part := after(each.transform, each.tensor))]
     if len(parts) < len(origins):
         pairing.unplaced.append(weight.name)
         return
-    alternative = None
+    converted, alternative = matrix_of(_without_padding(weight, parts[0])), None
     if optional := transform_of(name, recipe.optional_transforms):
         alternative = after(optional, first)
     if alternative and alternative.size == converted.size and parts[0].size != converted.size:
@@ -145,6 +145,13 @@ def _place(
         )
         pairing.pairs.append(pair)
         start += part.height
+
+
+def _without_padding(weight: Weight, expected: Matrix) -> Weight:
+    *outer, width = weight.shape or (1,)
+    columns = expected.height if prod(outer) == 1 else expected.width
+    is_padded = 0 < width - columns <= weight.padding
+    return weight._replace(shape=(*outer, columns)) if is_padded else weight
 
 
 def _known_places(source: Source, recipe: Recipe, used: set[str]) -> set[str]:

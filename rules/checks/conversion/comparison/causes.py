@@ -25,11 +25,11 @@ Kind = Literal[
 
 #: What was not done, by the transform.
 _UNDONE = {
-    "transpose": "is not transposed, as the converter should have made it",
+    "transpose": "is not transposed from the source's layout",
     "add-one": "lacks the added 1",
     "negative-exponential": "holds the source's logarithms, and not minus their exponential",
-    "interleave-queries": "does not have its rows permuted within each head",
-    "interleave-keys": "does not have its rows permuted within each head",
+    "interleave-queries": "has rows that are not permuted within each head",
+    "interleave-keys": "has rows that are not permuted within each head",
     "regroup-heads": "still has its rows in the order of the heads, and not as Q, K and V",
 }
 #: How many weights of one pattern are searched for in other places, and in how many places.
@@ -38,6 +38,8 @@ _SEARCHES, _PLACES, _REMOTE_PLACES = 3, 300, 8
 _LEAST_LOG_FACTOR = 0.08
 #: Scales for the columns explain a failure if they leave no more than this share of its error.
 _UNEXPLAINED_SHARE = 0.6
+#: The same for a zero point, beside which calibration leaves an error of up to a step.
+_SHIFTED_SHARE = 0.8
 
 
 class Fault(NamedTuple):
@@ -74,7 +76,7 @@ class Diagnosis:
                 return kind, phrase
         if failure == "zero":
             return "zero", _zero_phrase(sample)
-        if found := _wrong_size(sample, failure):
+        if found := _wrong_size(sample):
             return found
         if phrase := self._search(sample):
             return "misplaced", phrase
@@ -138,11 +140,11 @@ def _zero_phrase(sample: Sample) -> str:
     return f"has rows that are all zeros: {len(rows)} of {sampled} sampled, such as row {rows[0]}"
 
 
-def _wrong_size(sample: Sample, failure: Failure) -> tuple[Kind, str] | None:
+def _wrong_size(sample: Sample) -> tuple[Kind, str] | None:
     in_steps = errors_in_steps(sample)
     if sample.steps is not None and len(in_steps) and (offset := round(float(np.mean(in_steps)))):
         shifted = sample._replace(expected=sample.expected + offset * sample.steps)
-        if failure == "offset" or _fits(shifted):
+        if _fits(shifted) or shifted.error < _SHIFTED_SHARE * sample.error:
             amount = "one" if abs(offset) == 1 else abs(offset)
             return "zero-point", f"has a zero point that is off by {amount}"
     gain = sample.gain

@@ -69,7 +69,7 @@ def _of_one_kind(faults: list[Fault], pairs: Sequence[Pair], source: Source) -> 
         )
     elif len(weights) > 1:
         others = [quote(name) for name in weights if name != weight.name]
-        message += f", as with {listing(others, 1)}{_layers(faults, pairs)}"
+        message += f" (likewise {listing(others, 2 if len(others) == 2 else 1)}{_layers(faults, pairs)})"
     return _problem(weight, message, _HELP.get(kind, _CONVERT_AGAIN), kind)
 
 
@@ -78,8 +78,9 @@ def _layers(faults: list[Fault], pairs: Sequence[Pair]) -> str:
     compared = {layer_of(pair.source.name) for pair in pairs} - {None}
     if len(touched) < 2:
         return ""
-    share = "all" if touched == compared else f"{len(touched)} of"
-    return f", in {share} {len(compared)} layers"
+    if touched != compared:
+        return f", in {len(touched)} of {len(compared)} layers"
+    return ", in both layers" if len(touched) == 2 else f", in all {len(touched)} layers"
 
 
 def _problem(weight: Weight, message: str, help: str, cause: str) -> Problem:

@@ -64,18 +64,17 @@ def compare_by_name(
             raise Skipped(f"The conversion from {kinds} has no table")
         return pair_by_name(by_plain_name(weights), source, recipe)
 
-    return _compare(model, context, pair, may_be_smoothed=True)
+    return _compare(model, context, pair)
 
 
 def compare_by_value(model: Model, context: Context) -> Fidelity:
-    return _compare(model, context, pair_by_value, may_be_smoothed=False)
+    return _compare(model, context, pair_by_value)
 
 
 def _compare(
     model: Model,
     context: Context,
     pair: Callable[[Sequence[Weight], Source], Pairing],
-    may_be_smoothed: bool,
 ) -> Fidelity:
     if context.source is None:
         return Fidelity()
@@ -85,16 +84,15 @@ def _compare(
             if not weights:
                 return Fidelity()
             source = Source(context.source)
-            return _Comparison(source, context, may_be_smoothed).run(pair(weights, source))
+            return _Comparison(source, context).run(pair(weights, source))
     except Skipped as skipped:
         skip_weights(context, str(skipped))
         return Fidelity()
 
 
 class _Comparison:
-    def __init__(self, source: Source, context: Context, may_be_smoothed: bool) -> None:
+    def __init__(self, source: Source, context: Context) -> None:
         self._source, self._context = source, context
-        self._may_be_smoothed = may_be_smoothed
         self._compared: list[Pair] = []
         self._faults: list[Fault] = []
         #: By the name of each converted weight, the squared norms of its error and its source.
@@ -133,7 +131,7 @@ class _Comparison:
                 samples[key] = take_sample(pair, self._source.is_remote)
             except Skipped as skipped:
                 skip_weights(self._context, str(skipped))
-        if self._may_be_smoothed and any(pair.is_calibrated for pair in pairs):
+        if any(pair.is_calibrated for pair in pairs):
             allow_smoothing(samples, self._source.heads)
         for sample in samples.values():
             self._compared.append(sample.pair)
