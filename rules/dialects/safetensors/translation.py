@@ -140,7 +140,7 @@ class TranslatedCheckpoint(Checkpoint):
         if quantization and quantization.settings.get("transform_config"):
             skip_weights(context, "The config declares a rotation")
             return Fidelity()
-        return compare_by_name(self, context, "checkpoint")
+        return compare_by_name(self, context, "checkpoint", quantization_name(context))
 
     def describe_architecture(self, context: Context) -> Description | None:
         if not self.is_whole_model or not is_loaded_by_name(context):

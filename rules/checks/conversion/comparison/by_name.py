@@ -41,7 +41,7 @@ def pair_by_name(weights: Mapping[str, Weight], source: Source, recipe: Recipe) 
     pairing, used = Pairing([], [], [], []), set()
     has_unknown_matrices = False
     for name, weight in weights.items():
-        if name in recipe.added or is_buffer(name) or not all(weight.shape):
+        if name in recipe.added:
             continue
         if origins := _origins(name, source, recipe):
             used |= {origin.tensor.weight.name for origin in origins}

@@ -49,7 +49,6 @@ def pair_by_value(weights: Sequence[Weight], source: Source) -> Pairing:
         for name, tensor in source.tensors.items()
         if _is_matrix(tensor.weight) and source.is_sampled(name)
     }
-    weights = [weight for weight in weights if all(weight.shape)]
     sizes = {size for w in weights if _is_matrix(w) for size in (w.shape, w.shape[::-1])}
     candidates = defaultdict(list)
     for parts in _groupings(matrices):
@@ -143,7 +142,7 @@ def _pairs(weight: Weight, matrix: Matrix, parts: Sequence[SourceTensor]) -> Ite
     start = 0
     for part in parts:
         rows = matrix.band(start, part.matrix.height)
-        yield Pair(weight, rows, part, part.matrix, parts=len(parts), is_calibrated=is_calibrated)
+        yield Pair(weight, rows, part, part.matrix, parts=len(parts), is_calibrated=is_calibrated, may_be_rescaled=True)
         start += part.matrix.height
 
 

@@ -14,6 +14,7 @@ from qlint.rules.checks.conversion.comparison.samples import (
     Sample,
     errors_in_steps,
     first_failure,
+    norm,
     zero_rows,
 )
 from qlint.rules.checks.conversion.comparison.source import Pair, Source
@@ -38,7 +39,11 @@ _SEARCHES, _PLACES, _REMOTE_PLACES = 3, 300, 8
 _LEAST_LOG_FACTOR = 0.08
 #: Scales for the columns explain a failure if they leave no more than this share of its error.
 _UNEXPLAINED_SHARE = 0.6
-#: The same for a zero point, beside which calibration leaves an error of up to a step.
+#: The coarsest types have no limit of their own, but further off than this nothing is alike.
+_LARGEST_ERROR = 0.9
+#: A scale fits fewer values than this by chance.
+_FEWEST_FITTED = 4
+#: As `_UNEXPLAINED_SHARE`, for a zero point, beside which calibration leaves an error of up to a step.
 _SHIFTED_SHARE = 0.8
 
 
@@ -82,9 +87,7 @@ class Diagnosis:
             return "misplaced", phrase
         if failure == "signs":
             return "unlike", "has values that do not resemble those of its source"
-        by_column = sample.scaled(sample.fit(axis=0))
-        is_explained = by_column.error < _UNEXPLAINED_SHARE * sample.error
-        if len(sample.actual) > len(sample.runs) > 1 and not sample.is_vector and is_explained:
+        if _is_rescaled(sample, axis=0) or (pair.may_be_rescaled and _is_rescaled(sample, axis=1)):
             return "columns", "has rescaled columns, and nothing in the model makes up for that"
         return "off", f"is {sample.error:.1%} off its source"
 
@@ -104,8 +107,14 @@ class Diagnosis:
 
 
 def _fits(sample: Sample) -> bool:
-    # The coarsest types have no limit on their error, and small samples none on their signs.
-    return first_failure(sample) is None and sample.error < 0.9
+    return first_failure(sample) is None and sample.error < _LARGEST_ERROR
+
+
+def _is_rescaled(sample: Sample, axis: int) -> bool:
+    if min(sample.actual.shape) < _FEWEST_FITTED:
+        return False
+    residue = norm(sample.actual - sample.expected * sample.fit(axis))
+    return residue < _UNEXPLAINED_SHARE * norm(sample.actual - sample.expected)
 
 
 def _slips(pair: Pair, heads: Heads) -> Iterator[tuple[Kind, str, Matrix | None]]:
@@ -117,7 +126,7 @@ def _slips(pair: Pair, heads: Heads) -> Iterator[tuple[Kind, str, Matrix | None]
     else:
         yield "transformed", "is transposed", expected.transposed()
     for count in dict.fromkeys(heads):
-        phrase = "has its rows permuted within each head once too often"
+        phrase = "has rows that are permuted within each head once too often"
         yield "transformed", phrase, interleaved(expected, count)
     half = height // 2
     if half > 1:

@@ -31,7 +31,7 @@ def differences(faults: Sequence[Fault], pairs: Sequence[Pair], source: Source) 
     for fault in faults:
         by_kind[fault.kind].append(fault)
     matrices = sum(pair.converted.width > 1 for pair in pairs)
-    unlike, off = _matrices(by_kind["unlike"]), _matrices(by_kind["off"])
+    unlike = _matrices(by_kind["unlike"])
     if len(unlike) > 1 and 2 * len(unlike) >= matrices:
         message = (
             f"these are the weights of another checkpoint than {quote(source.label)}: "
@@ -43,7 +43,7 @@ def differences(faults: Sequence[Fault], pairs: Sequence[Pair], source: Source) 
         by_kind[kind] = [each for each in by_kind[kind] if _module(each) not in explained]
     if any(by_kind[kind] for kind in _SPREADING):
         del by_kind["off"]
-    elif len(off) > 1 and by_kind["off"]:
+    elif len(by_kind["off"]) > 1:
         by_kind["off"] += by_kind.pop("scaled", [])
     return [_of_one_kind(group, pairs, source) for group in by_kind.values() if group]
 

@@ -39,6 +39,7 @@ from qlint.rules.checks.conversion.comparison.source import (
     Source,
     SourceTensor,
     by_plain_name,
+    comparable,
 )
 from qlint.rules.checks.conversion.comparison.tables import find_recipe, storage_named
 from qlint.rules.checks.conversion.rules import (
@@ -80,7 +81,7 @@ def _compare(
         return Fidelity()
     try:
         with np.errstate(all="ignore"):  # a damaged weight may hold anything
-            weights = model.weights(context)
+            weights = comparable(model.weights(context))
             if not weights:
                 return Fidelity()
             source = Source(context.source)
@@ -134,12 +135,18 @@ class _Comparison:
         if any(pair.is_calibrated for pair in pairs):
             allow_smoothing(samples, self._source.heads)
         for sample in samples.values():
+            failure = first_failure(sample)
+            fault = diagnosis.explain(sample, failure) if failure else None
+            if fault and fault.kind == "columns" and sample.pair.may_be_rescaled:
+                cause = "Some weights are rescaled in a way that the graph may undo"
+                self._context.skip(CHECK, cause, "comparisons of those weights")
+                continue
+            if fault:
+                self._faults.append(fault)
             self._compared.append(sample.pair)
             powers = self._powers[sample.pair.weight.name]
             powers[0] += norm(sample.actual - sample.expected) ** 2
             powers[1] += norm(sample.expected) ** 2
-            if failure := first_failure(sample):
-                self._faults.append(diagnosis.explain(sample, failure))
 
     def _measure(self, weight: Weight) -> WeightFidelity | None:
         error, whole = self._powers[weight.name]

@@ -93,8 +93,12 @@ def read_sample(pair: Pair, runs: Sequence[range], columns: Indexes) -> Sample:
     values, steps = pair.converted.read(indexes(runs), columns)
     actual = values.astype(np.float64)
     sample = Sample(pair, runs, columns, actual, actual, steps)
-    candidates = [sample.against(each) for each in (pair.expected, pair.alternative) if each]
-    return min(candidates, key=lambda each: each.error)
+    usual = sample.against(pair.expected)
+    if pair.alternative is None or first_failure(usual) is None:
+        return usual
+    other = sample.against(pair.alternative)
+    is_better = first_failure(other) is None or (keeps_signs(other) and not keeps_signs(usual))
+    return other if is_better else usual
 
 
 def indexes(runs: Sequence[range]) -> Indexes:

@@ -3,16 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
 from typing import Any, NamedTuple
 
 from qlint.analysis.names import layer_of
-from qlint.api import Setting, SourceModel, Weight
+from qlint.api import Setting, Skipped, SourceModel, Weight
 from qlint.rules.checks.conversion.comparison.matrices import Heads, Matrix, matrix_of
 from qlint.rules.checks.conversion.comparison.tables import is_buffer, plain_name
 
 EMBEDDING, HEAD = "embed_tokens.weight", "lm_head.weight"
 _FUSED_EXPERTS = re.compile(r"(.*\.experts)\.gate_up_proj\.weight")
 _MOST_EXPERTS = 4096
+#: The offsets into a larger tensor could overflow.
+_MOST_VALUES = 1 << 48
 
 
 class SourceTensor(NamedTuple):
@@ -38,6 +42,8 @@ class Pair(NamedTuple):
     parts: int = 1
     #: True if the quantizer may have moved values to make up for the errors of others.
     is_calibrated: bool = False
+    #: True in a graph, where another node may undo a scale for each row or column.
+    may_be_rescaled: bool = False
 
 
 class Misfit(NamedTuple):
@@ -66,13 +72,10 @@ class Source:
         self.is_tied: bool | None = _value(settings and settings.tied)
         queries = _value(settings and settings.heads) or 0
         self.heads = Heads(queries, _value(settings and settings.kv_heads) or queries)
-        weights = [
-            weight
-            for weight in source.model.weights(source.context)
-            if all(weight.shape) and not is_buffer(weight.name)
-        ]
+        with _in_the_source():
+            weights = comparable(source.model.weights(source.context))
         self.tensors = {
-            name: SourceTensor(name, weight, matrix_of(weight))
+            name: SourceTensor(name, weight, _source_matrix(weight))
             for name, weight in by_plain_name(weights).items()
         }
         #: Those, and each expert of a stacked tensor under the name that it would have by itself.
@@ -118,6 +121,27 @@ class Source:
                 ):
                     matrix = tensor.matrix.band(start, height)
                     yield SourceTensor(f"{match[1]}.{expert}.{part}.weight", tensor.weight, matrix)
+
+
+@contextmanager
+def _in_the_source() -> Iterator[None]:
+    try:
+        yield
+    except Skipped as skipped:
+        cause = str(skipped)
+        raise Skipped(f"In the source, {cause[:1].lower()}{cause[1:]}") from None
+
+
+def _source_matrix(weight: Weight) -> Matrix:
+    matrix = matrix_of(weight)
+    return matrix._replace(read=_in_the_source()(matrix.read))
+
+
+def comparable(weights: Sequence[Weight]) -> list[Weight]:
+    """Without buffers and empty tensors."""
+    if any(min(w.shape, default=0) < 0 or prod(w.shape) > _MOST_VALUES for w in weights):
+        raise Skipped("A tensor has an impossible shape")
+    return [weight for weight in weights if all(weight.shape) and not is_buffer(weight.name)]
 
 
 def by_plain_name(weights: Sequence[Weight]) -> dict[str, Weight]:
