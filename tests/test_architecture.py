@@ -166,9 +166,8 @@ def test_a_module_that_the_registry_passes_over_holds_no_rule():
 
 
 def test_listing_the_rules_does_not_import_numpy():
-    script = (
-        "import sys, qlint.plugins.registry as r; r.Registry().catalogue(); print(*sys.modules)"
-    )
+    script = "import sys, qlint.plugins.registry as r; r.Registry().catalogue()"
+    script += "; print(*sys.modules)"
     assert "numpy" not in succeed(sys.executable, "-c", script).split()
 
 

@@ -51,6 +51,7 @@ def measure(
         for numbers in (ranges.scales, ranges.offsets)
     )
     least, most, clipped = np.zeros_like(scales), np.zeros_like(scales), 0
+    extremes: set[float] = set()
     step = max(_VALUES_AT_ONCE // shape[-1], 1)
     with np.errstate(all="ignore"):
         low, high = ((code + offsets) * scales for code in ranges.codes)
@@ -60,12 +61,15 @@ def measure(
             tile = read(rows[start : start + step].tolist(), columns.tolist())
             values = tile.values.reshape(len(home), -1, block[-1])
             clipped += int(np.count_nonzero((values < floor[home]) | (values > ceiling[home])))
+            extremes |= {values.min(), values.max()}
             np.minimum.at(least, home, values.min(axis=-1))
             np.maximum.at(most, home, values.max(axis=-1))
         ratios = np.maximum(-least / np.maximum(-low, scales), most / np.maximum(high, scales))
         # A pruned or tiny channel has some range all the same.
         ratios = ratios[(ratios > 0) & (np.maximum(-low, high) > _LEAST_END)]
         ratio = float(np.median(ratios)) if ratios.size else None
+    if len(extremes) == 1:
+        return Coverage(None, 0)  # one value throughout is a placeholder, and no trained weight
     return Coverage(ratio, clipped / (len(rows) * len(columns)))
 
 

@@ -41,9 +41,10 @@ def weight_ranges(
         axes = [(one % len(shape), other % len(shape)) for one, other in weight_axes(value, values)]
         is_table = any(use.operator == "Gather" and use.position == 0 for use in value.uses)
         # Other constants, such as masks, may share the range of an activation.
-        if axes or is_table:
-            if readings := list(_readings(ranges, entry, shape, axes or [(0, 1)])):
-                yield name, readings
+        if not axes and not is_table:
+            continue
+        if readings := list(_readings(ranges, entry, shape, axes or [(0, 1)])):
+            yield name, readings
 
 
 def _written(context: Context) -> Iterator[tuple[str, Ranges, Entry]]:

@@ -65,9 +65,8 @@ def _witness(model: Encodings, context: Context) -> _Witness | None:
         other = context.neighbours.model(graph.file, _CHECK)
         theirs = context.neighbours.context_of(other)
         if other and theirs and context.may_sample:
-            return _Witness(
-                graph.file, other, theirs, graph.values, inf if context.deep else sample
-            )
+            budget = inf if context.deep else sample
+            return _Witness(graph.file, other, theirs, graph.values, budget)
         if context.deep:
             context.skip(_CHECK, "The graph's values are not at hand", _WHAT)
     elif source := context.source:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from math import inf, isfinite, prod
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from qlint.rules.checks.values.sampling import pick_rows
 from qlint.rules.dialects.inc_fp8.model import Calibration, measured_range
 
 _CHECK, _WHAT = "source-values", "comparisons of weight maxima"
+_TOO_LARGE = "checks for maxima that are too large"
+#: Ranks share out the inputs of these modules, and the outputs of the others.
+_SPLIT_BY_COLUMNS = ("o_proj", "out_proj", "down_proj", "fc2", "dense", "dense_4h_to_h")
 #: The weights are measured in bfloat16, unless another type is asked for.
 _TOLERANCE = 2**-7
 _RUNS, _RUN_LENGTH = 4, 4
@@ -34,6 +38,9 @@ class _Peak(NamedTuple):
     value: float
     #: False if the true one may be greater.
     is_exact: bool
+    #: Where it lies, as shares of the weight's height and width.
+    row: float
+    column: float
 
 
 @rule("weight-maximum-differs", "error", topic="encodings", on=Calibration, stage=Stage.COPIES)
@@ -62,7 +69,8 @@ def weight_maximum_differs(model: Calibration, context: Context) -> Iterator[Pro
         context.skip(_CHECK, "The file is no measurement", _WHAT)
         return
     try:
-        weights = {weight.name: weight for weight in source.model.weights(source.context)}
+        listed = source.model.weights(source.context)
+        weights = {each.name: each for each in listed if each.shape and 0 not in each.shape}
         compared, problems = _compare(model, weights, source.is_remote, context)
     except Skipped as skipped:
         context.skip(_CHECK, f"In the source, {skipped}", _WHAT)
@@ -104,12 +112,11 @@ def _compare(
         if any(context.reported(each.at) for each in records if each.file == context.name):
             continue
         peaks = [_peak(part, context.deep and not is_remote, context) for part in parts]
-        peak = _Peak(max(each.value for each in peaks), all(each.is_exact for each in peaks))
+        peak = max(peaks)._replace(is_exact=all(each.is_exact for each in peaks))
         compared += 1
         if problem := _difference(module, records, peak, has_all_ranks):
-            problems.append(
-                problem._replace(file=None) if problem.file == context.name else problem
-            )
+            is_own = problem.file == context.name
+            problems.append(problem._replace(file=None) if is_own else problem)
     return compared, problems
 
 
@@ -152,26 +159,29 @@ def _parts_of(module: str, weights: Mapping[str, Weight]) -> list[Weight]:
 def _peak(weight: Weight, reads_all: bool, context: Context) -> _Peak:
     if weight.read is None:
         raise Skipped(f"Weights are stored as {weight.storage}")
-    *outer, width = weight.shape or (1,)
-    count = prod(outer) if width else 0
-    step = max(_VALUES_AT_ONCE // max(width, 1), 1)
+    *outer, width = weight.shape
+    count = prod(outer)
+    step = max(_VALUES_AT_ONCE // width, 1)
     batches: Sequence[Sequence[int]]
     if reads_all or count <= _RUNS * _RUN_LENGTH:
         batches = [range(start, min(start + step, count)) for start in range(0, count, step)]
     else:
-        context.skip(_CHECK, "Weights were only sampled", "checks for maxima that are too large")
-        batches = [
-            [row for run in pick_rows(weight.name, count, _RUNS, _RUN_LENGTH) for row in run]
-        ]
-    peaks = [float(abs(weight.read(rows, range(width)).values).max()) for rows in batches]
-    if not all(map(isfinite, peaks)):
-        raise Skipped("Some weights are not finite")
+        context.skip(_CHECK, "Weights were only sampled", _TOO_LARGE)
+        batches = [list(chain(*pick_rows(weight.name, count, _RUNS, _RUN_LENGTH)))]
     # Of a quantized weight, some modules record the greatest code.
-    dtype = DTYPES.get(weight.storage)
-    is_plain = dtype is not None and dtype.bits > 8
+    is_plain = weight.storage in DTYPES and DTYPES[weight.storage].bits > 8
     if not is_plain:
-        context.skip(_CHECK, "The source is quantized", "checks for maxima that are too large")
-    return _Peak(max(peaks, default=0.0), is_plain and sum(map(len, batches)) == count)
+        context.skip(_CHECK, "The source is quantized", _TOO_LARGE)
+    is_exact = is_plain and sum(map(len, batches)) == count
+    peaks = []
+    for rows in batches:
+        magnitudes = abs(weight.read(rows, range(width)).values)
+        row, column = divmod(int(magnitudes.argmax()), width)
+        value = float(magnitudes[row, column])
+        if not isfinite(value):
+            raise Skipped("Some weights are not finite")
+        peaks.append(_Peak(value, is_exact, rows[row] / count, column / width))
+    return max(peaks)
 
 
 def _difference(
@@ -181,9 +191,10 @@ def _difference(
     blamed = greatest = max(records, key=lambda each: each.value)
     has = f"has the weight maximum {greatest.value:.4g}"
     if has_all_ranks and greatest.value < peak.value * (1 - _TOLERANCE):
-        blamed = min(records, key=lambda each: each.value)
+        position = peak.column if module.endswith(_SPLIT_BY_COLUMNS) else peak.row
+        blamed = records[int(position * len(records))]
         if len(records) > 1:
-            has = f"has weight maxima from {blamed.value:.4g} to {greatest.value:.4g} in its ranks"
+            has = f"has no rank with a weight maximum over {greatest.value:.4g}"
     elif not peak.is_exact or greatest.value <= peak.value * (1 + _TOLERANCE):
         return None
     reaches = "reaches" if peak.is_exact else "reaches at least"
