@@ -43,7 +43,7 @@ class _Peak(NamedTuple):
     column: float
 
 
-@rule("weight-maximum-differs", "error", topic="encodings", on=Calibration, stage=Stage.COPIES)
+@rule("weight-maximum-differs", "error", topic="conversion", on=Calibration, stage=Stage.COPIES)
 def weight_maximum_differs(model: Calibration, context: Context) -> Iterator[Problem]:
     """A measurement records another maximum for a weight than its checkpoint has.
 
@@ -78,7 +78,7 @@ def weight_maximum_differs(model: Calibration, context: Context) -> Iterator[Pro
     if compared:
         context.verified(f"the maxima of {plural(compared, 'weight')} against {source.label}")
     if len(problems) <= _MOST_NAMED:
-        yield from problems
+        yield from (each for each in problems if not _is_reported_in_its_rank(each, context))
         return
     yield problems[0]._replace(
         message=f"{problems[0].message} ({len(problems)} of {compared} modules differ)",
@@ -86,6 +86,13 @@ def weight_maximum_differs(model: Calibration, context: Context) -> Iterator[Pro
         severity=None,
         subject="weights",
     )
+
+
+def _is_reported_in_its_rank(problem: Problem, context: Context) -> bool:
+    if problem.file is None:
+        return False
+    others = context.neighbours.unshared_problems(problem.file, context.name, Stage.COPIES)
+    return any(each.at == problem.at for each in others)
 
 
 def _compare(

@@ -269,7 +269,7 @@ def test_a_tile_reads_a_small_part_of_a_large_weight(monkeypatch):
     monkeypatch.setattr(Disk, "read", counted)
     weight.read([0, 1, 4000, 4001], range(2048, 2176))
     assert len(lengths) == 3
-    assert sum(lengths) < 300_000
+    assert sum(lengths) < parts[".qweight"].nbytes / 25
 
 
 def test_each_coding_that_a_layout_names_exists():

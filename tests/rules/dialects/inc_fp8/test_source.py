@@ -72,7 +72,7 @@ def source():
 def test_fused_modules_and_a_tied_head_match():
     write({LONE: measurement()})
     report = lint(against="source", deep=True)
-    assert (report.findings, report.files[0].skipped_checks) == ([], [])
+    assert (report.findings, report.files[0].skipped_checks) == ([], ["payloads"])  # the .npz
 
 
 @pytest.mark.parametrize(("value", "is_wrong"), [(4.96875, False), (4.9375, True), (5.0625, True)])
