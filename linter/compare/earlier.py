@@ -127,6 +127,12 @@ class Earlier:
         is_same_path = source.real_path(old.job.path) == source.real_path(new.job.path)
         return is_same_path and not self._is_revision
 
+    def _leads_back(self, mirror: _Mirror) -> bool:
+        """An old folder that holds the named paths is there for their source, and not for them."""
+        real_path = self._workspace.source.real_path
+        is_itself = real_path(mirror.new) == real_path(mirror.old) and not self._is_revision
+        return is_itself and mirror.new not in self._folders
+
     def _find_source(self, new: Version, manifest: Manifest) -> Origin | None:
         """In a revision, a model without an old version is new, whatever else was there."""
         kind = wanted_kind(new)
@@ -207,6 +213,8 @@ class Earlier:
             new, old, workspace, file, is_only_source = mirror
             inside = self._inside(folder, new)
             if inside is None or is_only_source:
+                continue
+            if not file and self._leads_back(mirror):
                 continue
             if file:
                 if self._is_one_file or (not inside and unsharded(name) == unsharded(file)):

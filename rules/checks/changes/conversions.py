@@ -14,6 +14,8 @@ _OTHER_IDS = {
     "start_ids": ("bos_token_id in generation_config.json", ("bos_token", "cls_token")),
     "end_ids": ("eos_token_id in generation_config.json", ("eos_token", "sep_token")),
 }
+#: Gemma's tokenizer.json and its SentencePiece model differ in this one token.
+_TAB = {"\t", "<0x09>"}
 #: The flags that a converter may turn on, and what it may not turn one to.
 _ONE_WAY = {"tied": True, "add_bos_token": False, "add_eos_token": False}
 
@@ -69,7 +71,11 @@ def _with_common_ids(aspect: Aspect, original: dict[int, str]) -> Aspect:
     """A list is padded or cut to the embedding, and converters fill its gaps."""
     tokens: dict[int, str] = aspect.setting.value
     last = max(tokens, default=-1)
-    common = {number: tokens[number] for number in original if number in tokens}
+    common = {
+        number: text if {text, tokens[number]} == _TAB else tokens[number]
+        for number, text in original.items()
+        if number in tokens
+    }
     cut = {number: text for number, text in original.items() if number > last}
     return aspect._replace(setting=aspect.setting._replace(value=common | cut))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from qlint.api import Aspect, Context, Setting, value_at
+from qlint.api import Aspect, Context, Setting, Unreadable, value_at
 from qlint.api.aspects import COMPARISON, TOKENS, unwritten
 from qlint.rules.checks.settings.aspects import own_aspects
 from qlint.rules.checks.tokenizer.files import elements_of
@@ -15,11 +15,12 @@ from qlint.rules.companions import (
     TOKENIZER_FILES,
     TOKENIZER_JSON,
 )
+from qlint.rules.readers.sentencepiece import read_pieces
 
 MERGES = "merges"
 DEFAULT_TEMPLATE = "default"
 _STEPS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
-_ROLES = ("bos_token", "eos_token", "pad_token", "unk_token")
+_ROLES = ("bos_token", "eos_token", "pad_token", "unk_token", "cls_token", "sep_token")
 _OPTIONS = ("add_bos_token", "add_eos_token", "add_prefix_space", "do_lower_case", "padding_side")
 _SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model")
 _VOCABULARY_FILES = (TOKENIZER_JSON.name, "vocab.json", "vocab.txt", *_SENTENCEPIECE_FILES)
@@ -120,6 +121,8 @@ def _slow_aspects(context: Context, folder: str, added: dict[int, str]) -> Itera
 
             digest = Setting(sha256(content).hexdigest()[:12], (), folder + name)
             yield Aspect(f"the digest of {name}", digest, "tokenizer")
+            if name == "tokenizer.model":  # the classes of other names move pieces to other ids
+                yield from _piece_aspects(content, folder + name, added, context)
 
 
 def _text(context: Context, file: str) -> str | None:
@@ -131,6 +134,18 @@ def _lines(context: Context, file: str) -> list[str]:
     """A token may hold the other characters that `splitlines` splits at."""
     text = _text(context, file)
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+
+
+def _piece_aspects(
+    content: bytes, file: str, added: dict[int, str], context: Context
+) -> Iterator[Aspect]:
+    try:
+        pieces = read_pieces(content)
+    except Unreadable:
+        context.skip(COMPARISON, f"{file} does not parse", "comparisons of tokens")
+        return
+    if pieces:
+        yield Aspect(TOKENS, Setting(dict(enumerate(pieces)) | added, (), file), "tokenizer")
 
 
 def _role_aspects(settings: Any, file: str) -> Iterator[Aspect]:

@@ -93,9 +93,7 @@ def _word_piece(text: str, *, is_special: bool) -> str:
 
 
 def _is_respelling(text: str, original: str) -> bool:
-    """An added token is stored as it decodes, and Gemma's tokenizer.json spells a byte out."""
-    if len(original) == 1 and text == f"<0x{ord(original):02X}>":
-        return True
+    """An added token is stored as it decodes."""
     return re.findall("[!-~]", text) == re.findall("[!-~]", original)
 
 

@@ -139,6 +139,13 @@ def test_what_is_no_conversion_of_a_checkpoint(files):
     assert "holds no model to compare with" in error
 
 
+@pytest.mark.parametrize(("path", "against"), [("dist/a.gguf", "dist"), ("dist", ".")])
+def test_a_folder_around_the_model_that_lacks_its_source_does_not_pass(path, against):
+    write({"dist/a.gguf": GGUF})
+    (error,) = qlint.lint(path, against=against).errors
+    assert "holds no model to compare with" in error
+
+
 def test_a_graph_is_the_source_of_encodings_only():
     write({"base/m.onnx": onnx(), "dist/a.gguf": GGUF, "dist/a.encodings": builders.aimet()})
     assert sources("dist", against="base") == {"dist/a.encodings": "base/m.onnx"}

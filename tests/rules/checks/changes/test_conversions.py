@@ -40,7 +40,8 @@ KEYS = {
 
 
 def changes(conversion, source=None):
-    write(SOURCE | (source or {}), "base")
+    files = SOURCE | (source or {})
+    write({name: content for name, content in files.items() if content is not DELETE}, "base")
     write({name: content for name, content in conversion.items() if content is not DELETE}, "dist")
     places = found("dist", against="base", select=RULES)
     findings = lint("dist", against="base", select=RULES).findings
@@ -80,6 +81,7 @@ BERT = {"tokenizer.ggml.model": "bert", TYPES: [3, 1, 1, 1]}
         (BERT | {TOKENS: ["[CLS]", "▁a", "a", "[unused0]"]}, WORD_PIECES),
         ({"tokenizer.ggml.merges": ["Ġ a"]}, vocabulary("a", "b", merges=[[" ", "a"]])),
         ({EOS: 2}, options(eos_token="ab")),
+        ({EOS: 2}, options(sep_token="ab")),
         ({EOS: 2}, {"generation_config.json": {"eos_token_id": [2, 3]}}),
         ({"tokenizer.ggml.eot_token_id": 2, "tokenizer.ggml.padding_token_id": 2}, {}),
         ({BOS: DELETE}, config(bos_token_id=50256)),
@@ -138,6 +140,16 @@ def test_a_setting_that_is_lost_or_wrong(keys, source, place, message):
 def test_other_tokens(keys, source, message):
     expected = f"W tokenizer-changed dist/m.gguf#/metadata/{TOKENS}: {message}"
     assert changes(gguf(keys), source) == [expected]
+
+
+def test_a_source_with_only_a_sentencepiece_model():
+    pieces = b"".join(b"\n\x03\n\x01" + piece for piece in (b"a", b"b", b"c"))
+    source = {"tokenizer.json": DELETE, "tokenizer.model": pieces, "added_tokens.json": {"ab": 2}}
+    assert changes(gguf(), source) == []
+    assert changes(gguf({TOKENS: ["b", "a", "ab"]}), source) == [
+        f"W tokenizer-changed dist/m.gguf#/metadata/{TOKENS}:"
+        ' token 0 is "b", but the source has "a" (2 tokens differ)'
+    ]
 
 
 def test_a_lost_start_token_and_template():
