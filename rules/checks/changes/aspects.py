@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from qlint.analysis.names import name_pattern
-from qlint.api import AspectChange, Cause, Context, Model, Problem, Stage, listing, rule
+from qlint.api import Aspect, AspectChange, Cause, Context, Model, Problem, Stage, listing, rule
 from qlint.api.aspects import AspectKind
+from qlint.rules.checks.changes.conversions import conversion_table
 
 
 @rule("settings-changed", "warning", topic="changes", stage=Stage.LAST)
@@ -31,7 +32,7 @@ def settings_changed(model: Model, context: Context) -> Iterator[Problem]:
             subject = f"{aspect.name} of {aspect.tensor}"
             group = aspect.name, str(change.before.setting.value), str(aspect.setting.value)
             yield _problem(change)._replace(subject=subject, group=group)
-        elif not (aspect.setting.at and context.reported(Cause.setting(aspect.setting.key))):
+        elif not _is_reported(aspect, context):
             yield _problem(change)._replace(group=name_pattern(aspect.name))
 
 
@@ -77,6 +78,17 @@ def chat_template_changed(model: Model, context: Context) -> Iterator[Problem]:
       + tokenizer.chat_template = "User: {{ text }}"
     """
     return map(_problem, _changes(context, "template"))
+
+
+def _is_reported(aspect: Aspect, context: Context) -> bool:
+    """A conversion whose setting contradicts the model has that one fault."""
+    setting = aspect.setting
+    if not setting.at:
+        return False
+    if context.reported(Cause.setting(setting.key)):
+        return True
+    has_own_rule = aspect.is_written or aspect.name in conversion_table()["needed"]
+    return has_own_rule and not setting.file and context.reported(setting.at) and bool(context.source)
 
 
 def _changes(context: Context, kind: AspectKind) -> list[AspectChange]:

@@ -32,7 +32,7 @@ def kept_aspects(own: Aspects, source: Aspects) -> Iterator[Aspect]:
         original = source.get(key)
         if original is None or original.setting.value is None:
             continue
-        if aspect.name == TOKENS and aspect.is_written:
+        if aspect.name == TOKENS and aspect.setting.value:
             yield _with_common_ids(aspect, original.setting.value)
         elif _counts(aspect, original, own, source):
             yield aspect

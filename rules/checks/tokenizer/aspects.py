@@ -139,13 +139,14 @@ def _lines(context: Context, file: str) -> list[str]:
 def _piece_aspects(
     content: bytes, file: str, added: dict[int, str], context: Context
 ) -> Iterator[Aspect]:
+    """For holding against a list of tokens. Between two such files, the digest speaks."""
     try:
         pieces = read_pieces(content)
     except Unreadable:
         context.skip(COMPARISON, f"{file} does not parse", "comparisons of tokens")
         return
     if pieces:
-        yield Aspect(TOKENS, Setting(dict(enumerate(pieces)) | added, (), file), "tokenizer")
+        yield unwritten(TOKENS, dict(enumerate(pieces)) | added, file, "tokenizer")
 
 
 def _role_aspects(settings: Any, file: str) -> Iterator[Aspect]:

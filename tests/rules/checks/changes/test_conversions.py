@@ -5,7 +5,7 @@ import pytest
 from tests import builders
 from tests.linter.showing.support import onnx, weights
 from tests.rules.dialects.gguf.builder import Weight
-from tests.rules.dialects.gguf.models import llama
+from tests.rules.dialects.gguf.models import BYTE_TOKENS, llama
 from tests.support import DELETE, edited, found, lint, write
 
 RULES = ["settings-changed", "tokenizer-changed", "chat-template-changed"]
@@ -108,8 +108,12 @@ def test_what_a_healthy_converter_does(keys, source):
             f"/{EPSILON}",
             f"{EPSILON} is 1e-05, but the source has 1e-06",
         ),
-        ({EPSILON: DELETE}, {}, "", "rms_norm_eps is gone, but the source has 1e-05"),
-        ({}, config(num_local_experts=8), "", "num_local_experts is gone, but the source has 8"),
+        (
+            {"tokenizer.ggml.model": "llama", TOKENS: BYTE_TOKENS, "tokenizer.ggml.merges": DELETE},
+            config(num_local_experts=8) | {"tokenizer.json": DELETE},
+            "",
+            "num_local_experts is gone, but the source has 8",
+        ),
         ({EOS: 2}, {}, f"/{EOS}", f"{EOS} is [2], but the source has [1]"),
         ({EOS: DELETE}, {}, "", "eos_token_id is gone, but the source has [1]"),
         ({BOS: DELETE}, {}, "", "bos_token_id is gone, but the source has [0]"),
@@ -140,6 +144,14 @@ def test_a_setting_that_is_lost_or_wrong(keys, source, place, message):
 def test_other_tokens(keys, source, message):
     expected = f"W tokenizer-changed dist/m.gguf#/metadata/{TOKENS}: {message}"
     assert changes(gguf(keys), source) == [expected]
+
+
+@pytest.mark.parametrize("keys", [{EPSILON: DELETE}, {"llama.block_count": 1}])
+def test_a_setting_that_the_model_itself_shows_to_be_wrong_is_one_finding(keys):
+    write(SOURCE, "base")
+    write({"m.gguf": llama({BOS: 0, EOS: 1} | keys)})
+    assert len(found("m.gguf")) == 1
+    assert found("m.gguf", against="base", select=["settings-changed"]) == []
 
 
 def test_a_source_with_only_a_sentencepiece_model():
