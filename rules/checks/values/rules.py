@@ -3,7 +3,19 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from qlint.api import Cause, Context, Model, Path, Problem, Stage, Values, listing, plural, quote, rule
+from qlint.api import (
+    Cause,
+    Context,
+    Model,
+    Path,
+    Problem,
+    Stage,
+    Values,
+    listing,
+    plural,
+    quote,
+    rule,
+)
 from qlint.rules.checks.values.holes import find_holes
 from qlint.rules.checks.values.kinds import has_overflow, is_adapter, is_weight_or_scale, kind_of
 from qlint.rules.checks.values.scan import scan
@@ -206,7 +218,9 @@ def _problem(
 ) -> Problem:
     """`part` is the start and the length of the faulty bytes in the tensor, if not all are."""
     tensor = values.item.written
-    problem = Problem(_place(values), message, help=help, subject=values.subject, covers=(Cause.VALUES,))
+    problem = Problem(
+        _place(values), message, help=help, subject=values.subject, covers=(Cause.VALUES,)
+    )
     if values.shows_bytes:
         offset, length = part or (0, values.nbytes)
         start = values.ranges[0][1] + offset

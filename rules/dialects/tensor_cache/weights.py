@@ -63,7 +63,7 @@ def _grouped(codes: Item, scales: Item | None, preset: Preset, context: Context)
     def centered(at: Sequence[Indexes]) -> NDArray[Any]:
         word, place = divmod(at[-1], per_word)
         fields: NDArray[Any] = words([*at[:-1], word]).astype(np.int64) >> place * bits
-        return fields % 2**bits - middle
+        return np.asarray(fields % 2**bits - middle)
 
     shape = (*counts[:-1], counts[-1] * size)
     scaled = Scaled(shape, centered, spread(steps, (*[1] * (len(shape) - 1), size)))

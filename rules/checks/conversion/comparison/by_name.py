@@ -19,7 +19,6 @@ from qlint.rules.checks.conversion.comparison.source import (
 )
 from qlint.rules.checks.conversion.comparison.tables import (
     Recipe,
-    is_buffer,
     matches,
     split_suffix,
     transform_of,

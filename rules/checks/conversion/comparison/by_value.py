@@ -142,7 +142,15 @@ def _pairs(weight: Weight, matrix: Matrix, parts: Sequence[SourceTensor]) -> Ite
     start = 0
     for part in parts:
         rows = matrix.band(start, part.matrix.height)
-        yield Pair(weight, rows, part, part.matrix, parts=len(parts), is_calibrated=is_calibrated, may_be_rescaled=True)
+        yield Pair(
+            weight,
+            rows,
+            part,
+            part.matrix,
+            parts=len(parts),
+            is_calibrated=is_calibrated,
+            may_be_rescaled=True,
+        )
         start += part.matrix.height
 
 

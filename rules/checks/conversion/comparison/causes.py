@@ -43,7 +43,7 @@ _UNEXPLAINED_SHARE = 0.6
 _LARGEST_ERROR = 0.9
 #: A scale fits fewer values than this by chance.
 _FEWEST_FITTED = 4
-#: As `_UNEXPLAINED_SHARE`, for a zero point, beside which calibration leaves an error of up to a step.
+#: What a zero point may leave of the error: calibration accounts for up to a step.
 _SHIFTED_SHARE = 0.8
 
 
@@ -83,8 +83,8 @@ class Diagnosis:
             return "zero", _zero_phrase(sample)
         if found := _wrong_size(sample):
             return found
-        if phrase := self._search(sample):
-            return "misplaced", phrase
+        if elsewhere := self._search(sample):
+            return "misplaced", elsewhere
         if failure == "signs":
             return "unlike", "has values that do not resemble those of its source"
         if _is_rescaled(sample, axis=0) or (pair.may_be_rescaled and _is_rescaled(sample, axis=1)):

@@ -69,7 +69,8 @@ def _of_one_kind(faults: list[Fault], pairs: Sequence[Pair], source: Source) -> 
         )
     elif len(weights) > 1:
         others = [quote(name) for name in weights if name != weight.name]
-        message += f" (likewise {listing(others, 2 if len(others) == 2 else 1)}{_layers(faults, pairs)})"
+        shown = listing(others, 2 if len(others) == 2 else 1)
+        message += f" (likewise {shown}{_layers(faults, pairs)})"
     return _problem(weight, message, _HELP.get(kind, _CONVERT_AGAIN), kind)
 
 

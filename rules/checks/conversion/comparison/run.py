@@ -160,7 +160,9 @@ class _Comparison:
         faults = [fault for fault in self._faults if not self._is_reported(fault)]
         problems = differences(faults, self._compared, self._source)
         if not reported(Cause.SHAPES, Cause.ARCHITECTURE, Cause.CONFIG):
-            misfits = [m for m in pairing.misfits if not reported(Cause.misshapen(m.weight.item.name))]
+            misfits = [
+                m for m in pairing.misfits if not reported(Cause.misshapen(m.weight.item.name))
+            ]
             problems += wrong_shapes(misfits)
         for problem in problems:
             yield Raised(weight_differs_from_source.id, problem)

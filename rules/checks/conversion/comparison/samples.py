@@ -18,7 +18,7 @@ _RUNS, _REMOTE_RUNS, _RUN_ROWS = 8, 4, 4
 #: The runs that all the experts of a stacked weight share, though each has at least one.
 _SHARED_RUNS = 32
 #: Columns are taken in as many runs as rows, each of this length.
-_RUN_COLUMNS, _COSTLY_RUN_COLUMNS = 64, 8
+_RUN_COLUMNS, _COSTLY_RUN_COLUMNS = 32, 8
 #: A longer vector is sampled.
 _LONGEST_VECTOR = 1 << 15
 #: Fewer values prove nothing by their signs, or by being zero.

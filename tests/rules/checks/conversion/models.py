@@ -85,7 +85,7 @@ def gguf_tensors(tensors, *, permutes=True):
     converted, stacks = {}, {}
     for name, values in tensors.items():
         for old, new in _GGUF_NAMES.items():
-            name = re.sub(old, new, name)  # noqa: PLW2901
+            name = re.sub(old, new, name)
         heads = {"attn_q": HEADS, "attn_k": KV_HEADS}.get(name.split(".")[-2])
         if match := re.fullmatch(r"(blk.\d+).*experts.\d+.w(.).weight", name):
             part = {"1": "gate", "2": "down", "3": "up"}[match[2]]
@@ -150,7 +150,9 @@ def save_mlc(tensors, preset="q4f16_1", model_type="llama"):
             stored[name] = values.astype("float16")
             continue
         is_transposed = preset.endswith("_0") and "embed" not in name
-        for part, data in zip(("q_weight", "q_scale"), _grouped(values, int(preset[1])), strict=True):
+        for part, data in zip(
+            ("q_weight", "q_scale"), _grouped(values, int(preset[1])), strict=True
+        ):
             stored[name.replace("weight", part)] = data.T if is_transposed else data
     records = [(name, data.shape, data.dtype.name) for name, data in stored.items()]
     sizes = config(model_type) | {"position_embedding_base": 10000.0}

@@ -55,7 +55,9 @@ GGUF = {
     **{name: (name, WIDE) for name in ("smollm3", "qwen3", "gemma", "gemma2", "seed_oss")},
     **{name: (name, {}) for name in ("granite", "qwen2", "stablelm", "phi3", "starcoder2")},
     **dict.fromkeys(("olmo2", "olmo3"), ("olmo2", {})),
-    **dict.fromkeys(("bert", "roberta", "xlm-roberta"), ("bert", ALL_HEADS | {"type_vocab_size": 3})),
+    **dict.fromkeys(
+        ("bert", "roberta", "xlm-roberta"), ("bert", ALL_HEADS | {"type_vocab_size": 3})
+    ),
     **dict.fromkeys(("mamba", "falcon_mamba"), ("mamba", MAMBA)),
     **dict.fromkeys(("deepseek_v2", "deepseek_v3"), ("deepseek2", LATENT)),
     "ministral3": ("mistral3", WIDE),
@@ -215,7 +217,10 @@ BY_HEAD = ROWS.reshape(4, 12, 3)
         ("add-one", ROWS + 1),
         ("interleave-queries", ROWS.reshape(4, 2, 6, 3).swapaxes(1, 2)),
         ("interleave-keys", ROWS.reshape(2, 2, 12, 3).swapaxes(1, 2)),
-        ("regroup-heads", np.concatenate([p.reshape(-1, 3) for p in np.split(BY_GROUP, [2, 3], 1)])),
+        (
+            "regroup-heads",
+            np.concatenate([p.reshape(-1, 3) for p in np.split(BY_GROUP, [2, 3], 1)]),
+        ),
         ("drop-first-rows", ROWS[2:]),
         ("latent-keys", BY_HEAD[:, :7].swapaxes(1, 2)),
         ("latent-values", BY_HEAD[:, 7:]),
