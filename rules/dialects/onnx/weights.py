@@ -81,9 +81,6 @@ class _Decoder:
     def values(self, tensor: StoredTensor, item: Item) -> Values:
         if self._contents.is_readable(tensor):
             return self._contents.values(tensor, item)
-        return Values(item, DTYPES[tensor.dtype], (), decode=partial(self._refuse, tensor))
-
-    def _refuse(self, tensor: StoredTensor) -> Iterator[bytes]:
         require_file(tensor.file or self._context.name, self._context)
         raise Skipped("The data of a tensor is damaged")
 
