@@ -5,7 +5,7 @@ import pytest
 from tests import builders
 from tests.linter.showing.support import onnx, weights
 from tests.rules.dialects.gguf.builder import Weight
-from tests.rules.dialects.gguf.models import llama
+from tests.rules.dialects.gguf.models import BYTE_TOKENS, llama
 from tests.support import DELETE, edited, found, lint, write
 
 RULES = ["settings-changed", "tokenizer-changed", "chat-template-changed"]
@@ -40,7 +40,8 @@ KEYS = {
 
 
 def changes(conversion, source=None):
-    write(SOURCE | (source or {}), "base")
+    files = SOURCE | (source or {})
+    write({name: content for name, content in files.items() if content is not DELETE}, "base")
     write({name: content for name, content in conversion.items() if content is not DELETE}, "dist")
     places = found("dist", against="base", select=RULES)
     findings = lint("dist", against="base", select=RULES).findings
@@ -80,6 +81,7 @@ BERT = {"tokenizer.ggml.model": "bert", TYPES: [3, 1, 1, 1]}
         (BERT | {TOKENS: ["[CLS]", "▁a", "a", "[unused0]"]}, WORD_PIECES),
         ({"tokenizer.ggml.merges": ["Ġ a"]}, vocabulary("a", "b", merges=[[" ", "a"]])),
         ({EOS: 2}, options(eos_token="ab")),
+        ({EOS: 2}, options(sep_token="ab")),
         ({EOS: 2}, {"generation_config.json": {"eos_token_id": [2, 3]}}),
         ({"tokenizer.ggml.eot_token_id": 2, "tokenizer.ggml.padding_token_id": 2}, {}),
         ({BOS: DELETE}, config(bos_token_id=50256)),
@@ -106,8 +108,12 @@ def test_what_a_healthy_converter_does(keys, source):
             f"/{EPSILON}",
             f"{EPSILON} is 1e-05, but the source has 1e-06",
         ),
-        ({EPSILON: DELETE}, {}, "", "rms_norm_eps is gone, but the source has 1e-05"),
-        ({}, config(num_local_experts=8), "", "num_local_experts is gone, but the source has 8"),
+        (
+            {"tokenizer.ggml.model": "llama", TOKENS: BYTE_TOKENS, "tokenizer.ggml.merges": DELETE},
+            config(num_local_experts=8) | {"tokenizer.json": DELETE},
+            "",
+            "num_local_experts is gone, but the source has 8",
+        ),
         ({EOS: 2}, {}, f"/{EOS}", f"{EOS} is [2], but the source has [1]"),
         ({EOS: DELETE}, {}, "", "eos_token_id is gone, but the source has [1]"),
         ({BOS: DELETE}, {}, "", "bos_token_id is gone, but the source has [0]"),
@@ -138,6 +144,24 @@ def test_a_setting_that_is_lost_or_wrong(keys, source, place, message):
 def test_other_tokens(keys, source, message):
     expected = f"W tokenizer-changed dist/m.gguf#/metadata/{TOKENS}: {message}"
     assert changes(gguf(keys), source) == [expected]
+
+
+@pytest.mark.parametrize("keys", [{EPSILON: DELETE}, {"llama.block_count": 1}])
+def test_a_setting_that_the_model_itself_shows_to_be_wrong_is_one_finding(keys):
+    write(SOURCE, "base")
+    write({"m.gguf": llama({BOS: 0, EOS: 1} | keys)})
+    assert len(found("m.gguf")) == 1
+    assert found("m.gguf", against="base", select=["settings-changed"]) == []
+
+
+def test_a_source_with_only_a_sentencepiece_model():
+    pieces = b"".join(b"\n\x03\n\x01" + piece for piece in (b"a", b"b", b"c"))
+    source = {"tokenizer.json": DELETE, "tokenizer.model": pieces, "added_tokens.json": {"ab": 2}}
+    assert changes(gguf(), source) == []
+    assert changes(gguf({TOKENS: ["b", "a", "ab"]}), source) == [
+        f"W tokenizer-changed dist/m.gguf#/metadata/{TOKENS}:"
+        ' token 0 is "b", but the source has "a" (2 tokens differ)'
+    ]
 
 
 def test_a_lost_start_token_and_template():
