@@ -9,7 +9,7 @@ from qlint.showing.page import Page
 from qlint.showing.summary import identity
 from qlint.showing.survey import Difference, Shown
 
-_MOST_DIFFERENCES, _MOST_STORAGES, _MOST_WEIGHTS = 8, 8, 5
+_MOST_STORAGES, _MOST_WEIGHTS = 8, 5
 
 
 def describe_conversion(
@@ -31,7 +31,6 @@ def describe_conversion(
         if each.error or is_verbose
     ]
     tables = [
-        cut_table(("rule", "difference"), differences, _MOST_DIFFERENCES, is_verbose),
         aspect_table(difference.aspects, is_verbose),
         cut_table(
             ("count", "storage", "median error", "worst", "usual"),
@@ -44,7 +43,8 @@ def describe_conversion(
         ),
     ]
     picture = draw_errors(weights, None if is_verbose else picture_rows)
-    return Page(shown.path, facts, shown.notes, [], [each for each in tables if each.rows], picture)
+    notes = [*(each.message for each in differences), *shown.notes]
+    return Page(shown.path, facts, notes, [], [each for each in tables if each.rows], picture)
 
 
 def _error(error: float | None) -> str:

@@ -23,6 +23,8 @@ from qlint.showing.page import SHADES, Cell, Measure, Picture, Row, urgency
 _OUTLIER_FACTOR, _NEIGHBOURS = 16, 3
 #: Storing a float in fewer bits makes an error below the second, though the usual one is 0.
 _ERROR_FACTOR, _LEAST_MARKED_ERROR = 3, 0.01
+#: Fixed, so that the pictures of two conversions can be compared.
+_ERROR_SCALE = 0.003, 1
 
 #: The tensors of each column. Experts, ranks and graphs put several in one.
 _Cells = dict[int, list[Item]]
@@ -80,7 +82,8 @@ def draw(items: Sequence[Item], dtypes: list[str], most_rows: int | None) -> Pic
 
 
 def draw_errors(weights: Sequence[WeightFidelity], most_rows: int | None) -> Picture | None:
-    """A cell shows the worst of its weights."""
+    """A cell shows the worst of its weights. Those that are exact are left out."""
+    weights = [each for each in weights if each.error]
     if len(weights) < 2:
         return None
     grid = _arrange([each.item for each in weights])
@@ -96,7 +99,7 @@ def draw_errors(weights: Sequence[WeightFidelity], most_rows: int | None) -> Pic
         {key: "+" for key, items in row.cells.items() if not unusual.isdisjoint(map(id, items))}
         for row in grid.rows
     ]
-    legend, shades = _scale_shades(values, marks, without_values=0)
+    legend, shades = _log_shades(values, *_ERROR_SCALE)
     return _picture(grid, "error", legend, shades, marks, most_rows)
 
 
@@ -206,7 +209,7 @@ def _dtype_shades(rows: list[_GridRow], first: list[str]) -> tuple[list[str], li
 
 
 def _scale_shades(
-    values: list[dict[int, float]], marks: list[dict[int, str]], without_values: float = 1
+    values: list[dict[int, float]], marks: list[dict[int, str]]
 ) -> tuple[list[str], list[dict[int, int]]]:
     """Outliers have their mark, and do not get to flatten the rest."""
     usual = [
@@ -215,8 +218,12 @@ def _scale_shades(
         for column, value in row.items()
         if column not in marked and value > 0 and isfinite(value)
     ]
-    low, high = min(usual, default=without_values), max(usual, default=without_values)
+    return _log_shades(values, min(usual, default=1), max(usual, default=1))
 
+
+def _log_shades(
+    values: list[dict[int, float]], low: float, high: float
+) -> tuple[list[str], list[dict[int, int]]]:
     def shade(value: float) -> int:
         if not value > low:
             return 0

@@ -42,8 +42,9 @@ def measure(manifest: Manifest, workspace: Workspace) -> tuple[Measured, list[st
     context._adopt_skips()
     censored = workspace.censor(manifest).message
     departures = [Departure(rule, censored(problem.message)) for rule, problem in differences]
-    causes = dict.fromkeys(censored(skip.cause) for skip in manifest.neighbours.skips)
-    return Measured(weights, departures), list(causes)
+    skips = dict.fromkeys(manifest.neighbours.skips)
+    notes = [f"{censored(skip.cause)}, so its {skip.what} were skipped" for skip in skips]
+    return Measured(weights, departures), notes
 
 
 def by_storage(weights: Sequence[WeightFidelity]) -> list[StorageError]:

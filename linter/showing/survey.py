@@ -135,9 +135,9 @@ def _shown(version: Version, comparison: Comparison | None, workspace: Workspace
         return shown._replace(difference=Difference(None, None, Inventory(()), Totals()))
     difference = Difference(old.path, None, old.inventory, _totals(old), comparison.aspects)
     if comparison.origin and old.manifest and version.manifest:
-        comparison.hand_to(version.manifest)
+        comparison._replace(obstacle=None).hand_to(version.manifest)  # that is noted already
         measured, notes = measure(version.manifest, workspace)
-        shown.notes.extend(note for note in notes if note not in shown.notes)
+        shown.notes.extend(notes)
         difference = difference._replace(measured=measured)
     elif old.manifest:
         difference = difference._replace(changes=compare(old.inventory, version.inventory))

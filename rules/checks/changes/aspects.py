@@ -88,7 +88,9 @@ def _is_reported(aspect: Aspect, context: Context) -> bool:
     if context.reported(Cause.setting(setting.key)):
         return True
     has_own_rule = aspect.is_written or aspect.name in conversion_table()["needed"]
-    return has_own_rule and not setting.file and context.reported(setting.at) and bool(context.source)
+    return (
+        has_own_rule and not setting.file and context.reported(setting.at) and bool(context.source)
+    )
 
 
 def _changes(context: Context, kind: AspectKind) -> list[AspectChange]:

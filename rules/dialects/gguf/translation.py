@@ -1,13 +1,12 @@
 """A GGUF file in the terms that the shared checks ask for."""
 
-from collections.abc import Sequence, Iterator
+from collections.abc import Iterator, Sequence
 
 from qlint.api import (
-    Fidelity,
-    Weight,
     Aspect,
     Context,
     Description,
+    Fidelity,
     Key,
     ModelSettings,
     Path,
@@ -15,6 +14,7 @@ from qlint.api import (
     ShownSizes,
     SourceKind,
     Tokenizer,
+    Weight,
     Whole,
 )
 from qlint.api.aspects import Aspects

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from qlint.analysis.payloads import Unfetched
 from qlint.api import (
-    Fidelity,
     DTYPES,
     Aspect,
     Context,
     Encoding,
+    Fidelity,
     Fields,
     GraphValue,
     Inventory,

@@ -7,12 +7,12 @@ from typing import Any
 from qlint.analysis.settings import is_size
 from qlint.analysis.shapes import without_point
 from qlint.api import (
-    Fidelity,
     DTYPES,
     Aspect,
     Context,
     Description,
     Doubt,
+    Fidelity,
     Key,
     Model,
     ModelSettings,

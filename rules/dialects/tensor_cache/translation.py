@@ -1,20 +1,20 @@
 """A tensor cache in the terms that the shared checks ask for."""
 
-from collections.abc import Sequence, Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from qlint.api import (
-    Fidelity,
-    Weight,
     Aspect,
     Context,
     Description,
+    Fidelity,
     ModelSettings,
     Severity,
     ShownSizes,
     Tally,
     Tokenizer,
+    Weight,
     value_at,
 )
 from qlint.api.aspects import Aspects

@@ -43,9 +43,10 @@ def changes(conversion, source=None):
     files = SOURCE | (source or {})
     write({name: content for name, content in files.items() if content is not DELETE}, "base")
     write({name: content for name, content in conversion.items() if content is not DELETE}, "dist")
-    places = found("dist", against="base", select=RULES)
-    findings = lint("dist", against="base", select=RULES).findings
-    return [f"{place}: {each.message}" for place, each in zip(places, findings, strict=True)]
+    return [
+        f"{each.severity[0].upper()} {each.rule} {each.path}#{each.pointer}: {each.message}"
+        for each in lint("dist", against="base", select=RULES).findings
+    ]
 
 
 def gguf(keys=None, tensors=None):
