@@ -10,7 +10,7 @@ from benchmarks import editor, gguf, growth, onnx, show, speed
 
 _BENCHMARKS = [
     *(speed.files, speed.small, speed.walk, speed.checkpoint, speed.tokenizer),
-    *(speed.encodings, speed.payloads, gguf.gguf, onnx.onnx, editor.editor),
+    *(speed.encodings, speed.payloads, speed.checksums, gguf.gguf, onnx.onnx, editor.editor),
     *(growth.dialects, growth.growth, growth.tables, growth.policies),
     *(growth.baseline, growth.flood, show.show),
 ]

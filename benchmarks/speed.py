@@ -88,3 +88,11 @@ def payloads(scratch: Path) -> Iterator[Row]:
     ours, theirs = compare(installed("qlint", "--deep", folder), md5sum, runs=3)
     work = f"`--deep` on 8 shards of 250 MB, in {ours.megabytes:.0f} MB"
     yield faster(work, ours, "`md5sum`", theirs, "at least 1.3")
+
+
+def checksums(scratch: Path) -> Iterator[Row]:
+    folder = generate(scratch, "summed_checkpoint", 2000, 8)
+    sha256sum = Command(["sha256sum", *map(str, folder.glob("*.safetensors"))])
+    ours, theirs = compare(installed("qlint", "--deep", folder), sha256sum, runs=3)
+    work = "`--deep` on 8 shards of 250 MB with `SHA256SUMS`"
+    yield faster(work, ours, "`sha256sum`", theirs, "at least 1.5")

@@ -29,7 +29,7 @@ def check_file(workspace: Workspace, job: Job) -> Outcome:
         if workspace.attach_earlier:
             outcome.follow_ups += workspace.attach_earlier(manifests)
         judged = [(manifest, _judge(workspace, manifest, outcome)) for manifest in manifests]
-        if any(problems for _, problems in judged):
+        if any(problems for _, problems in judged) and not workspace.is_rehearsal:
             _report(workspace, job, judged, outcome)
         outcome.follow_ups += follow_ups(workspace, job, manifests)
         workspace.release(manifests)

@@ -44,6 +44,7 @@ def _announce_streams(workspace: Workspace, source: Source, paths: list[str]) ->
         tally = StreamTally(source)
         rehearsal = workspace.on(tally)
         rehearsal.progress = None
+        rehearsal.is_rehearsal = True
         _check_source(rehearsal, paths, ())
         workspace.announce(source.label(paths[0]), tally.total)
 

@@ -93,6 +93,8 @@ class Workspace:
         self.progress: Progress | None = None
         #: Is told how many bytes `--deep` is about to stream from a remote place.
         self.announce: Callable[[str, int], None] | None = None
+        #: True while the rules run only to count what they read. Their problems mean nothing.
+        self.is_rehearsal = False
         #: For streaming payloads.
         self.threads = options.jobs or usable_cores()
         #: With `--against`, readies a file's manifests, and returns the jobs that it also needs.

@@ -1,6 +1,7 @@
 """A small stand-in for the Hub on loopback, which counts what it serves and can misbehave."""
 
 import contextlib
+import hashlib
 import json
 import re
 import threading
@@ -9,6 +10,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 COMMIT = "c0ffee" + "0" * 34
 _PAGE = 40
+_IN_LFS = (".safetensors", ".gguf", ".bin")
 
 
 class HubServer(ThreadingHTTPServer):
@@ -19,6 +21,8 @@ class HubServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         #: The files of each revision of acme/model.
         self.revisions = {"main": {}}
+        #: By a file's name, what the listing says of it in place of the truth.
+        self.listed = {}
         self.requests = []
         self.tokens = set()
         self.bytes_sent = 0
@@ -44,6 +48,18 @@ class HubServer(ThreadingHTTPServer):
 
 def _text(content):
     return content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
+
+
+def _entry(name, content):
+    entry = {"type": "file", "path": name, "size": len(content), "oid": git_hash(content)}
+    if name.endswith(_IN_LFS):
+        lfs = {"oid": hashlib.sha256(content).hexdigest(), "size": len(content), "pointerSize": 130}
+        entry |= {"oid": git_hash(b"a pointer"), "lfs": lfs}
+    return entry
+
+
+def git_hash(content):
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -83,15 +99,26 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.answer(401, headers={"X-Error-Code": "RepoNotFound"})
 
+    def do_HEAD(self):
+        """The Hub's own client asks so before it downloads a file."""
+        revision, _, name = self.path.removeprefix("/acme/model/resolve/").partition("/")
+        server = self.server
+        commit = server.commit_of(revision) if revision in server.revisions else revision
+        entry = _entry(unquote(name), server.files_at(commit)[unquote(name)])
+        etag = entry.get("lfs", entry)["oid"]
+        headers = {"X-Repo-Commit": commit, "ETag": f'"{etag}"', "Content-Length": entry["size"]}
+        self.answer(200, headers=headers)
+
     def _pin(self, revision):
         if revision in self.server.revisions:
-            self.answer(200, json.dumps({"sha": self.server.commit_of(revision)}).encode())
+            info = {"id": "acme/model", "sha": self.server.commit_of(revision)}
+            self.answer(200, json.dumps(info).encode())
         else:
             self.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
 
     def _list(self, commit, cursor):
         files = self.server.files_at(commit)
-        entries = [{"type": "file", "path": name, "size": len(files[name])} for name in files]
+        entries = [_entry(name, files[name]) | self.server.listed.get(name, {}) for name in files]
         headers = {}
         if cursor + _PAGE < len(entries):
             page = f"{self.server.url}{urlsplit(self.path).path}?cursor={cursor + _PAGE}"
@@ -101,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
     def send_file(self, cut_after=None):
         commit, _, name = self.path.removeprefix("/acme/model/resolve/").partition("/")
         content = self.server.files_at(commit)[unquote(name)]
-        if not self.server.honours_ranges:
+        if not self.server.honours_ranges or "Range" not in self.headers:
             return self.answer(200, content)
         start, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
         stated = {"Content-Range": f"bytes {start}-{last}/{len(content)}"}

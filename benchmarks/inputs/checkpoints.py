@@ -1,5 +1,6 @@
-"""Model folders as transformers saves them. The shards are sparse files."""
+"""Model folders as transformers saves them. Shards are sparse files, unless they are hashed."""
 
+import hashlib
 import itertools
 import json
 import os
@@ -121,3 +122,16 @@ def large_tokenizer() -> None:
         "ln_f.bias": [8],
     }
     _write_sparse("model.safetensors", {f"transformer.{n}": ("F16", s) for n, s in shapes.items()})
+
+
+def summed_checkpoint(megabytes: str, shards: str) -> None:
+    count, size = int(shards), int(megabytes) * 10**6 // int(shards)
+    homes = {f"w{n}": f"model-{n:05}-of-{count:05}.safetensors" for n in range(1, count + 1)}
+    lines = []
+    for name, shard in homes.items():
+        header = builders.header_of({name: ("F16", [size // 2])})
+        content = builders.safetensors_file(header, data_bytes=0) + b"\x01\x3c" * (size // 2)
+        write({shard: content})
+        lines.append(f"{hashlib.sha256(content).hexdigest()}  {shard}\n")
+    index = {"metadata": {}, "weight_map": homes}
+    write({"model.safetensors.index.json": index, "SHA256SUMS": "".join(lines)})

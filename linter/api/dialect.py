@@ -41,6 +41,9 @@ class Dialect(NamedTuple):
     reader: Reader | str | None = None
     #: A regular expression for the first bytes of a binary file. It is tried on named files.
     magic: bytes | None = None
+    #: A regular expression for the names under which a store keeps files of any kind. A walk
+    #: tries `magic` on those too.
+    blob_names: str | None = None
     #: Regular expressions for a name that other formats use too, and for a telltale file beside
     #: it. With both, a file that was emptied is still known to be a manifest.
     usual_name: tuple[str, str] | None = None

@@ -28,6 +28,19 @@ class FileState(NamedTuple):
         return "git annex get" if self.reason else "git lfs pull"
 
 
+class RecordedChecksum(NamedTuple):
+    """What a file should hash to, according to something other than its manifest."""
+
+    #: "git-sha1" is the SHA-1 that Git gives a blob.
+    algorithm: Literal["sha256", "git-sha1"]
+    #: In lower case.
+    digest: str
+    #: Where it is from, as in "line 2 of SHA256SUMS".
+    keeper: str
+    #: True if the file was written later, so that it may differ on purpose.
+    may_be_outdated: bool = False
+
+
 class Companion(NamedTuple):
     """Naming the file checks the manifests beside it whose dialect lists it.
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 from qlint.api.aspects import COMPARISON, Aspect, AspectChange, block_aspects, setting_aspects
 from qlint.api.dataflow import GraphValue
 from qlint.api.dtypes import DTYPES, DTypeNames
-from qlint.api.files import ByteRange, Chunks, Companion, FileState, PayloadMode
+from qlint.api.files import ByteRange, Chunks, Companion, FileState, PayloadMode, RecordedChecksum
 from qlint.api.inventory import (
     Dimensions,
     Inventory,
@@ -279,6 +279,12 @@ class Neighbours(Protocol):
         `data` and `model` apply this themselves.
         """
 
+    def companions(self, declared: Sequence[Companion]) -> list[str]:
+        """The files that are declared by name, or were parsed for this manifest. No manifests."""
+
+    def recorded_checksums(self, name: str) -> list[RecordedChecksum]:
+        """What the source, `SHA256SUMS` and the Hub's client say of a file. It is not hashed."""
+
     def claimed(self) -> frozenset[str]:
         """The payloads that the manifests of the folder name."""
 
@@ -316,6 +322,9 @@ class Neighbours(Protocol):
 
     def model(self, name: str, check: str) -> Model | None:
         """The model of another manifest, in any dialect. Failures are handled as in `data`."""
+
+    def peek(self, name: str) -> Model | None:
+        """Like `model`, for a manifest whose failures are no concern of this one."""
 
     def context_of(self, model: object) -> "Context | None":
         """The context of a model that `model` has returned."""

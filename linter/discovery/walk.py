@@ -181,6 +181,8 @@ class Walk:
         detector, config = self._detector, folder.config
         if detector.by_name(name) or detector.by_usual_name(name, folder.entries):
             return True
+        if detector.by_blob(name, self._workspace.files, folder.absolute_prefix):
+            return True
         if (config.dialects or config.overrides) and config.declared_dialect(
             folder.absolute_prefix + name
         ):

@@ -1,11 +1,13 @@
 """What the dialects say of their files, compiled for matching many files quickly."""
 
+import os
 import re
 from collections.abc import Iterable
 from typing import Any
 
 from qlint.api import Dialect, Document
 from qlint.errors import reason
+from qlint.sources.files import Files
 from qlint.sources.paths import with_lower_suffix
 from qlint.syntax.decoding import as_utf8
 
@@ -36,6 +38,11 @@ class Detector:
             for each in self.dialects
             if each.names
         ]
+        self._stored = [
+            (re.compile(each.blob_names).fullmatch, each)
+            for each in self.dialects
+            if each.blob_names
+        ]
         self._usual = [
             (each, re.compile(each.usual_name[0], re.IGNORECASE).fullmatch, each.usual_name[1])
             for each in self.dialects
@@ -57,6 +64,18 @@ class Detector:
         for dialect in self.dialects:
             if dialect.magic and re.match(dialect.magic, head, re.DOTALL):
                 return dialect
+        return None
+
+    def by_blob(self, name: str, files: Files, folder: str) -> Dialect | None:
+        """The file is opened only if it has a blob's name."""
+        for is_named_so, dialect in self._stored:
+            if is_named_so(name):
+                path = os.path.join(folder, name)
+                if (
+                    files.look_at(path).kind == "file"
+                    and self.by_magic(files.head(path)) is dialect
+                ):
+                    return dialect
         return None
 
     def by_usual_name(self, name: str, siblings: Iterable[str]) -> Dialect | None:

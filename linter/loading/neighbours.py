@@ -3,23 +3,26 @@
 import errno
 import os
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from qlint.api import Companion, Context, Document, FileState, Model, Path, Skip, Skipped
-from qlint.api.files import ByteRange, Chunks
+from qlint.api.files import ByteRange, Chunks, RecordedChecksum
 from qlint.api.model import Doubts, Remembered
 from qlint.api.problems import Problem, Raised, Severity
+from qlint.loading.checksums import Records
 from qlint.loading.job import Job
 from qlint.loading.texts import Texts
 from qlint.privacy import is_outside, text_of, without_content
 from qlint.sources.files import Files, served_pointer
-from qlint.sources.paths import beside, folder_of, relative_within, with_lower_suffix
+from qlint.sources.paths import beside, folder_of, relative_within, tidy, with_lower_suffix
 from qlint.sources.source import Progress
 from qlint.syntax.decoding import as_utf8, decode
 from qlint.validation.validator import DialectSchemas
 
 T = TypeVar("T")
 _MOST_THREADS = 8
+_CHECKSUMS = "checksums"
 #: No rule takes text from further into a file that is not JSON or YAML.
 _LONGEST_PLAIN_TEXT = 1 << 20
 
@@ -105,6 +108,43 @@ class FolderNeighbours:
 
     def _by_lower_suffix(self) -> dict[str, str]:
         return {with_lower_suffix(name): name for name in sorted(self.names())}
+
+    def companions(self, declared: Sequence[Companion]) -> list[str]:
+        named = {self.companion(each.name) for each in declared if each.name}
+        parsed = {self._name_of(path) for path in self.consulted}
+        return [
+            name
+            for name in sorted(named | parsed)
+            if self.state(name).kind == "file" and not self._is_claimed_by_a_dialect(name)
+        ]
+
+    def _name_of(self, path: str) -> str:
+        return tidy(os.path.relpath(path, self._folder))
+
+    def _is_claimed_by_a_dialect(self, name: str) -> bool:
+        def load() -> bool:
+            try:
+                self._loader.load_first(self.job.leading_to(self.path(name)))
+            except Skipped:
+                return False
+            return True
+
+        return name == self._name or self.remember(("is claimed", name), load)
+
+    def recorded_checksums(self, name: str) -> list[RecordedChecksum]:
+        path, tree = self._resolve(name), self.job.tree
+        if path is None or tree is None or self.state(name).kind != "file":
+            return []
+        known = self._files.source.known_checksum(path)
+        records = self.remember((Records, tree), lambda: Records(self._files, tree))
+        found = records.of(path, self._read_record, partial(self._skip, _CHECKSUMS))
+        return [known, *found] if known else list(found)
+
+    def _read_record(self, path: str) -> bytes | None:
+        name = self._name_of(path)
+        if not self._can_parse(name, _CHECKSUMS, self._size_limit):
+            return None
+        return self._files.whole(self._open(name))
 
     def claimed(self) -> frozenset[str]:
         return self._loader.claimed_beside(self.job) if self.job.tree else frozenset()
@@ -200,6 +240,19 @@ class FolderNeighbours:
             self._skip(check, f"{name} is {skipped}")
             return None
         if not self._parses(document, name, check) or model is None:
+            return None
+        self._models[id(model)] = model, name
+        return model
+
+    def peek(self, name: str) -> Model | None:
+        if self.state(name).kind != "file":
+            return None
+        self._open(name)
+        try:
+            document, model = self._loader.load_first(self.job.leading_to(self.path(name)))
+        except Skipped:
+            return None
+        if not document.parsed or model is None:
             return None
         self._models[id(model)] = model, name
         return model

@@ -195,6 +195,8 @@ def first_claim(file: Candidate) -> Claim | None:
     may_open = file.job.named and files.look_at(path).kind == "file"
     if may_open and (dialect := detector.by_magic(files.head(path))):
         return Claim(dialect, "always")
+    if dialect := detector.by_blob(file.name, files, folder_of(path)):
+        return Claim(dialect, "always")
     if dialect := detector.by_usual_name(file.name, files.listing(folder_of(path))):
         return Claim(dialect, "if-emptied")
     return None

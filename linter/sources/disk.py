@@ -2,15 +2,18 @@
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterator, Mapping, Set
 from io import BufferedReader
 
+from qlint.api.files import RecordedChecksum
 from qlint.sources.git import GitError, Repository, repository_root
-from qlint.sources.source import CHUNK_BYTES, Kind, Source
+from qlint.sources.source import CHUNK_BYTES, Kind, Source, hub_checksum
 
 # Non-blocking, in case a file turns into a FIFO after it was looked at.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_MOST_LINKS = 40
 
 
 class Disk(Source):
@@ -51,6 +54,22 @@ class Disk(Source):
     def real_path(self, path: str) -> str:
         return os.path.realpath(path)
 
+    def modified_at(self, path: str) -> float | None:
+        return os.path.getmtime(path)
+
+    def known_checksum(self, path: str) -> RecordedChecksum | None:
+        """Links are followed one by one: a blob may itself be a link to a file of another name."""
+        for _ in range(_MOST_LINKS):
+            folder, name = os.path.split(path)
+            folder = os.path.realpath(folder)
+            if checksum := _checksum_in_name(folder, name):
+                return checksum
+            target = self.link_target(path)
+            if target is None:
+                break
+            path = os.path.join(folder, target)
+        return None
+
     def ignored_paths(self, folder: str) -> Set[str]:
         root = self.repository_root(folder)
         if root is None:
@@ -76,6 +95,16 @@ def read_local(path: str) -> bytes:
     Disk().size(path)  # refuses a FIFO or a device
     with _open(path) as file:
         return file.read()
+
+
+def _checksum_in_name(folder: str, name: str) -> RecordedChecksum | None:
+    """Ollama's store and the Hub's cache name a file after its content."""
+    if match := re.fullmatch("sha256-([0-9a-f]{64})", name):
+        return RecordedChecksum("sha256", match[1], "the name of its blob")
+    parent, last = os.path.split(folder)
+    if last == "blobs" and os.path.isdir(os.path.join(parent, "snapshots")):
+        return hub_checksum(name, "the name of its blob")
+    return None
 
 
 def _open(path: str) -> BufferedReader:

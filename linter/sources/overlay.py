@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Set
 
+from qlint.api.files import RecordedChecksum
 from qlint.sources.source import Kind, Source
 
 
@@ -55,6 +56,12 @@ class Overlay(Source):
             return self._base.real_path(path)
         folder, name = os.path.split(os.path.abspath(path))
         return os.path.join(self._base.real_path(folder), name)
+
+    def modified_at(self, path: str) -> float | None:
+        return self._base.modified_at(path) if self._content(path) is None else None
+
+    def known_checksum(self, path: str) -> RecordedChecksum | None:
+        return self._base.known_checksum(path) if self._content(path) is None else None
 
     def why_unwritable(self, path: str) -> str | None:
         """Whoever handed the content over can apply a fix to it."""

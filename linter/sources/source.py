@@ -2,11 +2,13 @@
 
 import errno
 import os
+import re
 from abc import ABC, abstractmethod
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from typing import Literal
 
+from qlint.api.files import RecordedChecksum
 from qlint.sources.paths import relative_within
 
 Kind = Literal["file", "folder", "link", "other"]
@@ -70,6 +72,14 @@ class Source(ABC):
         """The absolute path, with every link followed."""
         return os.path.abspath(path)
 
+    def modified_at(self, path: str) -> float | None:
+        """When a regular file was last written, in seconds since 1970. None if that is unknown."""
+        return None
+
+    def known_checksum(self, path: str) -> RecordedChecksum | None:
+        """What the source itself says that a regular file hashes to."""
+        return None
+
     def ignored_paths(self, folder: str) -> Set[str]:
         """The absolute paths that git ignores, in and above a folder. Empty without git."""
         return frozenset()
@@ -99,6 +109,13 @@ class Source(ABC):
     def leaves(self, path: str, folder: str) -> bool:
         """Whether links lead `path` out of `folder`."""
         return relative_within(self.real_path(path), self.real_path(folder)) is None
+
+
+def hub_checksum(digest: str, keeper: str) -> RecordedChecksum | None:
+    """The Hub knows a large file by its SHA-256, and any other as Git does."""
+    if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", digest):
+        return None
+    return RecordedChecksum("sha256" if len(digest) == 64 else "git-sha1", digest, keeper)
 
 
 class ListedSource(Source):

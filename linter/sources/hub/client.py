@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urljoin
 
 from qlint.errors import SourceError, UsageError
@@ -41,6 +41,17 @@ _SLOWEST = 10_000
 _LARGEST_PAGE = 32 << 20
 _MOST_PAGES = 1000
 _LOG_IN = "log in with `hf auth login`, or set HF_TOKEN"
+
+
+class ListedFile(NamedTuple):
+    size: int
+    #: It may be empty, or masked for a gated repository.
+    digest: str
+
+
+def _listed_file(entry: Any) -> ListedFile:
+    """The `oid` of a file in Git LFS is that of its pointer."""
+    return ListedFile(int(entry["size"]), str((entry.get("lfs") or entry).get("oid", "")))
 
 
 class _Passing(Exception):
@@ -77,17 +88,17 @@ class Client:
             raise self._failure("the server's answer names no commit")
         return commit
 
-    def list_files(self) -> dict[str, int]:
-        """The size of each file, by its path in the repository."""
-        sizes: dict[str, int] = {}
+    def list_files(self) -> dict[str, ListedFile]:
+        """By their paths in the repository."""
+        files: dict[str, ListedFile] = {}
         url: str | None = f"{self._api}/tree/{quote(self.commit, safe='')}?recursive=true"
         for _ in range(_MOST_PAGES):
             if url is None:
-                return sizes
+                return files
             entries, url = self._retrying(partial(self._page, url))
             try:
-                sizes |= {str(e["path"]): int(e["size"]) for e in entries if e["type"] == "file"}
-            except (KeyError, TypeError, ValueError):
+                files |= {str(e["path"]): _listed_file(e) for e in entries if e["type"] == "file"}
+            except (AttributeError, KeyError, TypeError, ValueError):
                 raise self._failure("the server's answer is no list of files") from None
         raise self._failure(f"its list of files has more than {_MOST_PAGES} pages")
 

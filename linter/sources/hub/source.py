@@ -5,12 +5,13 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from qlint.api.files import RecordedChecksum
 from qlint.errors import SourceError
 from qlint.sources.files import HEAD_BYTES
 from qlint.sources.hub.address import Address
 from qlint.sources.hub.client import Client
 from qlint.sources.paths import REMOTE_FOLDER, relative_within, tidy
-from qlint.sources.source import CHUNK_BYTES, ListedSource, Progress
+from qlint.sources.source import CHUNK_BYTES, ListedSource, Progress, hub_checksum
 
 _BLOCK_BYTES = HEAD_BYTES
 _HEADS_AT_ONCE = 256
@@ -51,7 +52,9 @@ class Hub(ListedSource):
         self._client = Client(address)
         # Without the revision, so that a baseline holds for all of them.
         self._mount = posixpath.join(REMOTE_FOLDER, address.repository)
-        super().__init__(os.path.abspath(self._mount), self._client.list_files())
+        self._listed = self._client.list_files()
+        sizes = {path: file.size for path, file in self._listed.items()}
+        super().__init__(os.path.abspath(self._mount), sizes)
         self._streams: dict[str, _Stream] = {}
 
     def path_of(self, address: Address) -> str:
@@ -65,6 +68,9 @@ class Hub(ListedSource):
     def label(self, path: str) -> str:
         inside = relative_within(os.path.abspath(path), self._root)
         return f"{self._address.root}/{inside}" if inside else self._address.root
+
+    def known_checksum(self, path: str) -> RecordedChecksum | None:
+        return hub_checksum(self._listed[self._inside(path)].digest, "the Hub's listing")
 
     def _read_blocks(self, inside: str, numbers: range) -> Iterable[bytes]:
         if numbers[0] == 0 and (inside, 0) not in self._blocks:

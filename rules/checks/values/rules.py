@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from posixpath import basename
 
 from qlint.api import Context, Model, Path, Problem, Stage, Values, listing, plural, quote, rule
+from qlint.api.files import RecordedChecksum
+from qlint.rules.checks.values.checksums import CHECK, recorded_checksums, stated_checksums
 from qlint.rules.checks.values.holes import find_holes
 from qlint.rules.checks.values.kinds import has_overflow, is_adapter, is_weight_or_scale, kind_of
 from qlint.rules.checks.values.scan import scan
 from qlint.rules.checks.values.spot_check import may_name_another, survey
 
-_ALGORITHMS = {"md5": "MD5", "sha1": "SHA-1", "sha256": "SHA-256"}
+_ALGORITHMS = {"md5": "MD5", "sha1": "SHA-1", "sha256": "SHA-256", "git-sha1": "Git hash"}
 _UNFINISHED = "the download may not have finished: resume it, or compare the file's checksum"
 _ZERO_CAUSES = {
     "weight": "it may have been saved while it was offloaded, or the download did not finish",
@@ -17,12 +20,22 @@ _ZERO_CAUSES = {
 }
 
 
-@rule("checksum-mismatch", "error", topic="values", stage=Stage.HINTS, deep=True, needs="payloads")
+@rule(
+    "checksum-mismatch",
+    "error",
+    topic="values",
+    views=("tensors", "shards", "payloads", "encodings"),
+    stage=Stage.HINTS,
+    deep=True,
+    needs="payloads",
+)
 def checksum_mismatch(model: Model, context: Context) -> Iterator[Problem]:
-    """With `--deep`: a payload's MD5, SHA-1 or SHA-256 is not the one in the manifest.
+    """With `--deep`: a file of the model differs from its checksum.
 
-    The file has the right size but other content: it is corrupt, or from another export. No loader
-    checks this, so the model would run and talk nonsense.
+    The file is corrupt, or from another export. No loader checks this, so the model would run and
+    talk nonsense. A manifest may state an MD5, SHA-1 or SHA-256 for each payload. The manifest,
+    its payloads and its companions are also held to `SHA256SUMS`, to the Hub's listing, cache and
+    download records, and to the names of Ollama's blobs.
 
     Options: --deep
 
@@ -36,11 +49,13 @@ def checksum_mismatch(model: Model, context: Context) -> Iterator[Problem]:
       - <hex 01>
       + <hex 00>
     """
+    digests = context.derive(scan, model).digests
     reported = set()
-    for checksum, digest in context.derive(scan, model).checksums:
-        if checksum.matches(digest) or (checksum.path, checksum.algorithm) in reported:
+    for checksum in context.derive(stated_checksums, model):
+        digest = digests[checksum.file, checksum.algorithm]
+        if checksum.matches(digest) or (checksum.file, checksum.algorithm) in reported:
             continue
-        reported.add((checksum.path, checksum.algorithm))
+        reported.add((checksum.file, checksum.algorithm))
         yield Problem(
             checksum.at,
             f"{quote(checksum.path)} has the {_ALGORITHMS[checksum.algorithm]} {digest}, "
@@ -50,6 +65,39 @@ def checksum_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             group=checksum.path,
             sums_up=True,
         )
+    faulty = {file for file, _ in reported}
+    recorded = context.derive(recorded_checksums, model)
+    matching = 0
+    for file, checksums in recorded.items():
+        differing = [each for each in checksums if digests[file, each.algorithm] != each.digest]
+        binding = [each for each in differing if not each.may_be_outdated]
+        if not differing:
+            matching += 1
+        elif not binding:
+            context.skip(CHECK, "A file was changed after its download", "checksum checks")
+        elif file not in faulty and not _fails_to_parse(file, context):
+            yield _differs_from_record(file, binding[0], digests[file, binding[0].algorithm])
+    if matching:
+        context.verified(f"the recorded checksums of {plural(matching, 'file')}")
+
+
+def _fails_to_parse(file: str, context: Context) -> bool:
+    """That is reported in its place. The manifest itself has been parsed."""
+    is_json = file != context.name and file.endswith(".json")
+    return is_json and context.neighbours.data(file, CHECK) is None
+
+
+def _differs_from_record(file: str, checksum: RecordedChecksum, digest: str) -> Problem:
+    """It is the same from every manifest that has the file, so that it is shown once."""
+    return Problem(
+        (),
+        f"the file has the {_ALGORITHMS[checksum.algorithm]} {digest}, "
+        f"but {checksum.keeper} says {checksum.digest}",
+        help="unless it was changed on purpose, fetch it again, and not from a cache",
+        file=file,
+        subject=basename(file),
+        span=(0, 0),
+    )
 
 
 @rule("payload-non-finite", "error", topic="values", stage=Stage.HINTS, needs="payloads")

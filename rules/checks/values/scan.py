@@ -1,12 +1,15 @@
 """One pass over the payloads, which serves every check of their content."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from qlint.analysis.payloads import is_local, locate_payloads, skip_deep_checks
-from qlint.api import Cause, Context, Model, Path, Payload, Values
+from qlint.api import Context, Model, Values
 from qlint.api.files import ByteRange, Chunks
+from qlint.rules.checks.values.checksums import recorded_checksums, stated_checksums
 from qlint.rules.checks.values.facts import Facts
 from qlint.rules.checks.values.kinds import can_be_faulty
 from qlint.rules.checks.values.sampling import Sample, ranges_of
@@ -19,21 +22,6 @@ _BATCH_BYTES = 128 << 20
 Digests = dict[tuple[str, str], str]
 
 
-class Checksum(NamedTuple):
-    #: As the manifest writes it, and as it was found.
-    path: str
-    file: str
-    algorithm: str
-    stated: str
-    at: Path
-
-    def matches(self, digest: str) -> bool:
-        """Of an MD5 or a SHA-256, a dialect's schema says whether the start is enough."""
-        if self.algorithm == "sha1":
-            return digest == self.stated.lower()
-        return digest.startswith(self.stated.lower())
-
-
 class Scanned(NamedTuple):
     values: Values
     facts: Facts
@@ -41,8 +29,8 @@ class Scanned(NamedTuple):
 
 class Scan(NamedTuple):
     tensors: list[Scanned]
-    #: Each stated checksum, with the true digest.
-    checksums: list[tuple[Checksum, str]]
+    #: For each checksum that is stated or recorded, the true digest.
+    digests: Digests
     #: False for a sample in which no zeros follow real data. Its zeros prove nothing.
     shows_zeros: bool = True
 
@@ -70,50 +58,111 @@ class _Batch(NamedTuple):
         return {}
 
 
+class _Piece(NamedTuple):
+    """The bytes that a tensor has in one file."""
+
+    start: int
+    end: int
+    facts: Facts
+
+
 class _HashedFile(NamedTuple):
     """A file that is read from end to end. Its tensors are judged as they go by."""
 
     name: str
     size: int
     algorithms: set[str]
-    #: Each has one range.
-    tensors: list[Scanned]
+    pieces: list[_Piece]
+
+    def consume(self, chunks: Iterable[memoryview]) -> Digests:
+        hashers = {each: _hasher(each, self.size) for each in self.algorithms}
+        ahead = deque(sorted(self.pieces, key=lambda piece: piece.start))
+        begun: list[_Piece] = []
+        position = 0
+        for chunk in chunks:
+            for hasher in hashers.values():
+                hasher.update(chunk)
+            while ahead and ahead[0].start < position + len(chunk):
+                begun.append(ahead.popleft())
+            for start, end, facts in begun:
+                facts.add(chunk[max(start - position, 0) : end - position])
+            position += len(chunk)
+            begun = [piece for piece in begun if piece.end > position]
+        return {(self.name, algorithm): each.hexdigest() for algorithm, each in hashers.items()}
+
+
+class _Chain(NamedTuple):
+    """Hashed files that are read in order, since tensors run from each into the next."""
+
+    files: list[_HashedFile]
 
     @property
     def ranges(self) -> list[ByteRange]:
-        return [(self.name, 0, self.size)]
+        return [(file.name, 0, file.size) for file in self.files]
 
     def consume(self, chunks: Chunks) -> Digests:
-        import hashlib
+        digests: Digests = {}
+        for file in self.files:
+            digests |= file.consume(())  # an empty file has no chunk
+        for index, own in groupby(chunks, key=itemgetter(0)):
+            digests |= self.files[index].consume(chunk for _, chunk in own)
+        return digests
 
-        hashers = {each: hashlib.new(each, usedforsecurity=False) for each in self.algorithms}
-        ahead = deque(sorted(self.tensors, key=lambda each: _start(each.values)))
-        begun: list[Scanned] = []
-        position = 0
-        for _, chunk in chunks:
-            for hasher in hashers.values():
-                hasher.update(chunk)
-            while ahead and _start(ahead[0].values) < position + len(chunk):
-                begun.append(ahead.popleft())
-            for values, facts in begun:
-                start = _start(values) - position
-                facts.add(chunk[max(start, 0) : start + values.nbytes])
-            position += len(chunk)
-            begun = [each for each in begun if _start(each.values) + each.values.nbytes > position]
-        return {(self.name, algorithm): each.hexdigest() for algorithm, each in hashers.items()}
+
+def _hasher(algorithm: str, size: int) -> Any:
+    import hashlib
+
+    if algorithm == "git-sha1":
+        return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+    return hashlib.new(algorithm, usedforsecurity=False)
 
 
 def scan(model: Model, context: Context) -> Scan:
     """The sample that takes everything, and the checksums. Use it through `context.derive`."""
-    memory = _memory(context)
-    checksums = list(_find_checksums(model, context))
+    digests = _memory(context).digests
+    wanted = [(each.file, each.algorithm) for each in context.derive(stated_checksums, model)]
+    for file, checksums in context.derive(recorded_checksums, model).items():
+        wanted += [(file, each.algorithm) for each in checksums]
     hashed: dict[str, set[str]] = defaultdict(set)
-    for checksum in checksums:
-        if (checksum.file, checksum.algorithm) not in memory.digests:
-            hashed[checksum.file].add(checksum.algorithm)
-    everything = [Sample(values) for values in readable(model, context)]
-    tensors = read_samples(everything, context, hashed)
-    return Scan(tensors, [(each, memory.digests[each.file, each.algorithm]) for each in checksums])
+    for file, algorithm in wanted:
+        if (file, algorithm) not in digests:
+            hashed[file].add(algorithm)
+    own = list(readable(model, context))
+    others: list[Values] = []
+    if context.name in hashed:
+        for file, algorithms, tensors in _unread_parts(model, context):
+            hashed[file] |= algorithms
+            others += tensors
+    scanned = read_samples([Sample(values) for values in own + others], context, hashed)
+    is_own = set(map(id, own))
+    return Scan([each for each in scanned if id(each.values) in is_own], digests)
+
+
+def _unread_parts(model: Model, context: Context) -> Iterator[tuple[str, set[str], list[Values]]]:
+    """The model's other manifests that must be hashed, with the algorithms and their tensors.
+
+    One file is hashed on one core, so the first to be checked reads them all, side by side.
+    """
+    neighbours, digests = context.neighbours, _memory(context).digests
+    whole_name = context.inventory(model).whole
+    whole = neighbours.peek(whole_name) if whole_name else model
+    if whole is None:
+        return
+    for file in sorted({*whole.members, whole_name or context.name} - {context.name}):
+        recorded = neighbours.recorded_checksums(file)
+        algorithms = {each.algorithm for each in recorded if (file, each.algorithm) not in digests}
+        part = neighbours.peek(file) if algorithms else None
+        if part is None:
+            continue
+        located = context.derive(_all_readable, part)
+        tensors = [each for each in located if [name for name, _, _ in each.ranges] == [file]]
+        # Its rules have not run yet, so its tensors may all claim the same bytes.
+        if sum(each.nbytes for each in tensors) <= neighbours.state(file).size:
+            yield file, set(algorithms), tensors
+
+
+def _all_readable(model: Model, context: Context) -> list[Values]:
+    return list(readable(model, context))
 
 
 def read_samples(
@@ -214,17 +263,19 @@ def _ends_settle_it(values: Values, context: Context) -> bool:
 
 def _read(tensors: list[Scanned], hashed: Mapping[str, set[str]], context: Context) -> None:
     files = {
-        name: _HashedFile(name, context.neighbours.state(name).size, algorithms, [])
-        for name, algorithms in hashed.items()
+        name: _HashedFile(name, context.neighbours.state(name).size, hashed[name], [])
+        for name in sorted(hashed)
     }
+    chains = {name: _Chain([file]) for name, file in files.items()}
     others = []
     for each in tensors:
-        (name, _, _), *further = each.values.ranges
-        if name in files and not further:
-            files[name].tensors.append(each)
+        if _link([name for name, _, _ in each.values.ranges], chains):
+            for name, start, length in each.values.ranges:
+                files[name].pieces.append(_Piece(start, start + length, each.facts))
         else:
             others.append(each)
-    passes: list[_HashedFile | _Batch] = [*files.values(), *_batches(others)]
+    distinct = {id(chain): chain for chain in chains.values()}
+    passes: list[_Chain | _Batch] = [*distinct.values(), *_batches(others)]
     results = context.neighbours.stream_groups(
         "value scan" if context.deep else "",
         [each.ranges for each in passes],
@@ -234,6 +285,19 @@ def _read(tensors: list[Scanned], hashed: Mapping[str, set[str]], context: Conte
     memory.facts.update((_key(values), facts) for values, facts in tensors)
     for digests in results:
         memory.digests.update(digests)
+
+
+def _link(names: list[str], chains: dict[str, _Chain]) -> bool:
+    """Have these files read in this order. False if one is not hashed, or has its place."""
+    if not all(name in chains for name in names):
+        return False
+    for before, after in pairwise(names):
+        first, second = chains[before], chains[after]
+        if first is second or first.files[-1].name != before or len(second.files) > 1:
+            return False
+        first.files.extend(second.files)
+        chains[after] = first
+    return True
 
 
 def _batches(tensors: list[Scanned]) -> list[_Batch]:
@@ -255,35 +319,3 @@ def _memory(context: Context) -> _Memory:
 
 def _key(values: Values) -> Hashable:
     return tuple(values.ranges), values.dtype, values.byte_order
-
-
-def _start(values: Values) -> int:
-    return values.ranges[0][1]
-
-
-def _find_checksums(model: Model, context: Context) -> Iterator[Checksum]:
-    """Those of the payloads that are here, and have no fault that would explain a mismatch."""
-    found = context.derive(locate_payloads, model).found
-    for payload in model.payloads:
-        if payload.path not in found:
-            continue
-        file, state = found[payload.path]
-        if state.kind == "pointer":
-            skip_deep_checks(state, context)
-        elif state.kind == "file" and payload.size in (None, state.size):
-            checksums = list(_stated(payload, file))
-            causes = Cause.shared(payload.path), Cause.truncated(payload.path)
-            if checksums and not context.reported(*causes):
-                yield from checksums
-            elif payload.md5_at:
-                context.skip("checksums", "A shard has no usable md5sum", "checksum checks")
-
-
-def _stated(payload: Payload, file: str) -> Iterator[Checksum]:
-    path = payload.path
-    if payload.sha256:
-        yield Checksum(path, file, "sha256", payload.sha256, payload.sha256_at or payload.at)
-    if payload.md5:
-        yield Checksum(path, file, "md5", payload.md5, payload.md5_at or payload.at)
-    for digest, at in payload.sha1s:
-        yield Checksum(path, file, "sha1", digest, at)

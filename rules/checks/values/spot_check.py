@@ -25,10 +25,10 @@ def survey(model: Model, context: Context) -> Scan:
     if context.deep:
         return context.derive(scan, model)
     if not context.may_sample or not _has_values_at_hand(model, context):
-        return Scan([], [])
+        return Scan([], {})
     tensors = list(readable(model, context))
     if not tensors:
-        return Scan([], [])
+        return Scan([], {})
     context.has_sampled = True
     parts = model.count_parts(context)
     ends = _ends_of_zeros(tensors, context)
@@ -41,14 +41,14 @@ def survey(model: Model, context: Context) -> Scan:
         if has_overflow(values, facts) or (has_tail and (facts.is_blank or facts.trailing_zeros))
     }
     if not suspects:
-        return Scan([], [])
+        return Scan([], {})
     tensors = list(filter(can_be_faulty, tensors))
     # A finding names the first tensor that has the fault, which the sample may have passed over.
     suspects_first = sorted(tensors, key=lambda values: id(values) not in suspects)
     seen += read_samples(_whole(suspects_first, CLOSER_LOOK_BYTES // parts), context)
     known = {id(values): facts for values, facts in seen}
     scanned = [Scanned(each, known.get(id(each)) or Facts.unread(each)) for each in tensors]
-    return Scan(scanned, [], shows_zeros=has_tail)
+    return Scan(scanned, {}, shows_zeros=has_tail)
 
 
 def may_name_another(model: Model, context: Context, tensors: Sequence[Scanned]) -> bool:

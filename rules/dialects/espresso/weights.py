@@ -52,7 +52,8 @@ def weights_file_size(model: Espresso, context: Context) -> Iterator[Problem]:
         if needed == table.size:
             return
         message, advice = f"{has}, but its table needs {needed}", size_advice(table.size, needed)
-    yield Problem(("storage",), message, help=advice, file=model.net.file, covers=(Cause.WEIGHTS,))
+    covers = Cause.WEIGHTS, *(Cause.truncated(payload.path) for payload in model.payloads)
+    yield Problem(("storage",), message, help=advice, file=model.net.file, covers=covers)
 
 
 @rule(

@@ -5,6 +5,7 @@ from qlint.rules.companions import MODEL_CONFIG
 
 SUFFIX = ".gguf"
 MAGIC = b"GGUF"
+OLLAMA_BLOB = "sha256-[0-9a-f]{64}"
 
 dialect = Dialect(
     name="gguf",
@@ -17,4 +18,5 @@ dialect = Dialect(
     reader="qlint.rules.dialects.gguf.reading:read_gguf",
     # Half of the version's bytes are zero in either order, which rules out text about GGUF.
     magic=MAGIC + rb"(?:..\0\0|\0\0..)",
+    blob_names=OLLAMA_BLOB,
 )

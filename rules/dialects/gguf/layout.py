@@ -107,14 +107,14 @@ def file_length(gguf: Gguf, context: Context) -> Iterator[Problem]:
     needed = start + last.end if last else gguf.header_bytes
     if actual < needed:
         cut = [each for each in placed if start + each.end > actual]
-        yield _truncated(cut, actual, needed)
+        yield _truncated(context.name, cut, actual, needed)
     elif last is None or last.size is not None:
         end = padded(needed, gguf.alignment or 1)
         if actual > end:
             yield _surplus(last, actual, end)
 
 
-def _truncated(cut: list[_PlacedTensor], actual: int, needed: int) -> Problem:
+def _truncated(file: str, cut: list[_PlacedTensor], actual: int, needed: int) -> Problem:
     first = min(cut, key=lambda each: each.start).tensor
     others = f" and of {plural(len(cut) - 1, 'more tensor')}" if len(cut) > 1 else ""
     advice = COPY_AGAIN
@@ -126,7 +126,7 @@ def _truncated(cut: list[_PlacedTensor], actual: int, needed: int) -> Problem:
         f"so it lacks data of {quote(first.name)}{others}",
         help=advice,
         subject="the file",
-        covers=(Cause.SIZES,),
+        covers=(Cause.SIZES, Cause.truncated(file)),
     )
 
 

@@ -5,7 +5,7 @@ from math import prod
 
 from qlint.analysis.byte_layout import analyse_layout
 from qlint.analysis.payloads import size_advice
-from qlint.api import Context, Problem, dims, plural, quote
+from qlint.api import Cause, Context, Problem, dims, plural, quote
 from qlint.rules.checks.bytes.ranges import nbytes_mismatch
 from qlint.rules.checks.payloads.files import payload_size_mismatch
 from qlint.rules.dialects.safetensors.model import Header
@@ -38,4 +38,5 @@ def file_length(header: Header, context: Context) -> Iterator[Problem]:
                 f"the file has {plural(actual, 'byte')}, but its header needs {needed}",
                 help=size_advice(actual, needed),
                 subject="the file",
+                covers=(Cause.truncated(context.name),),
             )

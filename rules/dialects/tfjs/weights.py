@@ -5,7 +5,7 @@ from math import isfinite
 
 from qlint.analysis.numbering import parse_numbered
 from qlint.analysis.payloads import locate_payloads, size_advice
-from qlint.api import Context, Problem, Stage, listing, plural, quote, rule, show
+from qlint.api import Cause, Context, Problem, Stage, listing, plural, quote, rule, show
 from qlint.rules.checks.encodings.scales import scale_invalid
 from qlint.rules.checks.payloads.files import payload_size_mismatch, shard_sequence_gap
 from qlint.rules.dialects.tfjs.model import DECODES_TO, QUANTIZATION, Tfjs
@@ -64,6 +64,7 @@ def group_size_mismatch(model: Tfjs, context: Context) -> Iterator[Problem]:
                 f"but its weights need {'' if exact else 'at least '}{show(size)}",
                 help=size_advice(actual, size),
                 subject=paths[0] if paths else None,
+                covers=tuple(Cause.truncated(path) for path in paths),
             )
 
 

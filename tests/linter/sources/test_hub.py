@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from qlint.sources.files import HEAD_BYTES
 from tests import builders
 from tests.hub_server import HubServer
 from tests.support import EXAMPLES, QLINT, edited, lfs_pointer, spawn, succeed, write
@@ -120,6 +121,14 @@ def test_deep_says_how_much_it_will_read_and_then_streams(hub, remote):
     assert sum(path.endswith(".bin") for path in hub.requests) == 1
 
 
+def test_counting_the_bytes_fetches_no_payload(hub, remote):
+    """Its empty stream differs from the listing, and placing that finding would read the file."""
+    cache = builders.cache_of([("w", [150_000], "float16")])
+    hub.hold({"tensor-cache.json": cache, "params_shard_0.bin": ONES * 150_000})
+    assert remote("--deep", MODEL).stderr.startswith("--deep will read ")
+    assert sum(path.endswith(".bin") for path in hub.requests) == 1
+
+
 def test_a_plain_run_samples_nothing(hub, remote):
     hub.hold({"w.safetensors": shard("w", last=b"\0\x7c")})
     assert remote(MODEL).stdout.splitlines() == [
@@ -180,7 +189,7 @@ def test_a_failure_while_a_rule_reads_is_no_crash_of_that_rule(hub, remote):
     hub.hold({"w.safetensors": shard("w")})
 
     def refuse_the_stream(handler):
-        is_head = handler.headers.get("Range", "bytes=0-").startswith("bytes=0-")
+        is_head = handler.headers.get("Range") in (None, f"bytes=0-{HEAD_BYTES - 1}")
         return not is_head and handler.answer(403)
 
     hub.trouble = refuse_the_stream
