@@ -11,12 +11,14 @@ from tests.rules.dialects.gguf.architectures import FORMS, sample
 from tests.rules.dialects.gguf.builder import Typed, Weight, gguf_file
 from tests.rules.dialects.gguf.faults import CHANGES
 from tests.rules.dialects.gguf.models import (
+    BYTE_TOKENS,
     llama,
     llama_keys,
     llama_tensors,
     part_name,
     split_llama,
 )
+from tests.rules.dialects.gguf.projectors import TYPES, projector, projector_keys, projector_tensors
 from tests.rules.dialects.gguf.support import NAME, check, inventory_of
 from tests.support import DELETE, EXAMPLES, found, lint, skipped, spawn, succeed, write
 
@@ -143,3 +145,31 @@ def test_what_the_splitter_writes_is_clean():
 def test_the_examples_are_what_they_are_called():
     assert runs(EXAMPLES / "healthy/gguf/model.gguf")
     assert not runs(EXAMPLES / "broken/gguf/model.gguf")
+
+
+def sees_an_image(content):
+    tokens = [*BYTE_TOKENS, "<fake_token_around_image>", "<global-img>", "\n\n"]
+    model = gguf_file(llama_keys(tokens), llama_tensors(tokens))
+    write({NAME: model, "mmproj.gguf": content, "a.ppm": b"P6 32 32 255\n" + b"\x80" * 3072})
+    files = "-m", NAME, "--mmproj", "mmproj.gguf", "--image", "a.ppm"
+    small = "-n", 1, "-t", 1, "-c", 1024, "--image-min-tokens", 4, "--image-max-tokens", 16
+    chat = "-p", "a", "--chat-template", "chatml", "--no-warmup"
+    return spawn("llama-mtmd-cli", *files, *small, *chat, errors="replace").returncode == 0
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_a_projector_with_an_error_is_refused(kind):
+    assert sees_an_image(projector(kind=kind))
+    assert found() == []
+    assert not sees_an_image(projector(kind=kind, output=48))
+    assert [each.split()[1] for each in found()] == ["projector-width-mismatch"]
+    # What all types share is tried on one.
+    keys = [key for key in projector_keys(kind) if kind == "gemma3" or key not in projector_keys()]
+    untried = "v.blk.0." if kind == "gemma3" else "v.blk."
+    tensors = [name for name in projector_tensors(kind) if not name.startswith(untried)]
+    losses = [projector({key: DELETE}, kind=kind) for key in keys]
+    losses += [projector(tensors={name: DELETE}, kind=kind) for name in tensors]
+    for content in losses:
+        write({"mmproj.gguf": content})
+        if findings := [each.message for each in lint("mmproj.gguf").findings]:
+            assert not sees_an_image(content), findings

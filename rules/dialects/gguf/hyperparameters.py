@@ -41,7 +41,8 @@ def hyperparameter_invalid(gguf: Gguf, context: Context) -> Iterator[Problem]:
     There must be layers, and an array needs one entry for each. The key and value heads must
     divide the heads, and a model with experts must use some. The rotary dimensions must fit into
     a head, and fill it in `llama`, `deci` and `falcon`. llama.cpp refuses or aborts on these and
-    on a negative epsilon. With a rotary base of 0, it runs and gives wrong output.
+    on a negative epsilon or an unknown rope scaling. With a rotary base of 0, it runs and gives
+    wrong output.
 
     Example model.gguf:
         <a tiny llama>

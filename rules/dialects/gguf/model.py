@@ -131,6 +131,14 @@ class Gguf(Model):
         return self.part_count > 1
 
     @property
+    def is_projector(self) -> bool:
+        """Old ones state no type, and a plain CLIP model has the same architecture."""
+        if self.architecture != "clip":
+            return False
+        is_declared = self.metadata.text("general.type") == "mmproj"
+        return is_declared or any(tensor.name.startswith("mm.") for tensor in self.tensors)
+
+    @property
     def data_start(self) -> int | None:
         if self.alignment is None:
             return None

@@ -94,13 +94,13 @@ def is_for_ollama(gguf: Gguf) -> bool:
 
 
 def _find_settings(gguf: Gguf, context: Context) -> GgufSettings | None:
-    if gguf.kind in ("part", "adapter", "imatrix"):
+    if gguf.kind in ("part", "adapter", "imatrix") or gguf.is_projector:
         return None
     if gguf.architecture is None:
         cause = "The file names no architecture"
     elif gguf.kind == "vocabulary":
         cause = "The file has no tensors"
-    elif is_for_ollama(gguf):
+    elif gguf.kind == "model" and is_for_ollama(gguf):
         cause = "The model is laid out for Ollama's own engine"
     elif gguf.kind == "model" and (table := _find_table(gguf.architecture, context)):
         return GgufSettings(gguf.architecture, gguf.metadata, table)
@@ -121,15 +121,20 @@ def absent_keys(gguf: Gguf, context: Context) -> Iterator[Problem]:
         return
     required = [*settings.required_keys(), *(keys.SPLIT_TYPES if gguf.is_split else ())]
     absent = [key for key in dict.fromkeys(required) if key not in gguf.metadata]
+    if absent:
+        yield from absences(f"{settings.architecture} model", absent, _advice(absent[0], settings))
+
+
+def absences(owner: str, absent: Sequence[str], advice: str) -> Iterator[Problem]:
     noun = "key" if len(absent) == 1 else "keys"
     names = listing([quote(key) for key in absent], 4)
-    message = f"the {settings.architecture} model lacks the required {noun} {names}"
+    message = f"the {owner} lacks the required {noun} {names}"
     # One finding, of which each key can still be baselined by itself.
     for key in absent:
         yield Problem(
             METADATA,
             message,
-            help=_advice(absent[0], settings),
+            help=advice,
             subject=key,
             group="absent",
             sums_up=True,
@@ -148,7 +153,11 @@ def _advice(absent: str, settings: GgufSettings) -> str:
 
 @schema_violation.also(on=Gguf)
 def mistyped_keys(gguf: Gguf, context: Context) -> Iterator[Problem]:
-    for key, accepted in _accepted_types(gguf, context).items():
+    return wrong_types(gguf, _accepted_types(gguf, context))
+
+
+def wrong_types(gguf: Gguf, types: Mapping[str, Sequence[str]]) -> Iterator[Problem]:
+    for key, accepted in types.items():
         kind = gguf.metadata.type(key)
         if kind is not None and kind not in accepted:
             yield Problem(

@@ -1,6 +1,7 @@
 """The notation for GGUF files in the rules' docstrings. Each line is one of these:
 
 <a tiny llama>                         a whole model with four tokens, for later lines to amend
+<a tiny projector>                     an mlp projector that fits it
 <big-endian>
 <part 1 of 2, with 5 tensors in all>
 general.name = "tiny"                  a key, with its value in JSON
@@ -12,6 +13,7 @@ import re
 
 from tests.rules.dialects.gguf.builder import Weight, gguf_file, split_keys
 from tests.rules.dialects.gguf.models import BYTE_TOKENS, llama_keys, llama_tensors
+from tests.rules.dialects.gguf.projectors import projector_keys, projector_tensors
 from tests.support import EXAMPLES, write
 
 _TOKENS = ["a", "b", "c", "d"]
@@ -23,6 +25,9 @@ def from_example(text):
         if line == "<a tiny llama>":
             keys |= llama_keys(_TOKENS, layers=1)
             tensors |= llama_tensors(_TOKENS, layers=1)
+        elif line == "<a tiny projector>":
+            keys |= projector_keys()
+            tensors |= projector_tensors()
         elif line == "<big-endian>":
             order = ">"
         elif match := re.fullmatch(r"<part (\d+) of (\d+), with (\d+) tensors in all>", line):

@@ -46,9 +46,22 @@ _INVALID, _MISSHAPEN = "E hyperparameter-invalid {}", "E tensor-shape-mismatch {
 _FUSED = {f"blk.0.attn_{each}.weight": DELETE for each in "qkv"}
 _FUSED["blk.0.attn_qkv.weight"] = Weight((64, 32))
 _INCOMPLETE = "tokenizer-incomplete /metadata/tokenizer.ggml.model"
+_UNKNOWN = "tokenizer-name-unknown {}"
 
 CHANGES = {
     "nothing": _healthy(),
+    "a rope scaling": _healthy({"llama.rope.scaling.type": "yarn"}),
+    "an unknown rope scaling": _key("llama.rope.scaling.type", "dynamic", _INVALID),
+    "an unknown tokenizer": _key("tokenizer.ggml.model", "unigram", f"W {_UNKNOWN}"),
+    "an empty tokenizer": _key("tokenizer.ggml.model", "", f"W {_UNKNOWN}"),
+    "a tokenizer in capitals": _key("tokenizer.ggml.model", "Llama", f"E {_UNKNOWN}"),
+    "an unknown pre-tokenizer": _key(
+        "tokenizer.ggml.pre", "smollm2", f"W {_UNKNOWN}", beside=_BPE | _MERGES
+    ),
+    "a misspelled pre-tokenizer": _key(
+        "tokenizer.ggml.pre", "lama-bpe", f"E {_UNKNOWN}", beside=_BPE | _MERGES
+    ),
+    "a pre-tokenizer that is not read": _healthy({"tokenizer.ggml.pre": "smollm2"}),
     "a separate output": _healthy(tensors={"output.weight": Weight((_COUNT, 32), "F16")}),
     "rope factors": _healthy(tensors={"rope_freqs.weight": Weight((4,))}),
     "a bias": _healthy(tensors={"blk.1.attn_q.bias": Weight((32,))}),
