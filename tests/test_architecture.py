@@ -162,7 +162,8 @@ def test_a_module_that_the_registry_passes_over_holds_no_rule():
     heavy = [f"{each.__name__}.{name}" for each in packages for name in getattr(each, "HEAVY", ())]
     held = [value for name in heavy for value in vars(import_module(name)).values()]
     assert heavy
-    assert [value.id for value in held if isinstance(value, Rule)] == []
+    rules = [value for value in held if isinstance(value, Rule) and value.check]
+    assert [each.id for each in rules if each.check.__module__ in heavy] == []
 
 
 def test_listing_the_rules_does_not_import_numpy():

@@ -42,7 +42,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: pip install ".[dev,transformers]"
-      - run: pytest tests/rules/checks/architecture/test_proof.py tests/rules/checks/architecture/test_writers.py
+      - run: pytest tests/rules/checks/architecture/test_proof.py tests/rules/checks/architecture/test_writers.py tests/integration/test_real_bitsandbytes.py
 
   action:
     runs-on: ${{ matrix.os }}

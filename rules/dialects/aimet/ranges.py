@@ -55,7 +55,7 @@ def _written(context: Context) -> Iterator[tuple[str, Ranges, Entry]]:
         entry = Entry(name, at, items[0], "dictionary")
         if not entry.is_float and all("scale" in each and "offset" in each for each in items):
             scales = [each["scale"] for each in items]
-            offsets = [each["offset"] + each.get("zero_point_shift", 0) for each in items]
+            offsets = [_shifted(each["offset"], each.get("zero_point_shift")) for each in items]
             yield name, Ranges((*at, 0, "scale"), scales, offsets, (0, 2**entry.bits - 1)), entry
     for entry in read_entries(context, "list", "onnx", keys=(SECTIONS[1], "encodings")):
         if ranges := _listed(entry) if entry.layout == "list" else _onnx(entry):
@@ -68,8 +68,12 @@ def _listed(entry: Entry) -> Ranges | None:
         return None
     offsets, shifts = raw["offset"], raw.get("zero_point_shift")
     if isinstance(shifts, list) and len(shifts) == len(offsets):
-        offsets = [offset + shift for offset, shift in zip(offsets, shifts, strict=True)]
+        offsets = list(map(_shifted, offsets, shifts))
     return Ranges((*entry.at, "scale"), raw["scale"], offsets, (0, 2**entry.bits - 1))
+
+
+def _shifted(offset: float, shift: Any) -> float:
+    return offset + 0.5 if shift == 0.5 else offset
 
 
 def _onnx(entry: Entry) -> Ranges | None:
@@ -95,7 +99,9 @@ def _readings(
         yield ranges._replace(block=shape)
         return
     # The scales of LPBQ are those of whole channels.
-    size = 0 if entry.raw.get("enc_type") == "LPBQ" else int(entry.raw.get("block_size") or 0)
+    kind = entry.raw["enc_type"] if entry.layout == "list" else None
+    has_blocks = entry.layout == "onnx" or kind == "PER_BLOCK"
+    size = int(entry.raw.get("block_size") or 0) if has_blocks else 0
     if entry.layout == "onnx" and not size and entry.raw.get("axis") is not None:
         axes = [(int(entry.raw["axis"]) % len(shape), 0)]
     for channel, blocked in axes:

@@ -1,7 +1,5 @@
 """The weights of a graph as numbers."""
 
-from collections.abc import Iterator
-from functools import partial
 from math import prod
 
 import numpy as np
@@ -27,7 +25,10 @@ class _Undecodable(Exception):
 
 
 def graph_weights(model: Onnx, context: Context) -> list[Weight]:
-    """Shapes and indexes are left out. That of MatMulNBits is [outputs, inputs], as stored."""
+    """Shapes and indexes are left out. That of MatMulNBits is [outputs, inputs], as stored.
+
+    Raises `Skipped` unless the data of every weight is at hand.
+    """
     if not model.complete:
         raise Skipped("The graph is damaged")
     uses, decoder = context.derive(Uses, model).all, _Decoder(model, context)
@@ -39,7 +40,7 @@ def graph_weights(model: Onnx, context: Context) -> list[Weight]:
     weights = []
     for tensor in model.stored:
         item = items.get(tensor.at)
-        if item is None or item.dtype is None or tensor in encodings:
+        if item is None or item.dtype is None or tensor in encodings or not tensor.elements:
             continue
         name = item.packing.weight if item.packing else item.name
         if tensor in readers:
@@ -86,7 +87,7 @@ class _Decoder:
 
     def _grid(self, tensor: StoredTensor, shape: Shape) -> Grid:
         is_known = tensor.dtype in DTYPES and is_decodable(DTYPES[tensor.dtype])
-        if not is_known or tensor.elements != prod(shape):
+        if not is_known or not 0 < tensor.elements == prod(shape):
             raise _Undecodable
         item = Item(tensor.name, "weight", tensor.as_tensor())
         return stored(self.values(tensor, item), shape, self._context)

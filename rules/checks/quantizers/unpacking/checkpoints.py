@@ -22,7 +22,7 @@ def checkpoint_weights(model: Model, context: Context) -> list[Weight]:
     inventory = context.inventory(model)
     if inventory.scope != "model":
         return []
-    unread = [item for item in inventory.items if item.written.shape is None]
+    unread = [item for item in inventory.items if not _is_sound(item)]
     if unread or not inventory.complete:
         for name in dict.fromkeys(item.payload for item in unread) or [None]:
             require_file(name or context.name, context)
@@ -43,6 +43,13 @@ def checkpoint_weights(model: Model, context: Context) -> list[Weight]:
         elif item.packing.is_values:
             weights.append(packed[item.packing.weight])
     return weights
+
+
+def _is_sound(item: Item) -> bool:
+    """Whether its header was read, and its shape fits its bytes."""
+    if item.elements is None:
+        return False
+    return item.dtype is None or item.dtype.nbytes(item.elements) == item.nbytes
 
 
 def _is_wide_float(item: Item) -> bool:

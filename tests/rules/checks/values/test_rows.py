@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 from qlint.api import DTYPES, Skipped
 from qlint.rules.checks.values.rows import to_numbers
 from qlint.sources.disk import Disk
+from tests.builders import safetensors_file
 from tests.rules.weights import weights_of, whole
 from tests.support import lfs_pointer, write
 
@@ -86,6 +87,13 @@ def test_a_shard_that_cannot_be_read(damage, cause):
     damage(Path("a.safetensors"))
     with pytest.raises(Skipped, match=cause):
         weights_of(INDEX)["a"].read([0], [0])
+
+
+def test_a_shape_that_does_not_fit_its_bytes():
+    header = {"a": {"dtype": "F16", "shape": [2**40, 2**20], "data_offsets": [0, 8]}}
+    write({"model.safetensors": safetensors_file(header)})
+    with pytest.raises(Skipped, match="is damaged"):
+        weights_of("model.safetensors")
 
 
 def test_a_lone_pointer():

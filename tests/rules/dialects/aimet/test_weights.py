@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 from qlint.rules.dialects.aimet import weights as rule_module
 from tests.rules.dialects.onnx.support import model, save
-from tests.support import found, skipped, write
+from tests.support import edited, found, skipped, write
 
 NAME = "model.encodings"
 #: Rows and columns differ in size, so that ranges which are taken for the wrong ones do not fit.
@@ -103,6 +103,13 @@ def test_pruned_and_tiny_channels_have_a_least_range(size):
 def test_a_placeholder_is_no_witness():
     save_graph(np.ones_like(W))
     write({NAME: listed(PEAKS)})
+    assert found() == []
+
+
+def test_keys_that_the_layout_does_not_use_may_hold_anything():
+    save_graph()
+    changes = {f"/param_encodings/w/0/{key}": "x" for key in ("block_size", "zero_point_shift")}
+    write({NAME: edited(exported(PEAKS), changes)})
     assert found() == []
 
 

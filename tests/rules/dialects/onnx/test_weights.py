@@ -64,7 +64,7 @@ def test_absent_external_data():
     onnx.save(graph(MATMUL, w=W), NAME, save_as_external_data=True, location="w.bin")
     Path("w.bin").unlink()
     with pytest.raises(Skipped, match="A weight file is missing"):
-        only_weight().read([0], [0])
+        only_weight()
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
