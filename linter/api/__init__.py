@@ -32,7 +32,16 @@ from qlint.api.problems import (
     Unreadable,
 )
 from qlint.api.rules import Rule, Stage, declare_rule, rule
-from qlint.api.settings import Description, Doubt, Key, ModelSettings, Setting, Shown, ShownSizes
+from qlint.api.settings import (
+    Description,
+    Doubt,
+    Key,
+    ModelSettings,
+    SavedFolder,
+    Setting,
+    Shown,
+    ShownSizes,
+)
 from qlint.api.tokenizer import SpecialId, Token, Tokenizer, Vocabulary
 from qlint.api.views import (
     BlockLayout,
@@ -91,6 +100,7 @@ __all__ = [
     "Related",
     "Role",
     "Rule",
+    "SavedFolder",
     "Setting",
     "SettingError",
     "Severity",

@@ -60,3 +60,6 @@ class Companion(NamedTuple):
     #: When the file is checked as an `Orphan` if its folder has no manifest. "if-strict" means
     #: under `--strict` or `--for-commit`. It needs a `name`.
     implies_manifest: Literal["never", "if-strict", "always"] = "never"
+    #: A regular expression for the folders beside it whose manifests it belongs to as well. Naming
+    #: a companion in one of them that has no manifest is like naming this file. It needs a `name`.
+    subfolders: str | None = None

@@ -24,7 +24,7 @@ from qlint.api.inventory import (
 from qlint.api.packing import PackedWeight, StateDict
 from qlint.api.paths import Path, value_at
 from qlint.api.problems import Problem, Severity, Skip
-from qlint.api.settings import Description, ModelSettings, ShownSizes
+from qlint.api.settings import Description, ModelSettings, SavedFolder, ShownSizes
 from qlint.api.tokenizer import Tokenizer
 from qlint.api.views import (
     BlockLayout,
@@ -161,6 +161,10 @@ class Model:
 
     def read_settings(self, context: "Context") -> ModelSettings | None:
         """None if no config describes these tensors. Rules ask `context.model_settings(model)`."""
+        return None
+
+    def saved_folder(self, context: "Context") -> SavedFolder | None:
+        """None if the configs around this manifest are no concern of it, as for a shard."""
         return None
 
     def shown_sizes(self, context: "Context") -> ShownSizes | None:

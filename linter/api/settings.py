@@ -62,11 +62,26 @@ class ModelSettings(NamedTuple):
     scheme: str | None = None
     #: Replaces the rules' severity, where the loader may read the settings in its own way.
     severity: Severity | None = None
+    #: True if the loader refuses a negative epsilon, where others compute with it.
+    checks_epsilon: bool = False
 
     def by_field(self) -> dict[str, Any]:
         """The settings themselves, without the fields that say how to read them."""
-        others = ("towers", "scheme", "severity")
+        others = ("towers", "scheme", "severity", "checks_epsilon")
         return {field: value for field, value in self._asdict().items() if field not in others}
+
+
+class SavedFolder(NamedTuple):
+    """Where the files lie that were saved with a model: its config, its processor and the like."""
+
+    #: Such as "../", for a model that was exported into a folder below them.
+    folder: str = ""
+    #: The file there that has the `model_type`.
+    config: str = "config.json"
+    #: Where that file keeps the other settings.
+    within: Path = ()
+    #: True if the config is for another loader than transformers, which has names of its own.
+    is_foreign: bool = False
 
 
 class Shown(NamedTuple):

@@ -5,6 +5,7 @@ pre-commit passes only the files that changed, and that may be a shard or a conf
 
 import os
 from collections.abc import Iterator
+from itertools import islice
 
 from qlint.api import Dialect
 from qlint.discovery.walk import unread_kind
@@ -70,8 +71,37 @@ def _companion_owners(workspace: Workspace, job: Job) -> Iterator[Job]:
         for path in paths:
             if stem is None or os.path.basename(path).startswith(f"{stem}."):
                 yield job.leading_to(path)
+        yield from _owners_below(workspace, job, dialect)
         if not paths:
             yield from _anchor(workspace, job, dialect)
+            yield from _owners_above(workspace, job, dialect)
+
+
+def _manifests_beside(workspace: Workspace, job: Job, dialect: Dialect) -> Iterator[Job]:
+    siblings = workspace.siblings(job)
+    return (job.leading_to(each.path) for each in siblings if each.dialect is dialect)
+
+
+def _owners_below(workspace: Workspace, job: Job, dialect: Dialect) -> Iterator[Job]:
+    for companion in dialect.companions:
+        if companion.subfolders is None or companion.name != os.path.basename(job.path):
+            continue
+        for folder in sorted(workspace.files.listing(folder_of(job.path))):
+            if match_name(companion.subfolders, folder):
+                below = job.leading_to(beside(job.path, f"{folder}/{companion.name}"))
+                yield from _manifests_beside(workspace, below, dialect)
+
+
+def _owners_above(workspace: Workspace, job: Job, dialect: Dialect) -> Iterator[Job]:
+    """The owners of each companion in the parent folder that spans this file's folder."""
+    folder = os.path.basename(folder_of(job.path))
+    for parent in islice(_upward(workspace, job), 1, 2):
+        names = workspace.files.listing(folder_of(parent.path))
+        for each in dialect.companions:
+            if each.subfolders and each.name in names and match_name(each.subfolders, folder):
+                above = parent.leading_to(beside(parent.path, each.name))
+                yield from _manifests_beside(workspace, above, dialect)
+                yield from _owners_below(workspace, above, dialect)
 
 
 def _anchor(workspace: Workspace, job: Job, dialect: Dialect) -> Iterator[Job]:

@@ -29,6 +29,22 @@ TOKENIZER_FILES = (
     Companion("merges.txt"),
 )
 
+PREPROCESSOR = Companion("preprocessor_config.json", schema="processor-config", needs_utf8=True)
+PROCESSOR = PREPROCESSOR._replace(name="processor_config.json")
+MODULES = Companion("modules.json", schema="modules", needs_utf8=True, subfolders=r"\d+_\w+|onnx")
+SENTENCE_CONFIG = Companion("sentence_bert_config.json", needs_utf8=True)
+PIPELINE = Companion("model_index.json", needs_utf8=True, subfolders=r"\w+")
+#: A dialect whose models have a `saved_folder` lists all of these.
+SAVED_FILES = (
+    MODEL_CONFIG,
+    GENERATION_CONFIG,
+    PREPROCESSOR,
+    PROCESSOR,
+    MODULES,
+    SENTENCE_CONFIG,
+    PIPELINE,
+)
+
 GPTQ_CONFIG = Companion("quantize_config.json", needs_utf8=True)
 MODELOPT_CONFIG = Companion("hf_quant_config.json", needs_utf8=True)
 AWQ_CONFIG = Companion("quant_config.json")

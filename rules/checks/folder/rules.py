@@ -11,16 +11,20 @@ from qlint.api import Companion, Context, Model, Orphan, Problem, Stage, quote, 
     "folder-incomplete",
     "error",
     topic="folder",
-    views=("required companions",),
+    views=("required companions", "saved_folder"),
     stage=Stage.RELATIONS,
 )
 def folder_incomplete(model: Model, context: Context) -> Iterator[Problem]:
-    """With `--strict`: the folder lacks a file that its model needs in order to load.
+    """The folder lacks a file that its model needs in order to load. Mostly with `--strict`.
 
     Weights need a config or an adapter config, unless they are a static embedding or the like. A
     config needs weights, in any format. The files that `auto_map`, `modules.json` and
     `tokenizer_files` name must be there. A plain run does not ask, because a repository often holds
     only a part of a model. The hooks report weights whose config the commit deletes or leaves out.
+    A speech or vision model without its preprocessor's config is a warning.
+
+    Every run reports weights that have lost a component of their diffusers pipeline, or the config
+    of a Pooling or Dense module of sentence-transformers.
 
     Options: --strict --payloads auto --ignore check-skipped
 

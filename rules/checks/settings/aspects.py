@@ -8,17 +8,24 @@ from typing import Any
 from qlint.api import Aspect, Context, Path, Setting, value_at
 from qlint.api.aspects import COMPARISON, AspectKind, setting_aspects, unwritten
 from qlint.rules.checks.settings.reading import first_written, read_config
-from qlint.rules.companions import GENERATION_CONFIG, MODEL_CONFIG, QUANTIZER_FILES
+from qlint.rules.companions import (
+    GENERATION_CONFIG,
+    MODEL_CONFIG,
+    MODULES,
+    PREPROCESSOR,
+    PROCESSOR,
+    QUANTIZER_FILES,
+    SENTENCE_CONFIG,
+)
 from qlint.rules.tables import read_data_file
 
-_MODULES = "modules.json"
 _FURTHER_CONFIGS = (
     GENERATION_CONFIG.name,
     *(each.name for each in QUANTIZER_FILES),
     "adapter_config.json",
-    "preprocessor_config.json",
-    "processor_config.json",
-    "sentence_bert_config.json",
+    PREPROCESSOR.name,
+    PROCESSOR.name,
+    SENTENCE_CONFIG.name,
     "config_sentence_transformers.json",
 )
 _POOLING_FLAG = re.compile(r"pooling_mode_(\w+?)(?:_tokens?)?")
@@ -96,11 +103,11 @@ def folder_aspects(context: Context, folder: str = "") -> Iterator[Aspect]:
 
 def _module_aspects(context: Context, folder: str) -> Iterator[Aspect]:
     """The steps that sentence-transformers runs after the model."""
-    modules = context.neighbours.data(folder + _MODULES, COMPARISON)
+    modules = context.neighbours.data(folder + MODULES.name, COMPARISON)
     if not isinstance(modules, list):
         return
     classes = [str(value_at(module, ("type",))).rpartition(".")[2] for module in modules]
-    yield Aspect("modules", Setting(classes, (), folder + _MODULES))
+    yield Aspect("modules", Setting(classes, (), folder + MODULES.name))
     for module, name in zip(modules, classes, strict=True):
         path = value_at(module, ("path",))
         if name == "Pooling" and isinstance(path, str) and path:

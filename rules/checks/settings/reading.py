@@ -60,6 +60,12 @@ def first_written(format: str, config: Any, file: str | None, *spellings: str) -
     return None
 
 
+def has_own_code(config: Any) -> bool:
+    classes = value_at(config, ("auto_map",))
+    keys = classes if isinstance(classes, dict) else ()
+    return any(key.startswith(("AutoModel", "AutoConfig")) for key in keys)
+
+
 def tie_flags(config: Any) -> list[Any]:
     return [value_at(config, at) for at in TIE_KEYS]
 

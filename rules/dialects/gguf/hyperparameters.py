@@ -1,16 +1,15 @@
 """A model's hyperparameters against each other."""
 
-import math
 from collections.abc import Iterator
 
-from qlint.api import Cause, Context, Problem, Related, Stage, plural, rule
+from qlint.api import Cause, Context, Problem, Related, Stage, plural
+from qlint.rules.checks.settings.hyperparameters import hyperparameter_invalid
 from qlint.rules.checks.settings.rules import surplus_experts, too_few_experts, uneven_heads
 from qlint.rules.dialects.gguf.keys import LAYERED_SETTINGS, key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import UNSOUND, GgufSettings, settings_of
 
 _HEADS, _KV_HEADS = "attention.head_count", "attention.head_count_kv"
-_EPSILONS = ("attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon")
 _ROTATE_WHOLE_HEADS = ("llama", "deci", "falcon")
 #: As the tables name them.
 _SIZE_A_HEAD = (
@@ -20,37 +19,15 @@ _SIZE_A_HEAD = (
     "attention_key_length",
     "rope_dimension_count",
 )
-_ROTATE_NOTHING = ("bert", "gpt2", "mamba")
 
 
 def _sound_settings(gguf: Gguf, context: Context) -> GgufSettings | None:
     return None if context.reported(UNSOUND) else settings_of(gguf, context)
 
 
-@rule(
-    "hyperparameter-invalid",
-    "error",
-    topic="settings",
-    on=Gguf,
-    stage=Stage.LATE_VALUES,
-    needs="architecture",
-)
-def hyperparameter_invalid(gguf: Gguf, context: Context) -> Iterator[Problem]:
-    """A hyperparameter of a GGUF model is impossible, by itself or beside another.
-
-    There must be layers, and an array needs one entry for each. The key and value heads must
-    divide the heads, and a model with experts must use some. The rotary dimensions must fit into
-    a head, and fill it in `llama`, `deci` and `falcon`. llama.cpp refuses or aborts on these and
-    on a negative epsilon or an unknown rope scaling. With a rotary base of 0, it runs and gives
-    wrong output.
-
-    Example model.gguf:
-        <a tiny llama>
-      - llama.rope.freq_base = 0.0
-      + llama.rope.freq_base = 10000.0
-    """
+@hyperparameter_invalid.also(on=Gguf, stage=Stage.LATE_VALUES)
+def impossible_counts(gguf: Gguf, context: Context) -> Iterator[Problem]:
     if settings := _sound_settings(gguf, context):
-        yield from _reals(settings)
         yield from list(_layers(settings)) or [*_heads(settings), *_experts(settings)]
 
 
@@ -59,20 +36,6 @@ def _problem(settings: GgufSettings, name: str, complaint: str, *others: str) ->
     written = [settings.key(each) for each in others if settings.key(each) in settings.metadata]
     related = tuple(Related(key_at(each), each) for each in written)
     return Problem(key_at(key), f"{key} {complaint}", related=related, covers=(UNSOUND,))
-
-
-def _reals(settings: GgufSettings) -> Iterator[Problem]:
-    for name in filter(settings.is_read, _EPSILONS):
-        value = settings.metadata.value(settings.key(name))
-        if value is not None and not 0 <= value < math.inf:
-            problem = _problem(settings, name, f"is {value:g}, but must be finite and not negative")
-            yield problem._replace(covers=())
-    base = settings.metadata.value(settings.key("rope.freq_base"))
-    if base is None or settings.architecture in _ROTATE_NOTHING:
-        return
-    if not 0 < base < math.inf:
-        problem = _problem(settings, "rope.freq_base", f"is {base:g}, but must be above 0")
-        yield problem._replace(help="llama.cpp loads the model, and its output is wrong", covers=())
 
 
 def _layers(settings: GgufSettings) -> Iterator[Problem]:
@@ -138,7 +101,7 @@ def head_size(gguf: Gguf, context: Context) -> Iterator[Problem]:
     if settings is None or context.reported(*map(Cause.setting, _SIZE_A_HEAD), *misshapen):
         return
     heads, rotated = settings.by_layer(_HEADS), settings.integer("rope.dimension_count")
-    if not heads or heads[0] < 1 or rotated is None or settings.architecture in _ROTATE_NOTHING:
+    if not heads or heads[0] < 1 or rotated is None or not settings.rotates:
         return
     size = settings.integer("attention.key_length")
     if size is None:

@@ -7,7 +7,7 @@ from typing import Any
 from qlint.analysis.names import is_typo
 from qlint.api import Context, Problem, Stage, quote, rule
 from qlint.rules.dialects.gguf import keys
-from qlint.rules.dialects.gguf.hyperparameters import hyperparameter_invalid
+from qlint.rules.checks.settings.hyperparameters import hyperparameter_invalid
 from qlint.rules.dialects.gguf.keys import key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import settings_of
@@ -22,7 +22,7 @@ def _table() -> dict[str, Any]:
     return read_data_file("llama-cpp-names.toml")
 
 
-@hyperparameter_invalid.also(on=Gguf)
+@hyperparameter_invalid.also(on=Gguf, stage=Stage.LATE_VALUES)
 def rope_scaling_unknown(gguf: Gguf, context: Context) -> Iterator[Problem]:
     settings = settings_of(gguf, context)
     if settings is None:

@@ -17,6 +17,7 @@ SCHEME = "gguf"
 #: The cause of a fault that leaves the tensors nothing sound to be held against.
 UNSOUND = "unsound settings"
 _WITHOUT_LIST = ("none", "no_vocab")
+_ROTATE_NOTHING = ("bert", "gpt2", "mamba")
 
 
 class GgufSettings(NamedTuple):
@@ -45,6 +46,10 @@ class GgufSettings(NamedTuple):
         if value is None:
             return []
         return value if isinstance(value, list) else [value]
+
+    @property
+    def rotates(self) -> bool:
+        return self.architecture not in _ROTATE_NOTHING
 
     @property
     def has_token_list(self) -> bool:

@@ -23,15 +23,25 @@ from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import SCHEME, UNSOUND, GgufSettings, settings_of
 from qlint.rules.dialects.gguf.tokenizer import describe_tokenizer
 
+_EPSILONS = ("attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon")
+
 
 class TranslatedGguf(Gguf):
     def read_settings(self, context: Context) -> ModelSettings | None:
         if self.kind not in ("model", "vocabulary"):
             return None
         values = {key: self.metadata.value(key) for key in self.metadata.entries}
+        settings = settings_of(self, context)
+        if settings:
+            for name in _EPSILONS:
+                if not settings.is_read(name):
+                    values.pop(settings.key(name), None)
         read = read_config("gguf", values, None, within=METADATA, prefix=self.architecture or "")
-        # Without a table, the model may be for another loader than llama.cpp.
-        return read if settings_of(self, context) else read._replace(severity="warning")
+        if settings is None:
+            # Without a table, the model may be for another loader than llama.cpp.
+            return read._replace(severity="warning", rope_base=None)
+        rope_base = read.rope_base if settings.rotates else None
+        return read._replace(rope_base=rope_base, checks_epsilon=True)
 
     def shown_sizes(self, context: Context) -> ShownSizes:
         """llama.cpp goes by the token list, and only other tools read the stated size."""

@@ -9,7 +9,7 @@ from qlint.rules.checks.tensors.parts import row_count, with_most_rows
 from qlint.rules.checks.tokenizer.configs import describe_by_config, placeholder_ids
 from qlint.rules.checks.tokenizer.files import has_tokenizer
 from qlint.rules.checks.tokenizer.ids import special_ids_beyond, token_out_of_range
-from qlint.rules.dialects.onnx import GENAI_CONFIG
+from qlint.rules.dialects.onnx import EXPORT_FOLDER, GENAI_CONFIG
 from qlint.rules.dialects.onnx.genai_config import GenaiConfig, read_genai_config
 from qlint.rules.dialects.onnx.graph import Value
 from qlint.rules.dialects.onnx.model import Onnx, model_names
@@ -56,8 +56,11 @@ def describe_tokenizer(model: Model, context: Context) -> Tokenizer | None:
 def tokenizer_folder(context: Context) -> str | None:
     if has_tokenizer(context):
         return ""
-    is_in_onnx_folder = context.neighbours.names("../onnx") == context.neighbours.names()
-    return "../" if is_in_onnx_folder and has_tokenizer(context, "../") else None
+    return "../" if is_in_export_folder(context) and has_tokenizer(context, "../") else None
+
+
+def is_in_export_folder(context: Context) -> bool:
+    return context.neighbours.names(f"../{EXPORT_FOLDER}") == context.neighbours.names()
 
 
 def _describe_by_genai_config(config: GenaiConfig) -> Tokenizer:

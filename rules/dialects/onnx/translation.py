@@ -16,6 +16,7 @@ from qlint.api import (
     Packing,
     Payload,
     Role,
+    SavedFolder,
     Setting,
     Tensor,
     Tokenizer,
@@ -23,6 +24,7 @@ from qlint.api import (
 )
 from qlint.rules.checks.settings.aspects import config_aspects, folder_aspects
 from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
+from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.onnx import GENAI_CONFIG
 from qlint.rules.dialects.onnx.block_operators import GROUP_INDEX, block_operands
 from qlint.rules.dialects.onnx.contents import Contents
@@ -33,7 +35,11 @@ from qlint.rules.dialects.onnx.model import Onnx
 from qlint.rules.dialects.onnx.quantized import DEQUANTIZE, GATHER, NBITS, QUANTIZE, Use, Uses
 from qlint.rules.dialects.onnx.specification import STANDARD
 from qlint.rules.dialects.onnx.stored import StoredTensor
-from qlint.rules.dialects.onnx.tokenizer import describe_tokenizer, tokenizer_folder
+from qlint.rules.dialects.onnx.tokenizer import (
+    describe_tokenizer,
+    is_in_export_folder,
+    tokenizer_folder,
+)
 
 #: What onnxruntime's quantizers and model builder add to the name of a weight.
 _QUANTIZED_SUFFIX = re.compile(r"(?:_quantized|(?:_DQ)?_Q[248](?:G\d+)?)$")
@@ -46,6 +52,9 @@ _DECLARED_FIELDS = Fields(dtype=("elem_type",))
 class TranslatedOnnx(GenaiModel, Onnx):
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         return describe_tokenizer(self, context)
+
+    def saved_folder(self, context: Context) -> SavedFolder | None:
+        return _saved_folder(context)
 
     def aspects(self, context: Context) -> Iterator[Aspect]:
         folder = tokenizer_folder(context) or ""
@@ -119,6 +128,14 @@ class UnfetchedOnnx(Unfetched):
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         return describe_tokenizer(self, context)
+
+    def saved_folder(self, context: Context) -> SavedFolder | None:
+        return _saved_folder(context)
+
+
+def _saved_folder(context: Context) -> SavedFolder:
+    has_config = MODEL_CONFIG.name in context.neighbours.names()
+    return SavedFolder("../" if is_in_export_folder(context) and not has_config else "")
 
 
 def _opset(context: Context) -> Setting | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qlint.api import Companion, Dialect, value_at
-from qlint.rules.companions import GENERATION_CONFIG, MODEL_CONFIG, QUANTIZER_FILES, TOKENIZER_FILES
+from qlint.rules.companions import MODEL_CONFIG, QUANTIZER_FILES, SAVED_FILES, TOKENIZER_FILES
 
 INDEX_NAME = r".*\.(?:safetensors|bin)(?:\.\w+)?\.index(?:\.\w+)?\.json"
 SUFFIX = ".safetensors"
@@ -25,14 +25,11 @@ _COMPANIONS = (
         required="qlint.rules.dialects.safetensors.folder:needs_model_config",
         implies_manifest="if-strict",
     ),
-    GENERATION_CONFIG,
+    *(each for each in SAVED_FILES if each is not MODEL_CONFIG),
     *TOKENIZER_FILES,
     ADAPTER_CONFIG,
     Companion(pattern=ADAPTER_WEIGHTS),
     *QUANTIZER_FILES,
-    Companion("modules.json"),  # sentence-transformers'
-    Companion("preprocessor_config.json"),
-    Companion("processor_config.json"),
 )
 
 

@@ -1,18 +1,17 @@
 """For `--strict` and for a commit: the files that belong together in a folder."""
 
-import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from qlint.analysis.payloads import is_local, is_lost, is_there
+from qlint.analysis.payloads import is_lost, is_there
 from qlint.api import Context, Model, Orphan, Path, Problem, quote, value_at
 from qlint.rules.checks.folder.rules import folder_incomplete
 from qlint.rules.checks.payloads.files import payload_missing
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME, CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.roles import MODULES_NAME, lacks_config, listed_modules
+from qlint.rules.dialects.safetensors.roles import lacks_config
 from qlint.rules.tables import read_data_file
 
 _ADAPTER_WEIGHTS = r"adapter_model[.-].*"
@@ -30,8 +29,6 @@ _WITH_AUTO_MAP = (
     "preprocessor_config.json",
     "processor_config.json",
 )
-# These sentence-transformers modules save nothing, and git keeps no empty folder.
-_WITHOUT_FILES = ("Normalize",)
 
 
 def is_named_as_adapter(model: Model, context: Context) -> bool:
@@ -50,7 +47,6 @@ def named_files_absent(checkpoint: Checkpoint, context: Context) -> Iterator[Pro
         return
     for file in _WITH_AUTO_MAP:
         yield from _code_absent(file, context)
-    yield from _modules_absent(context)
 
 
 @folder_incomplete.also(on=Orphan)
@@ -131,18 +127,3 @@ def _references(value: Any, at: Path) -> Iterator[tuple[Path, str]]:
     elif isinstance(value, dict | list):
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _references(child, (*at, step))
-
-
-def _modules_absent(context: Context) -> Iterator[Problem]:
-    for index, folder, kind in listed_modules(context):
-        if not folder or not is_local(folder):
-            continue
-        if kind.endswith(_WITHOUT_FILES) or context.neighbours.names(folder):
-            continue
-        yield Problem(
-            (index, "path"),
-            f"{MODULES_NAME} names the folder {quote(folder)}, which is absent or empty",
-            help="sentence-transformers loads each module from its folder",
-            file=MODULES_NAME,
-            subject=posixpath.normpath(folder),
-        )

@@ -1,25 +1,19 @@
 """What a checkpoint is to its loader: a configured model, a PEFT adapter, or just tensors."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from qlint.api import Context, Severity, value_at
+from qlint.api import Context, Severity
+from qlint.rules.checks.folder.modules import listed_modules
 from qlint.rules.checks.quantizers.declared import read_quantization
+from qlint.rules.checks.settings.reading import has_own_code
 from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, read_headers
 from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
 
 PEFT_PREFIX = "base_model.model."
-MODULES_NAME = "modules.json"
 # These modules of sentence-transformers save weights, and have no config.json.
 _WITHOUT_CONFIG = ("StaticEmbedding", "WordEmbeddings", "CNN", "LSTM")
-
-
-def has_own_code(config: Any) -> bool:
-    classes = value_at(config, ("auto_map",))
-    keys = classes if isinstance(classes, dict) else ()
-    return any(key.startswith(("AutoModel", "AutoConfig")) for key in keys)
 
 
 def severity_under(config: Any) -> Severity | None:
@@ -64,19 +58,11 @@ def _is_module_without_config(checkpoint: Checkpoint, context: Context) -> bool:
         return True
     neighbours = context.neighbours
     for root in ("", "../"):
-        for _, folder, kind in listed_modules(context, root):
-            has_no_config = kind.rpartition(".")[2] in _WITHOUT_CONFIG
-            if has_no_config and neighbours.names(root + folder) == neighbours.names():
+        for module in listed_modules(context, root):
+            has_no_config = module.kind in _WITHOUT_CONFIG
+            if has_no_config and neighbours.names(root + module.folder) == neighbours.names():
                 return True
     return False
-
-
-def listed_modules(context: Context, root: str = "") -> Iterator[tuple[int, str, str]]:
-    """The position, the folder and the class of each module of sentence-transformers."""
-    modules = context.neighbours.data(root + MODULES_NAME, "module")
-    for index, module in enumerate(modules if isinstance(modules, list) else ()):
-        if isinstance(folder := value_at(module, ("path",)), str):
-            yield index, folder, str(module.get("type"))
 
 
 def is_mlx(checkpoint: Checkpoint, context: Context) -> bool:

@@ -15,6 +15,7 @@ from qlint.api import (
     Key,
     Model,
     ModelSettings,
+    SavedFolder,
     ShownSizes,
     SpecialId,
     Tensor,
@@ -35,6 +36,7 @@ from qlint.rules.checks.quantizers.table import packed_endings
 from qlint.rules.checks.settings.aspects import folder_aspects
 from qlint.rules.checks.settings.reading import (
     TIE_KEYS,
+    has_own_code,
     is_untied,
     read_config,
     text_section,
@@ -45,14 +47,12 @@ from qlint.rules.checks.tensors.parts import embeddings
 from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
 from qlint.rules.checks.tokenizer.configs import describe_by_config
 from qlint.rules.checks.tokenizer.files import has_tokenizer
-from qlint.rules.companions import MODEL_CONFIG
+from qlint.rules.companions import MODEL_CONFIG, MODULES
 from qlint.rules.dialects.safetensors import ADAPTER_WEIGHTS, CONFIG_NAME
 from qlint.rules.dialects.safetensors.container import is_binary
 from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
 from qlint.rules.dialects.safetensors.peft.adapter import adapter_sets_apart
 from qlint.rules.dialects.safetensors.roles import (
-    MODULES_NAME,
-    has_own_code,
     is_mlx,
     lacks_config,
     model_config,
@@ -91,6 +91,11 @@ class TranslatedCheckpoint(Checkpoint):
             return text._replace(towers=_towers(values), severity=severity_under(values))
         # Other loaders borrow the keys of transformers, and agree with it only on these.
         return ModelSettings(layers=text.layers, extra_layers=text.extra_layers, width=text.width)
+
+    def saved_folder(self, context: Context) -> SavedFolder | None:
+        if not self.is_whole_model or not is_loaded_by_name(context):
+            return None
+        return SavedFolder(is_foreign=is_mlx(self, context))
 
     def shown_sizes(self, context: Context) -> ShownSizes:
         """An embedding shows nothing where another setting gives its size."""
@@ -135,7 +140,7 @@ class TranslatedCheckpoint(Checkpoint):
             config,
             file=CONFIG_NAME,
             classes=_classes(config),
-            needs_head=MODULES_NAME not in context.neighbours.names(),  # sentence-transformers
+            needs_head=MODULES.name not in context.neighbours.names(),  # sentence-transformers
             is_quantized=_is_quantized(self, context),
             doubt=_doubt(self, config, context),
             invalid=_invalid_settings(config, context),

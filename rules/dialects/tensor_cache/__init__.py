@@ -3,7 +3,7 @@
 from typing import Any
 
 from qlint.api import Companion, Dialect, value_at
-from qlint.rules.companions import TOKENIZER_FILES
+from qlint.rules.companions import SAVED_FILES, TOKENIZER_FILES
 
 CONFIG_NAME = "mlc-chat-config.json"
 CHAT_CONFIG = Companion(
@@ -32,6 +32,7 @@ dialect = Dialect(
     names=r"(?:ndarray|tensor)-cache(?:-b16)?\.json",
     companions=(
         CHAT_CONFIG,
+        *SAVED_FILES,
         *TOKENIZER_FILES,
         Companion("tokenizer_model"),  # RWKV's
         Companion(pattern=r"params_shard_\d+.*"),

@@ -9,6 +9,7 @@ from qlint.api import (
     Context,
     Description,
     ModelSettings,
+    SavedFolder,
     Severity,
     ShownSizes,
     Tally,
@@ -42,7 +43,14 @@ class TranslatedCache(TensorCache):
     def read_settings(self, context: Context) -> ModelSettings | None:
         if not isinstance(self.config, dict):
             return None
-        return read_config("mlc", self.config, CONFIG_NAME)
+        settings = read_config("mlc", self.config, CONFIG_NAME)
+        base = settings.rope_base
+        if base and base.key == "position_embedding_base" and base.value == 0:
+            return settings._replace(rope_base=None)  # MLC then takes its default
+        return settings
+
+    def saved_folder(self, context: Context) -> SavedFolder | None:
+        return SavedFolder(config=CONFIG_NAME, within=("model_config",), is_foreign=True)
 
     def shown_sizes(self, context: Context) -> ShownSizes:
         settings, shown = context.model_settings(self), sizes_by_name(self, context)

@@ -89,7 +89,8 @@ def test_every_neighbour_that_is_read_is_declared(example, monkeypatch):
     [
         ("chat_template.jinja", ["ai-hub", "onnx", "safetensors", "tensor-cache"]),
         ("tokenizer.json", ["ai-hub", "onnx", "safetensors", "tensor-cache"]),
-        ("generation_config.json", ["onnx", "safetensors"]),
+        ("generation_config.json", ["onnx", "safetensors", "tensor-cache"]),
+        ("preprocessor_config.json", ["onnx", "safetensors", "tensor-cache"]),
         ("quant_config.json", ["safetensors"]),
         ("package.json", []),
     ],
