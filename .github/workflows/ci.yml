@@ -43,6 +43,7 @@ jobs:
           python-version: "3.13"
       - run: pip install ".[dev,transformers]"
       - run: pytest tests/rules/checks/architecture/test_proof.py tests/rules/checks/architecture/test_writers.py
+      - run: pytest tests/rules/checks/folder/test_loaders.py
 
   action:
     runs-on: ${{ matrix.os }}

@@ -74,6 +74,7 @@ def _companion_owners(workspace: Workspace, job: Job) -> Iterator[Job]:
         yield from _owners_below(workspace, job, dialect)
         if not paths:
             yield from _anchor(workspace, job, dialect)
+        if not workspace.siblings(job):
             yield from _owners_above(workspace, job, dialect)
 
 

@@ -32,8 +32,8 @@ TOKENIZER_FILES = (
 PREPROCESSOR = Companion("preprocessor_config.json", schema="processor-config", needs_utf8=True)
 PROCESSOR = PREPROCESSOR._replace(name="processor_config.json")
 MODULES = Companion("modules.json", schema="modules", needs_utf8=True, subfolders=r"\d+_\w+|onnx")
-SENTENCE_CONFIG = Companion("sentence_bert_config.json", needs_utf8=True)
-PIPELINE = Companion("model_index.json", needs_utf8=True, subfolders=r"\w+")
+SENTENCE_CONFIG = Companion("sentence_bert_config.json", schema="module-config", needs_utf8=True)
+PIPELINE = Companion("model_index.json", schema="model-index", needs_utf8=True, subfolders=r"\w+")
 #: A dialect whose models have a `saved_folder` lists all of these.
 SAVED_FILES = (
     MODEL_CONFIG,

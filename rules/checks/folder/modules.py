@@ -169,7 +169,17 @@ def _read_config(module: Module, context: Context) -> Section | None:
     is_known = module.is_built_in and module.kind in ("Transformer", *_WITH_CONFIG)
     if not is_known or (module.folder and not is_local(module.folder)):
         return None
-    return read_section(context, module.file())
+    if module.kind == "Transformer":
+        return read_section(context, module.file())
+    return _read_settings(module.file(), context)
+
+
+def _read_settings(file: str, context: Context) -> Section | None:
+    """The files that sentence-transformers itself writes have one schema."""
+    settings = read_section(context, file)
+    if settings and context.neighbours.validate(SENTENCE_CONFIG._replace(name=file)):
+        return None
+    return settings
 
 
 def _text_model(config: Section) -> Section | None:
@@ -204,7 +214,7 @@ def _count_modes(pooling: Section) -> int:
 def _too_long(
     module: Module, encoder: Section, context: Context
 ) -> Iterator[tuple[Problem, Setting]]:
-    settings = read_section(context, module.file(SENTENCE_CONFIG.name))
+    settings = _read_settings(module.file(SENTENCE_CONFIG.name), context)
     reserved = loader_table()["reserved_positions"].get(str(encoder.get("model_type")))
     is_learned = encoder.get("position_embedding_type", "absolute") == "absolute"
     if settings is None or reserved is None or not is_learned:

@@ -28,7 +28,8 @@ def _own_pipeline(model: Model, context: Context) -> _Pipeline | None:
     components = [name for name, entry in index.values.items() if _is_component(name, entry)]
     if not any(is_own_folder(f"../{name}", context) for name in components):
         return None
-    context.neighbours.validate(PIPELINE._replace(name=_INDEX))
+    if context.neighbours.validate(PIPELINE._replace(name=_INDEX)):
+        return None
     return _Pipeline(str(index.get("_class_name")), components)
 
 

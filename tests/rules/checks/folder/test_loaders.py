@@ -19,7 +19,12 @@ from tools.transformers_names import derive
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-SIZES = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+SIZES = {
+    "hidden_size": 16,
+    "intermediate_size": 8,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
 LONGROPE = {"rope_type": "longrope", "factor": 2.0, "long_factor": [2.0] * 4}
 
 
@@ -31,7 +36,7 @@ def assert_verdict(run, rule):
     if rule is None:
         run()
     else:
-        with pytest.raises(Exception):  # noqa: B017, PT011
+        with pytest.raises(Exception):  # noqa: B017
             run()
     assert [each.split()[:2] for each in found()] == ([["E", rule]] if rule else [])
 

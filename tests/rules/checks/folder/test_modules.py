@@ -11,7 +11,11 @@ SETTINGS = "sentence_bert_config.json"
 FOLDERS = ["", "1_Pooling", "2_Dense", "3_Normalize", "4_Dense"]
 MODEL = {
     "modules.json": [
-        {"name": str(n), "path": path, "type": f"sentence_transformers.a.{path[2:] or 'Transformer'}"}
+        {
+            "name": str(n),
+            "path": path,
+            "type": f"sentence_transformers.a.{path[2:] or 'Transformer'}",
+        }
         for n, path in enumerate(FOLDERS)
     ],
     "config.json": {"model_type": "bert", "hidden_size": 8, "max_position_embeddings": 16},
@@ -61,6 +65,7 @@ def save(changes):
         ({"config.json#/model_type": "roberta", f"{SETTINGS}#/max_seq_length": 14}, []),
         ({"config.json#/model_type": "modernbert", f"{SETTINGS}#/max_seq_length": 17}, []),
         ({"config.json#/position_embedding_type": "rotary", f"{SETTINGS}#/max_seq_length": 17}, []),
+        ({f"{DENSE}#/in_features": "8"}, [f"E schema-violation {DENSE}#/in_features"]),
         ({POOLING: DELETE}, [NO_POOLING]),
         ({POOLING: DELETE, "1_Pooling/README.md": "words"}, [NO_POOLING]),
         ({"modules.json#/1/path": DELETE}, ["E schema-violation modules.json#/1"]),

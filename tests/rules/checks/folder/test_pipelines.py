@@ -40,6 +40,7 @@ OTHER_ENCODER = {"text_encoder/config.json": {"hidden_size": 16}}
         (OTHER_ENCODER | {"unet/config.json": UNET | {"encoder_hid_dim": 28}}, []),
         (OTHER_ENCODER | {"model_index.json": INDEX | {"_class_name": "AcmePipeline"}}, []),
         ({"text_encoder/config.json": {}}, []),
+        ({"model_index.json": INDEX | {"vae": "A"}}, ["E schema-violation model_index.json#/vae"]),
         ({"model_index.json": INDEX | {"text_encoder": [None, None]}}, [WIDTH]),
         ({"unet/config.json": UNET | {"cross_attention_dim": [8, 8]}}, []),
         (

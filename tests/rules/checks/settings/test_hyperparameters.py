@@ -38,7 +38,10 @@ LONGROPE = {"type": "longrope", "short_factor": [1] * 4, "long_factor": [2] * 4}
         ({"rms_norm_eps": 1}, "E /rms_norm_eps"),
         ({"rope_theta": 0}, "E /rope_theta"),
         ({"rope_parameters": {"rope_theta": -1.0}}, "E /rope_parameters/rope_theta"),
-        ({"rope_parameters": {"a": {"rope_theta": 0}, "b": None}}, "E /rope_parameters/a/rope_theta"),
+        (
+            {"rope_parameters": {"a": {"rope_theta": 0}, "b": None}},
+            "E /rope_parameters/a/rope_theta",
+        ),
         ({"rope_scaling": {"type": "yarm", "factor": 2}}, "E /rope_scaling/type"),
         ({"rope_scaling": {"type": "old", "rope_type": "default", "more": 1}}, None),
         ({"rope_scaling": {"type": "mrope"}}, None),
@@ -64,14 +67,19 @@ def test_config_values(changes, expected):
 
 
 def test_mlx_may_know_other_names():
-    config = LLAMA | {"rope_scaling": {"type": "acme"}, "quantization": {"bits": 4, "group_size": 64}}
+    config = LLAMA | {
+        "rope_scaling": {"type": "acme"},
+        "quantization": {"bits": 4, "group_size": 64},
+    }
     write({"config.json": config, "model.safetensors": WEIGHTS})
     expected = ["W hyperparameter-invalid config.json#/rope_scaling/type"]
     assert found(select=["hyperparameter-invalid"]) == expected
 
 
 def test_a_checkpoint_of_an_unknown_type_has_its_epsilon_checked():
-    write({"config.json": {"model_type": "acme", "rms_norm_eps": 1e5}, "model.safetensors": WEIGHTS})
+    write(
+        {"config.json": {"model_type": "acme", "rms_norm_eps": 1e5}, "model.safetensors": WEIGHTS}
+    )
     assert found() == ["W hyperparameter-invalid config.json#/rms_norm_eps"]
 
 
