@@ -43,6 +43,7 @@ SAVED_FILES = (
     MODULES,
     SENTENCE_CONFIG,
     PIPELINE,
+    Companion("scheduler_config.json"),
 )
 
 GPTQ_CONFIG = Companion("quantize_config.json", needs_utf8=True)

@@ -33,6 +33,7 @@ from qlint.rules.checks.settings.aspects import config_aspects
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
 from qlint.rules.checks.tokenizer.configs import strings_at
+from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.ai_hub import CONTAINERS, GENIE, GENIE_CONFIG
 from qlint.rules.dialects.ai_hub.bundle import Bundle, entries
 
@@ -162,7 +163,10 @@ class AiHub(Model):
     def read_settings(self, context: Context) -> ModelSettings | None:
         if not isinstance(self.genie_config, dict):
             return None
-        return read_config("genie", self.genie_config, GENIE_CONFIG)
+        settings = read_config("genie", self.genie_config, GENIE_CONFIG)
+        if MODEL_CONFIG.name in context.neighbours.names():
+            return settings._replace(rope_base=None)  # genie-setting-mismatch knows the right one
+        return settings
 
     def aspects(self, context: Context) -> Iterator[Aspect]:
         yield from config_aspects("genie", context, GENIE_CONFIG)

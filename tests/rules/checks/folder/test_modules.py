@@ -14,7 +14,7 @@ MODEL = {
         {
             "name": str(n),
             "path": path,
-            "type": f"sentence_transformers.a.{path[2:] or 'Transformer'}",
+            "type": f"sentence_transformers.{path[2:] or 'Transformer'}",
         }
         for n, path in enumerate(FOLDERS)
     ],

@@ -58,7 +58,7 @@ def test_components(files, expected):
     assert found() == expected
 
 
-@pytest.mark.parametrize("named", [name for name in PIPELINE if "scheduler" not in name])
+@pytest.mark.parametrize("named", [*PIPELINE])
 def test_a_finding_is_the_same_whichever_file_is_named(named):
     write(PIPELINE | OTHER_ENCODER)
     assert found(named) == [WIDTH]

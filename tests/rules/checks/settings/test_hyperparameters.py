@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import tensor_cache
+from tests.builders import ai_hub, tensor_cache
 from tests.rules.checks.folder.support import WEIGHTS, findings
 from tests.support import found, write
 
@@ -39,7 +39,7 @@ LONGROPE = {"type": "longrope", "short_factor": [1] * 4, "long_factor": [2] * 4}
         ({"rope_theta": 0}, "E /rope_theta"),
         ({"rope_parameters": {"rope_theta": -1.0}}, "E /rope_parameters/rope_theta"),
         (
-            {"rope_parameters": {"a": {"rope_theta": 0}, "b": None}},
+            {"rope_parameters": {"a": {"rope_theta": 0}}},
             "E /rope_parameters/a/rope_theta",
         ),
         ({"rope_scaling": {"type": "yarm", "factor": 2}}, "E /rope_scaling/type"),
@@ -123,3 +123,13 @@ def test_sampling(generation, key):
 def test_a_model_that_only_encodes_never_samples(files):
     generation = {"generation_config.json": {"num_beams": 0}}
     assert findings({"config.json": LLAMA, **generation, **files}) == []
+
+
+def test_a_rotary_base_that_contradicts_its_source_has_one_finding():
+    genie = {"dialog": {"engine": {"backend": {"QnnHtp": {"rope-theta": 0}}}}}
+    write({"metadata.json": ai_hub(), "genie_config.json": genie})
+    rules = ["hyperparameter-invalid", "genie-setting-mismatch"]
+    place = "genie_config.json#/dialog/engine/backend/QnnHtp/rope-theta"
+    assert found(select=rules) == [f"E hyperparameter-invalid {place}"]
+    write({"config.json": {"model_type": "llama", "rope_theta": 10000.0}})
+    assert found(select=rules) == [f"W genie-setting-mismatch {place}"]

@@ -90,6 +90,7 @@ CHANGES = {
     "a wide part count": _key("split.count", 0, _MISTYPED),
     "no layers": _key("llama.block_count", 0, _INVALID),
     "a negative epsilon": _key(_EPSILON, -1e-5, _INVALID),
+    "a huge epsilon": _key(_EPSILON, 1e5, "W hyperparameter-invalid {}", runs=True),
     "an epsilon of NaN": _key(_EPSILON, float("nan"), _INVALID),
     "a rotary base of 0": _key("llama.rope.freq_base", 0.0, _INVALID, runs=True),
     "heads for three layers": _key(_KV_HEADS, [2, 2, 2], _INVALID),
