@@ -6,8 +6,8 @@ from typing import Any
 
 from qlint.analysis.names import is_typo
 from qlint.api import Context, Problem, Stage, quote, rule
-from qlint.rules.dialects.gguf import keys
 from qlint.rules.checks.settings.hyperparameters import hyperparameter_invalid
+from qlint.rules.dialects.gguf import keys
 from qlint.rules.dialects.gguf.keys import key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import settings_of
