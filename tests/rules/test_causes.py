@@ -113,6 +113,8 @@ def uses(check):
                 pending.append(names.get(node.id))
             elif isinstance(node, ast.Attribute) and node.attr in HOOKS:
                 pending += overrides(node.attr)
+            elif isinstance(node, ast.Attribute) and node.attr == "fidelity":
+                pending += overrides("compare_with_source")  # which the context calls
     return found
 
 

@@ -6,13 +6,14 @@ from qlint.api import Context, Model, Problem, Stage, rule
 
 #: The name of the skipped check.
 CHECK = "weights"
+DIFFERS, NOT_CONVERTED = "weight-differs-from-source", "weight-not-converted"
 
 
 def skip_weights(context: Context, cause: str) -> None:
     context.skip(CHECK, cause, "comparisons of weights with the source")
 
 
-@rule("weight-differs-from-source", "error", topic="conversion", stage=Stage.LAST, needs=CHECK)
+@rule(DIFFERS, "error", topic="conversion", stage=Stage.LAST, needs=CHECK)
 def weight_differs_from_source(model: Model, context: Context) -> Iterator[Problem]:
     """With `--against` a checkpoint: a weight is further from its source than rounding explains.
 
@@ -42,10 +43,10 @@ def weight_differs_from_source(model: Model, context: Context) -> Iterator[Probl
       - <hex 00 44 00 4a>
       + <hex 00 38 00 3e>
     """
-    return _raised(weight_differs_from_source.id, model, context)
+    return _raised(DIFFERS, model, context)
 
 
-@rule("weight-not-converted", "error", topic="conversion", stage=Stage.LAST, needs=CHECK)
+@rule(NOT_CONVERTED, "error", topic="conversion", stage=Stage.LAST, needs=CHECK)
 def weight_not_converted(model: Model, context: Context) -> Iterator[Problem]:
     """With `--against` a checkpoint: a tensor of the source has no counterpart.
 
@@ -72,7 +73,7 @@ def weight_not_converted(model: Model, context: Context) -> Iterator[Problem]:
     Example a.bin:
         <hex 00 38 00 3e>
     """
-    return _raised(weight_not_converted.id, model, context)
+    return _raised(NOT_CONVERTED, model, context)
 
 
 def _raised(rule_id: str, model: Model, context: Context) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from gguf import GGMLQuantizationType, quants
 
-from qlint.api import Cause, Context, Item, Skipped, Tile, Values, Weight, quote, values_of
+from qlint.api import Context, Item, Skipped, Tile, Values, Weight, quote, values_of
 from qlint.rules.checks.values.rows import plain_weight, read_rows
 from qlint.rules.dialects.gguf.model import Gguf
 
@@ -14,8 +14,7 @@ def gguf_weights(gguf: Gguf, context: Context) -> list[Weight]:
     if gguf.kind != "model":
         return []
     inventory = context.inventory(gguf)
-    # With a wrong offset or size, any bytes could be taken for a tensor's.
-    if not inventory.complete or gguf.alignment is None or context.reported(Cause.SIZES):
+    if not inventory.complete or gguf.alignment is None:
         raise Skipped("A weight file is absent or damaged")
     names = {item.name for item in inventory.items}
     return [

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlint.analysis.shapes import Shape
-from qlint.api import DTYPES, Cause, Context, Item, Skipped, Values, Weight, quote, values_of
+from qlint.api import DTYPES, Context, Item, Skipped, Values, Weight, quote, values_of
 from qlint.rules.checks.values.grids import MISFIT, Grid, Scaled, spread, stored, swapped
 from qlint.rules.checks.values.rows import Indexes, plain_weight
 from qlint.rules.dialects.tensor_cache.chat_config import Preset, preset_name, preset_of
@@ -26,7 +26,7 @@ def cache_weights(cache: TensorCache, context: Context) -> list[Weight]:
     if any(piece_of(item.name) for item in inventory.items):
         raise Skipped("The tensors are split for tensor parallelism")
     is_faulty = any(context.reported(item.written.at) for item in inventory.items)
-    if not inventory.complete or is_faulty or context.reported(Cause.SIZES):
+    if not inventory.complete or is_faulty:
         raise Skipped("A tensor's record is damaged")
     if find_misfit(cache.tensors, preset):
         raise Skipped(MISFIT)

@@ -42,12 +42,7 @@ from qlint.rules.checks.conversion.comparison.source import (
     comparable,
 )
 from qlint.rules.checks.conversion.comparison.tables import find_recipe, storage_named
-from qlint.rules.checks.conversion.rules import (
-    CHECK,
-    skip_weights,
-    weight_differs_from_source,
-    weight_not_converted,
-)
+from qlint.rules.checks.conversion.rules import CHECK, DIFFERS, NOT_CONVERTED, skip_weights
 
 #: Of a remote source, only the first experts of a layer are read.
 _REMOTE_EXPERTS = 2
@@ -80,6 +75,9 @@ def _compare(
     if context.source is None:
         return Fidelity()
     try:
+        # With a wrong offset or size, any bytes could be taken for a tensor's.
+        if context.reported(Cause.SIZES):
+            raise Skipped("The size or the place of a tensor is wrong")
         with np.errstate(all="ignore"):  # a damaged weight may hold anything
             weights = comparable(model.weights(context))
             if not weights:
@@ -156,20 +154,20 @@ class _Comparison:
         return WeightFidelity(weight.item, weight.storage, relative, usual) if is_finite else None
 
     def _differences(self, pairing: Pairing) -> Iterator[Raised]:
-        reported = self._context.reported
+        context = self._context
         faults = [fault for fault in self._faults if not self._is_reported(fault)]
         problems = differences(faults, self._compared, self._source)
-        if not reported(Cause.SHAPES, Cause.ARCHITECTURE, Cause.CONFIG):
+        if not context.reported(Cause.SHAPES, Cause.ARCHITECTURE, Cause.CONFIG):
             misfits = [
-                m for m in pairing.misfits if not reported(Cause.misshapen(m.weight.item.name))
+                m for m in pairing.misfits if not context.reported(Cause.misshapen(m.weight.item.name))
             ]
             problems += wrong_shapes(misfits)
         for problem in problems:
-            yield Raised(weight_differs_from_source.id, problem)
-        if not reported(Cause.NAMES, Cause.ARCHITECTURE, Cause.CONFIG):
+            yield Raised(DIFFERS, problem)
+        if not context.reported(Cause.NAMES, Cause.ARCHITECTURE, Cause.CONFIG):
             lost = [tensor for tensor in pairing.lost if not self._is_tied_head(tensor)]
             for problem in losses(lost):
-                yield Raised(weight_not_converted.id, problem)
+                yield Raised(NOT_CONVERTED, problem)
 
     def _is_reported(self, fault: Fault) -> bool:
         """The rules on values find these without a source, though in a shard's own check."""
