@@ -28,7 +28,8 @@ _BYTES_PER_FILE = 20 << 10
 def check_paths(workspace: Workspace, paths: Iterable[str], given: Iterable[Job] = ()) -> Outcome:
     """`given` adds files that are not to be discovered, such as nameless standard input."""
     outcome = Outcome()
-    for source, inside in open_places(paths, workspace.source, workspace.progress):
+    places = open_places(paths, workspace.source, workspace.progress, deep=workspace.options.deep)
+    for source, inside in places:
         if source.is_remote:
             _announce_streams(workspace, source, inside)
             outcome.merge(_check_place(workspace.on(source), inside, []))

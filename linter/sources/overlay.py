@@ -1,6 +1,7 @@
 """Sources that lie over another: to hold some files in memory, or to count what is read."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Set
 
 from qlint.api.files import RecordedChecksum
@@ -92,12 +93,16 @@ class StreamTally(Overlay):
     def __init__(self, base: Source) -> None:
         super().__init__(base, {})
         self._reads: set[tuple[str, int, int]] = set()
-        self._streamed: list[int] = []
+        self._streamed: Counter[str] = Counter()
         self._positions: dict[str, int] = {}
 
     @property
     def total(self) -> int:
-        return sum(self._streamed) + sum(length for _, _, length in self._reads)
+        lengths = self._streamed.copy()
+        for path, _, length in self._reads:
+            lengths[path] += length
+        is_whole = self._base.is_fetched_whole
+        return sum(self.size(path) if is_whole(path) else n for path, n in lengths.items() if n)
 
     def read(self, path: str, start: int, length: int) -> bytes:
         content = super().read(path, start, length)
@@ -107,7 +112,7 @@ class StreamTally(Overlay):
     def stream(self, path: str, start: int, length: int) -> Iterator[memoryview]:
         gap = start - self._positions.get(path, start)
         if 0 < gap <= self._base.longest_gap:
-            self._streamed.append(gap)
-        self._streamed.append(length)
+            self._streamed[os.path.abspath(path)] += gap
+        self._streamed[os.path.abspath(path)] += length
         self._positions[path] = start + length
         return iter(())

@@ -10,7 +10,7 @@ REMOTE_PREFIX = "hf://"
 
 
 def open_places(
-    arguments: Iterable[str], local: Source, progress: Progress | None = None
+    arguments: Iterable[str], local: Source, progress: Progress | None = None, *, deep: bool = False
 ) -> Iterator[tuple[Source, list[str]]]:
     """The local paths together, and then each repository on the Hub, which is listed once."""
     arguments = list(arguments)
@@ -26,7 +26,7 @@ def open_places(
 
     for root in dict.fromkeys(address.root for address in addresses):
         members = [address for address in addresses if address.root == root]
-        hub = Hub(members[0], progress)
+        hub = Hub(members[0], progress, deep=deep)
         yield hub, [hub.path_of(address) for address in members]
 
 

@@ -60,6 +60,10 @@ class Source(ABC):
         for offset in range(start, start + length, CHUNK_BYTES):
             yield memoryview(self.read(path, offset, min(CHUNK_BYTES, start + length - offset)))
 
+    def is_fetched_whole(self, path: str) -> bool:
+        """Whether reading some of a file has led to downloading all of it."""
+        return False
+
     def label(self, path: str) -> str:
         """The path as reports show it."""
         return path

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,6 +19,9 @@ _HEADS_AT_ONCE = 256
 _CONNECTIONS = 8
 #: A stream reads on over a gap up to this long, which costs less than another request.
 _LONGEST_GAP = 4 << 20
+#: A file that takes more requests than this has its entries scattered among its weights.
+_MOST_SEEKS = 12
+_MOST_HELD_BYTES = 128 << 20
 
 
 class _Stream:
@@ -46,7 +50,10 @@ class Hub(ListedSource):
 
     is_remote = True
 
-    def __init__(self, address: Address, progress: Progress | None = None) -> None:
+    def __init__(
+        self, address: Address, progress: Progress | None = None, *, deep: bool = False
+    ) -> None:
+        """`deep` says that the weights are going to be read too."""
         self._address = address
         self._progress = progress or (lambda *_: None)
         self._client = Client(address)
@@ -56,6 +63,10 @@ class Hub(ListedSource):
         sizes = {path: file.size for path, file in self._listed.items()}
         super().__init__(os.path.abspath(self._mount), sizes)
         self._streams: dict[str, _Stream] = {}
+        self._seeks: Counter[str] = Counter()
+        #: Files that were fetched whole, and the bytes that more of them may take.
+        self._held: dict[str, memoryview] = {}
+        self._room = _MOST_HELD_BYTES if deep else 0
 
     def path_of(self, address: Address) -> str:
         path = tidy(posixpath.join(self._mount, address.path))
@@ -72,16 +83,37 @@ class Hub(ListedSource):
     def known_checksum(self, path: str) -> RecordedChecksum | None:
         return hub_checksum(self._listed[self._inside(path)].digest, "the Hub's listing")
 
+    def is_fetched_whole(self, path: str) -> bool:
+        return self._inside(path) in self._held
+
     def _read_blocks(self, inside: str, numbers: range) -> Iterable[bytes]:
+        if self._seeks[inside] >= _MOST_SEEKS:
+            self._hold(inside)
+        if held := self._held.get(inside):
+            return [bytes(held[numbers.start * _BLOCK_BYTES : numbers.stop * _BLOCK_BYTES])]
         if numbers[0] == 0 and (inside, 0) not in self._blocks:
             self._fetch_heads_like(inside)
         blocks = {number: self._blocks.get((inside, number)) for number in numbers}
         if absent := [number for number, block in blocks.items() if block is None]:
+            self._seeks[inside] += 1
             content = self._fetch(inside, absent[0], absent[-1])
             for index, number in enumerate(range(absent[0], absent[-1] + 1)):
                 blocks[number] = block = content[index * _BLOCK_BYTES : (index + 1) * _BLOCK_BYTES]
                 self._keep(inside, number, block)
         return (block or b"" for block in blocks.values())
+
+    def _hold(self, inside: str) -> None:
+        """One request then serves the rest of its entries, and later its weights."""
+        size = self._sizes[inside]
+        if inside in self._held or size > self._room:
+            return
+        content, done = bytearray(size), 0
+        for piece in self._client.read(inside, 0, size, size):
+            content[done : done + len(piece)] = piece
+            done += len(piece)
+            self._progress(f"{self._address.root}/{inside}", done, size)
+        self._held[inside] = memoryview(content)
+        self._room -= size
 
     def _fetch(self, inside: str, first_block: int, last_block: int) -> bytes:
         size = self._sizes[inside]
@@ -115,6 +147,9 @@ class Hub(ListedSource):
     def stream(self, path: str, start: int, length: int) -> Iterator[memoryview]:
         inside, size = self._inside(path), self.size(path)
         end = min(start + length, size)
+        if inside in self._held:
+            yield from super().stream(path, start, end - start)
+            return
         stream = self._streams.pop(inside, None)
         if stream is None or not 0 <= start - stream.position <= _LONGEST_GAP:
             stream = _Stream(self._client.read(inside, start, size, size), start)

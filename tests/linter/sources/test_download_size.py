@@ -29,6 +29,14 @@ def onnx_files(*, raw=True, external=False):
     return {"model.onnx": onnx.helper.make_model(graph).SerializeToString(), **files}
 
 
+def scattered_onnx():
+    """Small weights, with a tensor's entry between each two. Of integers, only the ends matter."""
+    parts = numpy.ones((40, VALUES.nbytes // 40), "int8")
+    weights = [onnx.numpy_helper.from_array(part, f"w{n}") for n, part in enumerate(parts)]
+    graph = onnx.helper.make_graph([], "net", [], [], weights)
+    return {"model.onnx": onnx.helper.make_model(graph).SerializeToString()}
+
+
 def floats_around_integers():
     kinds = {"a": ("F32", [250_000]), "b": ("I32", [500_000]), "c": ("F32", [250_000])}
     return {"w.safetensors": safetensors_file(header_of(kinds), data_bytes=0) + VALUES.tobytes()}
@@ -60,17 +68,31 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("files", MODELS.values(), ids=MODELS)
-def test_the_figure_is_what_is_then_downloaded(files, tmp_path):
+def download(files, tmp_path, *flags):
     hub = HubServer()
-    hub.hold(files())
+    hub.hold(files)
     settings = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
     try:
-        result = spawn(*QLINT, "--deep", "hf://acme/model", env={**settings, "NO_PROXY": "*"})
+        result = spawn(*QLINT, *flags, "hf://acme/model", env={**settings, "NO_PROXY": "*"})
     finally:
         hub.shutdown()
         hub.server_close()
     announced = re.match(r"--deep will read ([\d.]+) MB from", result.stderr)
-    assert float(announced[1]) * 1e6 == pytest.approx(hub.bytes_sent, rel=0.1)
+    return hub, announced and float(announced[1]) * 1e6
+
+
+def test_a_scattered_file_is_fetched_once_and_only_for_deep(tmp_path):
+    hub, announced = download(scattered_onnx(), tmp_path, "--deep")
+    assert len(hub.requests) <= 16
+    assert announced == pytest.approx(VALUES.nbytes, rel=0.05)
+    assert hub.bytes_sent < 1.3 * VALUES.nbytes
+    hub, _ = download(scattered_onnx(), tmp_path)
+    assert hub.bytes_sent < VALUES.nbytes
+
+
+@pytest.mark.parametrize("files", MODELS.values(), ids=MODELS)
+def test_the_figure_is_what_is_then_downloaded(files, tmp_path):
+    hub, announced = download(files(), tmp_path, "--deep")
+    assert announced == pytest.approx(hub.bytes_sent, rel=0.1)
     assert hub.bytes_sent == pytest.approx(VALUES.nbytes, rel=0.1)
     assert hub.requests.count(hub.requests[-1]) <= 4, "the values come as one stream"
