@@ -1,5 +1,6 @@
 """The modules that a quantizer's settings leave out, against those that it left out."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -29,6 +30,7 @@ from qlint.rules.checks.settings.reading import is_untied
 _HEAD = "lm_head"
 _PLAIN_DTYPES = {None, "float16", "bfloat16", "float32"}
 _TOWERS = ("vision", "visual", "audio")
+_SHARED_EXPERT = re.compile(r"\.shared_experts?\.")
 
 
 class _Selection:
@@ -50,6 +52,7 @@ class _Selection:
             for text, at in entries
             if (part := _from_layers(text) if skips.grammar == "exact" else text)
         )
+        self._listed_towers = {word for word in _TOWERS for text, _ in entries if word in text}
         self._overrides = read_overrides(skips.overrides, settings)
         self._groups = Groups(settings) if skips.has_targets else None
         self._blocks = tuple(name for key in skips.within for name in _words(settings.get(key)))
@@ -91,12 +94,27 @@ class _Selection:
                 is_expected = is_linear or module_pattern(module) in roles
                 if is_loaded and is_expected and not self._may_be_last(module):
                     severity = skips.lacking
+                elif is_loaded and self._is_unlike_routed_experts(module, roles):
+                    severity = "warning"
             elif skips.has_targets and last_name(module) == _HEAD:
                 severity = "error" if is_untied(self._stored.config) else None
-            elif skips.has_targets and is_linear and any(word in module for word in _TOWERS):
+            elif is_linear and skips.lacking and self._is_in_unlisted_tower(module):
                 severity = "warning"  # a loader may leave the whole tower out
             if severity and self._is_surely_chosen(module):
                 yield module, severity
+
+    def _is_unlike_routed_experts(self, module: str, roles: set[str]) -> bool:
+        """Whether it is part of a shared expert, and that part of the others is quantized."""
+        routed = _SHARED_EXPERT.sub(".experts.0.", module)
+        is_by_choice = self._settings.get("modules_in_block_to_quantize")
+        return routed != module and module_pattern(routed) in roles and not is_by_choice
+
+    def _is_in_unlisted_tower(self, module: str) -> bool:
+        """Loaders rename towers, so any entry that mentions one may well be meant for it."""
+        words = [word for word in _TOWERS if word in module]
+        if self._scheme.skips.has_targets:
+            return bool(words)
+        return bool(words) and self._listed_towers.isdisjoint(words)
 
     def unlike_their_peers(self, quantized: Sequence[str]) -> set[str]:
         """The modules with settings of their own, and the plain ones among quantized ones."""
@@ -146,8 +164,9 @@ def quant_skip_list_mismatch(model: Model, context: Context) -> Iterator[Problem
     A loader builds each layer from the settings and not from the tensors, so it fills such a layer
     with noise. The lists are `ignore`, `modules_to_not_convert`, `llm_int8_skip_modules` and
     `exclude_modules`, and the entries for single modules in `dynamic`, `extra_config` and MLX's
-    settings. Where some loaders cope with an omitted module, it gives a warning. bitsandbytes may
-    leave all experts plain, and its entries must match the names in transformers' memory.
+    settings. Where some loaders cope with an omitted module, as with a whole vision tower, it gives
+    a warning. bitsandbytes may leave all experts plain, and its entries must match the names in
+    transformers' memory.
 
     Example config.json:
         {"quantization_config": {"quant_method": "awq",

@@ -1,5 +1,6 @@
 """What `config.json` says of the layers and of the head, against the checkpoint."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,13 +23,21 @@ from qlint.api import (
 from qlint.rules.checks.architecture.library import Library
 from qlint.rules.checks.settings.reading import TIE_KEYS
 from qlint.rules.checks.settings.rules import contradiction
-from qlint.rules.checks.tensors.parts import find_embedding
+from qlint.rules.checks.tensors.parts import decoder_layers, find_embedding
 from qlint.rules.checks.values.scan import scan_ahead
 from qlint.rules.dialects.safetensors import CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.roles import transformers_config
 
 _LAYER_LISTS = ("layer_types", "mlp_layer_types")
+_DRAFT_COUNTS = (
+    "num_nextn_predict_layers",
+    "num_mtp_modules",
+    "num_mtp_layers",
+    "mtp_num_hidden_layers",
+    "mtp_num_layers",
+)
+_DRAFT_NAME = re.compile("mtp|nextn|eh_proj")
 _TIE = "tie_word_embeddings"
 _HEADS = ("lm_head.weight", "language_model.lm_head.weight", "embed_out.weight")
 
@@ -62,6 +71,42 @@ def layer_types_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[P
                 listed = Setting(entries, (*section, key), CONFIG_NAME)
                 has = f"has {plural(len(entries), 'entry')}, but {layers.key} is {layers.value}"
                 yield contradiction(listed, layers, has, settings.severity)._replace(group=section)
+
+
+@rule("draft-layers-absent", "note", topic="settings", on=Checkpoint, stage=Stage.LAST)
+def draft_layers_absent(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    """`config.json` declares layers for multi-token prediction, and the weights have none.
+
+    transformers leaves them out when it loads and saves a model, and generates without them. An
+    engine that drafts with them, as vLLM and SGLang can, fails or has its drafts rejected.
+
+    Example config.json:
+        {"model_type": "acme", "num_hidden_layers": 1,
+      -  "num_nextn_predict_layers": 1}
+      +  "num_nextn_predict_layers": 0}
+    Example model.safetensors:
+        {"model.layers.0.fc.weight": {"dtype": "F16", "shape": [2, 2], "data_offsets": [0, 8]}}
+    """
+    config, settings = transformers_config(checkpoint, context), context.model_settings(checkpoint)
+    if config is None or settings is None or settings.layers is None:
+        return
+    places = [(*section, key) for section in (settings.layers.at[:-1], ()) for key in _DRAFT_COUNTS]
+    counts = {at: value_at(config, at) for at in places}
+    at = next((at for at, count in counts.items() if type(count) is int and count > 0), None)
+    if at is None or not context.inventory(checkpoint).complete:
+        return
+    # They follow the last layer, or have names or a file of their own.
+    layers = decoder_layers(checkpoint.tensors)
+    if not layers or max(layers) + 1 != settings.layers.value:
+        return
+    names = [*(tensor.name for tensor in checkpoint.tensors), *context.neighbours.names()]
+    if not any(map(_DRAFT_NAME.search, names)):
+        yield Problem(
+            at,
+            f"{at[-1]} is {counts[at]}, but the weights have no layer for multi-token prediction",
+            help="to draft with them, copy them from the original model; otherwise set this to 0",
+            file=CONFIG_NAME,
+        )
 
 
 @rule(

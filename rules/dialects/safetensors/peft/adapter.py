@@ -94,7 +94,13 @@ class _Targets:
         if not self.chooses("target_modules", module):
             return "target_modules"
         is_named_in_full = isinstance(targets, str) or module in self._listed["target_modules"]
-        return None if is_named_in_full or self._is_in_layers(module) else "layers_to_transform"
+        layers = self._settings.get("layers_to_transform")
+        if is_named_in_full or layers is None or layers == []:
+            return None
+        # Which number is the layer's depends on PEFT's release.
+        if set(indexes_in(module)).isdisjoint(layers if isinstance(layers, list) else [layers]):
+            return "layers_to_transform"
+        return None if self._is_in_a_named_stack(module) else "layers_pattern"
 
     def chooses(self, key: str, module: str) -> bool:
         value = self._settings.get(key)
@@ -102,13 +108,12 @@ class _Targets:
             return _matches(self._patterns, value, module, (key,))
         return not self._listed[key].isdisjoint(endings(module))
 
-    def _is_in_layers(self, module: str) -> bool:
-        layers = self._settings.get("layers_to_transform")
-        if layers is None or layers == []:
-            return True
-        # Which number is the layer's depends on `layers_pattern` and on PEFT's release.
-        numbers = set(indexes_in(module))
-        return not numbers.isdisjoint(layers if isinstance(layers, list) else [layers])
+    def _is_in_a_named_stack(self, module: str) -> bool:
+        stacks = self._settings.get("layers_pattern")
+        return not stacks or any(
+            _matches(self._patterns, rf"(?:.*\.)?(?:{stack})\.\d+\..*", module, ("layers_pattern",))
+            for stack in ([stacks] if isinstance(stacks, str) else stacks)
+        )
 
 
 class _Ranks:
@@ -117,7 +122,7 @@ class _Ranks:
         self._pattern: dict[str, int] = adapter.settings.get("rank_pattern") or {}
         self._order = {key: position for position, key in enumerate(self._pattern)}
         # Some tools write a key for every module, so plain names are looked up and not matched.
-        self._expressions = [key for key in self._pattern if not re.fullmatch(r"[\w.]+", key)]
+        self._expressions = [key for key in self._pattern if not _is_plain(key)]
         self._patterns = Patterns()
 
     def possible(self) -> set[int]:
@@ -125,12 +130,9 @@ class _Ranks:
 
     def of(self, module: str) -> tuple[int, Path]:
         """The rank, and where it is set. The first key of `rank_pattern` that fits wins."""
-        tails = list(endings(module))
-        keys = [tail for tail in tails if tail in self._pattern]
+        keys = [tail for tail in endings(module) if tail in self._pattern]
         for key in self._expressions:
-            candidates = [module] if key.startswith("^") else tails
-            at = ("rank_pattern", key)
-            if any(_matches(self._patterns, key, tail, at) for tail in candidates):
+            if _key_fits(self._patterns, ("rank_pattern", key), module):
                 keys.append(key)
                 break
         if not keys:
@@ -155,6 +157,8 @@ class Placement(NamedTuple):
     #: None if a regular expression could not be run.
     placed: list[PlacedModule] | None
     bad_pattern: _BadPattern | None = None
+    #: The places of the keys of `rank_pattern` and `alpha_pattern` that fit no module.
+    idle_keys: tuple[tuple[str, str], ...] = ()
 
 
 class _ModulesApart:
@@ -251,20 +255,44 @@ def _matches(patterns: Patterns, pattern: str, name: str, at: Path) -> bool:
         raise _BadPattern(at, error.msg) from None
 
 
+def _is_plain(key: str) -> bool:
+    return re.fullmatch(r"[\w.]+", key) is not None
+
+
+def _key_fits(patterns: Patterns, at: tuple[str, str], module: str) -> bool:
+    """Whether a key of `rank_pattern` or `alpha_pattern` matches the end of a module's name."""
+    key = at[1]
+    candidates = [module] if key.startswith("^") else endings(module)
+    return any(_matches(patterns, key, tail, at) for tail in candidates)
+
+
+def _idle_keys(adapter: Adapter) -> Iterator[tuple[str, str]]:
+    # The name of an adapted parameter is in none of its tensors' names.
+    if adapter.method != "LORA" or adapter.names("target_parameters"):
+        return
+    modules = [module.name.partition(".base_layer")[0] for module in adapter.modules]
+    tails, patterns = {tail for module in modules for tail in endings(module)}, Patterns()
+    for setting in ("rank_pattern", "alpha_pattern"):
+        for key in adapter.settings.get(setting) or ():
+            fits = (_key_fits(patterns, (setting, key), module) for module in modules)
+            if key not in tails and (_is_plain(key) or not any(fits)):
+                yield setting, key
+
+
 def place_adapter(checkpoint: Checkpoint, context: Context) -> Placement | None:
     """None unless the names are sound and the method is known. For stages after `RELATIONS`."""
     adapter = context.derive(read_adapter, checkpoint)
     if adapter is None or adapter.method not in _METHODS or context.reported(Cause.NAMES):
         return None
     try:
-        placed = _place(adapter)
+        placed, idle_keys = _place(adapter), tuple(_idle_keys(adapter))
     except _BadPattern as error:
         return Placement(adapter, None, error)
     except Undecidable:
         _skip_adapter(context, "A regular expression is too costly to run")
         return Placement(adapter, None)
     context.verified(f"{plural(len(placed), 'adapted module')} against {ADAPTER_CONFIG_NAME}")
-    return Placement(adapter, placed)
+    return Placement(adapter, placed, idle_keys=idle_keys)
 
 
 def _place(adapter: Adapter) -> list[PlacedModule]:

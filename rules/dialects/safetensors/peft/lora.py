@@ -124,6 +124,7 @@ def adapter_rank_mismatch(checkpoint: Checkpoint, context: Context) -> Iterator[
             file=ADAPTER_CONFIG_NAME,
             subject=str(at[-1]),
             group="rank",
+            covers=(Cause.setting("rank_pattern"),),
         )
 
 

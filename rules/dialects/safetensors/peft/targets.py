@@ -70,7 +70,8 @@ def adapter_module_untargeted(checkpoint: Checkpoint, context: Context) -> Itera
     """An adapter has tensors for a module that `adapter_config.json` does not choose.
 
     PEFT builds no layer for them, and drops them without a word. The choice is made by
-    `target_modules`, `target_parameters`, `exclude_modules` and `layers_to_transform`.
+    `target_modules`, `target_parameters`, `exclude_modules`, `layers_to_transform` and
+    `layers_pattern`.
 
     Example adapter_config.json:
       - {"peft_type": "IA3", "target_modules": ".*q"}
@@ -100,9 +101,10 @@ def adapter_module_untargeted(checkpoint: Checkpoint, context: Context) -> Itera
 def adapter_setting_invalid(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     """A setting of `adapter_config.json` has the right type, but PEFT fails on it.
 
-    The keys of `rank_pattern` must be regular expressions, and so must `target_modules` and
-    `exclude_modules` when they are strings. Such a target cannot go with `layers_to_transform`.
-    The rank must have no decimal point.
+    The keys of `rank_pattern` and `alpha_pattern` must be regular expressions, and so must
+    `layers_pattern`, and `target_modules` and `exclude_modules` when they are strings. Such a
+    target cannot go with `layers_to_transform`, which `layers_pattern` needs. The rank must have no
+    decimal point.
 
     Example adapter_config.json:
       - {"peft_type": "IA3", "target_modules": "*k"}
@@ -118,21 +120,25 @@ def adapter_setting_invalid(checkpoint: Checkpoint, context: Context) -> Iterato
     if has_layers and isinstance(settings.get("target_modules"), str):
         message = "layers_to_transform cannot be used when target_modules is a string"
         yield Problem(("layers_to_transform",), message, file=ADAPTER_CONFIG_NAME, on_key=True)
+    if settings.get("layers_pattern") and not has_layers and placement.adapter.method == "LORA":
+        message = "layers_pattern cannot be used without layers_to_transform"
+        yield Problem(("layers_pattern",), message, file=ADAPTER_CONFIG_NAME, on_key=True)
     if isinstance(rank := settings.get("r"), float):
         message = f"r is {rank}, and PEFT refuses a decimal point here"
         yield Problem(("r",), message, file=ADAPTER_CONFIG_NAME)
     if bad := placement.bad_pattern:
         is_key = len(bad.at) > 1
-        what = "this key of rank_pattern" if is_key else bad.at[0]
+        what = f"this key of {bad.at[0]}" if is_key else bad.at[0]
         message = f"{what} is not a regular expression: {bad.reason}"
         yield Problem(bad.at, message, file=ADAPTER_CONFIG_NAME, on_key=is_key)
 
 
 @rule("adapter-target-unused", "warning", topic="adapters", on=Checkpoint, stage=Stage.ARCHITECTURE)
 def adapter_target_unused(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
-    """An entry of `target_modules` has no tensors in the adapter.
+    """An entry of `target_modules`, `rank_pattern` or `alpha_pattern` has no tensors.
 
-    Either they were lost, or the base model has no such module, and it was never trained.
+    Either they were lost, or the base model has no such module, and it was never trained. A key of
+    `alpha_pattern` that fits no module leaves the one that was meant at another strength.
 
     Example adapter_config.json:
       - {"peft_type": "IA3", "target_modules": ["k", "v"]}
@@ -163,6 +169,24 @@ def adapter_target_unused(checkpoint: Checkpoint, context: Context) -> Iterator[
                 file=ADAPTER_CONFIG_NAME,
                 subject=target,
                 group="targets",
+            )
+
+
+@adapter_target_unused.also(on=Checkpoint, stage=Stage.LAST)
+def pattern_key_unused(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
+    placement = context.derive(place_adapter, checkpoint)
+    if placement is None or not placement.placed:
+        return
+    for setting, key in placement.idle_keys:
+        if not context.reported(Cause.setting(setting)):
+            yield Problem(
+                (setting, key),
+                f"the key {quote(key)} of {setting} fits no adapted module, so PEFT ignores it",
+                help="a key must match the end of a module's name, from one of its dots",
+                file=ADAPTER_CONFIG_NAME,
+                on_key=True,
+                subject=f"{setting}/{key}",
+                group=setting,
             )
 
 

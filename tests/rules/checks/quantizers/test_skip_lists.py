@@ -170,3 +170,36 @@ def test_an_inner_layer_that_the_settings_set_apart_is_no_outlier():
 def test_an_inner_layer_of_another_size_still_is():
     write_model(deep(models.fp8, lambda n, k: models.fp8(32, k)), SCHEMES["fp8"][1])
     assert found() == [f"W layer-outlier {MODEL}#/blocks.3.up_proj.weight/shape/0"]
+
+
+@pytest.mark.parametrize(
+    ("scheme", "key"),
+    [
+        ("awq", "modules_to_not_convert"),
+        ("bnb", "llm_int8_skip_modules"),
+        ("fp8", "ignored_layers"),
+    ],
+)
+def test_a_plain_vision_tower_must_be_listed(scheme, key):
+    tower = ["visual.blocks.0.attn.qkv"]
+    assert check(scheme, tower, {key: ["lm_head"]}) == [f"W {RULE} {AT}/{key}"]
+    assert check(scheme, tower, {key: ["lm_head", "model.visual"]}) == []
+    assert check("gptq", tower, {}) == []
+
+
+@pytest.mark.parametrize(
+    ("scheme", "severity", "listed"),
+    [
+        ("awq", "E", {"modules_to_not_convert": ["shared_expert"]}),
+        ("gptq", "W", {"dynamic": {"-:.*shared_expert.*": {}}}),
+        ("gptq", "W", {"modules_in_block_to_quantize": [["mlp.experts.0.up_proj"]]}),
+    ],
+)
+def test_a_plain_shared_expert_must_be_listed(scheme, severity, listed):
+    layout, settings = SCHEMES[scheme]
+    experts = {f"model.layers.{n}.mlp.experts.0.up_proj": layout for n in (0, 1)}
+    experts |= {f"model.layers.{n}.mlp.shared_expert.up_proj": models.plain for n in (0, 1)}
+    write_model(tensors_of(layout, experts), settings)
+    assert found() == [f"{severity} {RULE} {AT}"]
+    write_model(tensors_of(layout, experts), settings | listed)
+    assert found() == []

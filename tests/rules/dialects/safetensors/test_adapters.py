@@ -60,7 +60,10 @@ def renamed(old, new):
         ({"exclude_modules": ".*v_proj"}, pair(Q0)),
         ({"rank_pattern": {"1.attn.v_proj": 3, "v_proj": 2}}, LORA | pair(V1, 3)),
         ({"rank_pattern": {r"[1-9]\..*v_proj": 3, f"^{Q0}": 1}}, LORA | pair(V1, 3) | pair(Q0, 1)),
-        ({"rank_pattern": {"proj": 3}}, LORA),
+        ({"layers_to_transform": [0, 1], "layers_pattern": "layers"}, LORA),
+        ({"layers_to_transform": [0, 1], "layers_pattern": ["h", "model.layers"]}, LORA),
+        ({"layers_pattern": ""}, LORA),
+        ({"alpha_pattern": {"v_proj": 8, r"0\..*q_proj": 2}}, LORA),
         ({"use_dora": True}, LORA | each_module("lora_magnitude_vector")),
         ({"use_dora": True}, LORA | each_module("lora_magnitude_vector.weight")),
         ({"lora_bias": True}, LORA | each_module("lora_B.bias")),
@@ -312,3 +315,33 @@ def test_an_embedding_that_grew_with_its_tokenizer(rows, added_id, others, is_re
     saved = {"model.embed_tokens.weight": [rows, 8], "lm_head.weight": [rows, 8]}
     expected = [f"W adapter-saved-module-unlisted {CONFIG}#"] if is_reported else []
     assert check(shapes=LORA | saved | others) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"layers_to_transform": [0, 1], "layers_pattern": "h"}, "E adapter-module-untargeted"),
+        ({"layers_to_transform": [0, 1], "layers_pattern": "("}, "E adapter-setting-invalid"),
+        ({"layers_pattern": "layers"}, "E adapter-setting-invalid"),
+    ],
+)
+def test_layers_pattern(settings, expected):
+    assert check(settings) == [f"{expected} {CONFIG}#/layers_pattern"]
+
+
+@pytest.mark.parametrize("setting", ["rank_pattern", "alpha_pattern"])
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("proj", "W adapter-target-unused"),
+        ("k_.*", "W adapter-target-unused"),
+        ("*_proj", "E adapter-setting-invalid"),
+    ],
+)
+def test_a_key_that_fits_no_module(setting, key, expected):
+    assert check({setting: {key: 3}}) == [f"{expected} {CONFIG}#/{setting}/{key}"]
+
+
+def test_a_wrong_rank_explains_a_key_that_fits_no_module():
+    shapes = LORA | pair(V0, 3) | pair(V1, 3)
+    assert check({"rank_pattern": {"v_prj": 3}}, shapes) == [f"E adapter-rank-mismatch {CONFIG}#/r"]
