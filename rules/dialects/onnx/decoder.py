@@ -5,7 +5,9 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from qlint.api import Unreadable
 from qlint.rules.dialects.onnx.specification import TABLE, domain_name, type_name
+from qlint.rules.readers.file_kinds import COPY_AGAIN
 from qlint.rules.readers.protobuf import (
     EIGHT_BYTES,
     FOUR_BYTES,
@@ -23,6 +25,9 @@ Span = tuple[int, int]
 _DEEPEST = 100  # protobuf's own limit
 _LONGEST_TEXT = 1 << 20
 _LONGEST_DIMS = 1 << 12
+#: A real model spends more bytes than this on a repeated message, and on a name or a size.
+_MESSAGE_BYTES, _ITEM_BYTES = 12, 4
+_LARGEST_SHORTFALL = 1 << 18
 
 
 class Field(NamedTuple):
@@ -38,6 +43,8 @@ class Decoder:
         self._wire = wire
         self._depth = 0
         self._uses: dict[tuple[int, str], int] = {}
+        #: Where the entries so far would end, had none been shorter than a real one.
+        self._due = 0
 
     def decode(self, message: str, entry: Entry, start: int, end: int) -> Entry:
         """Add the fields in a range to an entry."""
@@ -49,6 +56,8 @@ class Decoder:
             if field := table.get(found.tag):
                 field.store(self, entry, field, found)
                 note(entry, field.name, found)
+            elif found.content_start == found.end:
+                self._admit(_ITEM_BYTES, found)
         self._depth -= 1
         return entry
 
@@ -89,6 +98,9 @@ class Decoder:
     def count(self, entry: Entry, field: Field, found: WireField) -> None:
         entry[field.name] = entry.get(field.name, 0) + 1
 
+    def presence(self, entry: Entry, field: Field, found: WireField) -> None:
+        entry[field.name] = True
+
     def extent(self, entry: Entry, field: Field, found: WireField) -> None:
         """Where some bytes are. They are not read."""
         entry[field.name] = {
@@ -101,6 +113,7 @@ class Decoder:
         tag, _, start, content, end = found
         runs = entry.setdefault(field.name, [])
         if tag & 7 == SIZED:
+            self._admit(_MESSAGE_BYTES, found)
             runs.append({"offset": content, "length": end - content, "packed": True})
             return
         start = content - 1  # the last byte of a tag stands for it, however long it is written
@@ -108,18 +121,25 @@ class Decoder:
         if last and not last["packed"] and last["offset"] + last["length"] == start:
             last["length"] = end - last["offset"]
         else:
+            self._admit(_MESSAGE_BYTES, found)
             runs.append({"offset": start, "length": end - start, "packed": False})
 
     def child(self, entry: Entry, field: Field, found: WireField) -> None:
         """As in protobuf, a message that is written twice is merged."""
+        self._admit(_ITEM_BYTES, found)
         self._nested(entry.setdefault(field.name, {}), field, found)
 
     def children(self, entry: Entry, field: Field, found: WireField) -> None:
+        self._admit(_MESSAGE_BYTES, found)
         self._append(entry, field, self._nested({}, field, found), found)
 
     def inline(self, entry: Entry, field: Field, found: WireField) -> None:
         """A message whose fields count as those of its parent."""
         self._nested(entry, field, found)
+
+    def tensor_type(self, entry: Entry, field: Field, found: WireField) -> None:
+        entry["is_tensor"] = True
+        self.inline(entry, field, found)
 
     def shape(self, entry: Entry, field: Field, found: WireField) -> None:
         entry.setdefault(field.name, [])  # an empty shape is a scalar's, and none is unknown
@@ -131,6 +151,7 @@ class Decoder:
 
     def by_name(self, entry: Entry, field: Field, found: WireField) -> None:
         """A name that is taken gets a number: "w", "w#2"."""
+        self._admit(_MESSAGE_BYTES, found)
         child = self._nested({}, field, found)
         keyed = _KEYED.get(field.message)
         name, value = keyed(child) if keyed else (child.get("name", ""), child)
@@ -146,9 +167,21 @@ class Decoder:
         return self.decode(field.message, entry, found.content_start, found.end)
 
     def _append(self, entry: Entry, field: Field, value: object, found: WireField) -> None:
+        self._admit(_ITEM_BYTES, found)
         values = entry.setdefault(field.name, [])
         self.note(values, len(values), found)
         values.append(value)
+
+    def _admit(self, least_bytes: int, found: WireField) -> None:
+        """Bound the work: an empty entry takes two bytes of the file, and hundreds of memory."""
+        self._due = max(self._due, found.start) + least_bytes
+        if self._due - found.start > _LARGEST_SHORTFALL:
+            raise Unreadable(
+                "the file holds many thousands of entries that are empty, or nearly so",
+                rule="input-too-large",
+                help=f"it is probably corrupt: {COPY_AGAIN}",
+                span=(found.start, found.end),
+            )
 
     def _text(self, found: WireField) -> str:
         if found.end - found.content_start > _LONGEST_TEXT:
@@ -179,6 +212,7 @@ _WIRE_TYPES: dict[object, tuple[int, ...]] = {
     Decoder.element_type: (VARINT,),
     Decoder.real: (FOUR_BYTES,),
     Decoder.integers: (VARINT, SIZED),
+    Decoder.presence: (VARINT, SIZED),
 }
 _ONE_AT_A_TIME = {"floats": FOUR_BYTES, "float_data": FOUR_BYTES, "double_data": EIGHT_BYTES}
 

@@ -1,9 +1,11 @@
 """`genai_config.json` in itself: which model of its folder answers for it, and what it names."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from qlint.analysis.names import is_typo
 from qlint.analysis.payloads import is_local
 from qlint.api import (
     Context,
@@ -19,10 +21,12 @@ from qlint.api import (
 from qlint.rules.checks.payloads.files import payload_missing
 from qlint.rules.dialects.onnx import GENAI, GENAI_CONFIG, SUFFIX
 from qlint.rules.dialects.onnx.model import Onnx, model_names
+from qlint.rules.tables import read_generated
 
 DECODER = ("model", "decoder")
 _CHECK = "genai"
 
+_TYPE = ("model", "type")
 _CONTEXT, _MOST = ("model", "context_length"), ("search", "max_length")
 
 
@@ -149,7 +153,7 @@ def context_length_invalid(model: Model, context: Context) -> Iterator[Problem]:
         <ir_version: 10, opset_import: ["": 21]>
         net (float[1, 1, 8] x) => (float[1, 1, 8] logits) { logits = Identity(x) }
     Example genai_config.json:
-        {"model": {"context_length": 2048, "decoder": {"filename": "model.onnx"}},
+        {"model": {"type": "llama", "context_length": 2048, "decoder": {"filename": "model.onnx"}},
       -  "search": {"max_length": 4096}}
       +  "search": {"max_length": 2048}}
     """
@@ -173,3 +177,44 @@ def context_length_invalid(model: Model, context: Context) -> Iterator[Problem]:
             related=(Related(_CONTEXT, "the context", config.file),),
             file=config.file,
         )
+
+
+@rule("genai-type-unknown", "error", topic="settings")
+def genai_type_unknown(model: Model, context: Context) -> Iterator[Problem]:
+    """`model.type` in `genai_config.json` is missing, or is none that onnxruntime-genai has.
+
+    It refuses the model. A name that is no misspelling of a known one gives a warning, since a
+    later release may have it.
+
+    Example model.onnx:
+        <ir_version: 10, opset_import: ["": 21]>
+        net (float[1, 1, 8] x) => (float[1, 1, 8] logits) { logits = Identity(x) }
+    Example genai_config.json:
+        {"model": {"context_length": 2048, "decoder": {"filename": "model.onnx"},
+      -   "type": "Llama"}}
+      +   "type": "llama"}}
+    """
+    config = context.derive(read_genai_config, model)
+    if config is None or config.is_faulty(*_TYPE):
+        return
+    written, table = config.get(*_TYPE), read_generated("genai-model-types.json")
+    if written in table["types"]:
+        return
+    release = f"onnxruntime-genai {table['onnxruntime-genai']}"
+    meant = [name for name in table["types"] if written and _is_misspelling(written, name)]
+    yield Problem(
+        config.nearest(*_TYPE),
+        f"{release} has no model type {quote(written)}" if written else "the model has no type",
+        help=f"did you mean {quote(meant[0])}?" if meant else 'a plain language model is "decoder"',
+        severity="warning" if written and not meant else None,
+        file=config.file,
+        on_key=written is None,
+        subject="type",
+    )
+
+
+def _is_misspelling(written: str, name: str) -> bool:
+    """A letter more at the end may well name a new model, as in phi3 and phi3v."""
+    if re.sub("[-_. ]", "", written.lower()) == re.sub("[-_]", "", name):
+        return True
+    return is_typo(written, name) and not written.startswith(name)

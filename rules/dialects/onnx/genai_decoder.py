@@ -59,14 +59,15 @@ def _logits(config: GenaiConfig, decoder: Onnx) -> tuple[str, Declaration | None
 def genai_name_unmatched(model: Model, context: Context) -> Iterator[Problem]:
     """A name in `genai_config.json` matches no input or output of its decoder.
 
-    Generation fails. The logits and the templates of the past and present caches are checked, with
-    their defaults. Other inputs may be absent, and a decoder that keeps its own cache passes.
+    Generation fails. The token ids, the logits and the templates of the past and present caches are
+    checked, with their defaults. Another input may be absent, unless the decoder has it under its
+    usual name. A decoder that keeps its own cache passes.
 
     Example model.onnx:
         <ir_version: 10, opset_import: ["": 21]>
         net (float[1, 1, 8] x) => (float[1, 1, 8] scores) { scores = Identity(x) }
     Example genai_config.json:
-        {"model": {"context_length": 2048, "decoder": {
+        {"model": {"type": "llama", "context_length": 2048, "decoder": {
       -   "filename": "model.onnx", "outputs": {"logits": "logits"}}}}
       +   "filename": "model.onnx", "outputs": {"logits": "scores"}}}}
     """
@@ -75,9 +76,11 @@ def genai_name_unmatched(model: Model, context: Context) -> Iterator[Problem]:
     config, decoder = found
     context.verified(f"{GENAI_CONFIG} against its decoder")
     name, logits = _logits(config, decoder)
-    unmatched = [] if logits else [((*_OUTPUTS, "logits"), name)]
+    unmatched: list[tuple[Path, str]] = [] if logits else [((*_OUTPUTS, "logits"), name)]
     caches = list(find_caches(decoder, config))
-    has_unnamed_cache = any(map(_looks_like_a_cache, _unnamed_inputs(config, decoder, caches)))
+    unnamed = _unnamed_inputs(config, decoder, caches)
+    unmatched += _absent_inputs(config, decoder, {each.name for each in unnamed})
+    has_unnamed_cache = any(map(_looks_like_a_cache, unnamed))
     for naming in namings(config):
         own = [cache for cache in caches if cache.naming == naming]
         if not own and has_unnamed_cache:
@@ -89,21 +92,37 @@ def genai_name_unmatched(model: Model, context: Context) -> Iterator[Problem]:
             yield _unmatched(at, written, config, decoder)
 
 
+def _absent_inputs(
+    config: GenaiConfig, decoder: Onnx, unnamed: set[str]
+) -> Iterator[tuple[Path, str]]:
+    """An input's usual name is its key. The decoder needs the token ids, or their embeddings."""
+    stated = config.get(*_INPUTS) or {}
+    names = {"input_ids": "input_ids", "inputs_embeds": "inputs_embeds"}
+    names |= {key: name for key, name in stated.items() if isinstance(name, str)}
+    present = {each.name for each in decoder.main.inputs}
+    has_integers = any(each.dtype in ("int32", "int64") for each in decoder.main.inputs)
+    needs_ids = has_integers and present.isdisjoint((names["inputs_embeds"], "inputs_embeds"))
+    for key, name in names.items():
+        if name not in present and (key in unnamed or (key == "input_ids" and needs_ids)):
+            yield (*_INPUTS, key), name
+
+
 def _unmatched(at: Path, written: str, config: GenaiConfig, decoder: Onnx) -> Problem:
     side, key = at[-2], str(at[-1])
     declared = decoder.main.inputs if side == "inputs" else decoder.main.outputs
     names = [each.name for each in declared]
     templates = [re.sub(r"[0-9]+", "%d", name, count=1) for name in names]
+    is_template = key.endswith("_names")
     is_default = config.get(*at) is None
     return Problem(
         config.nearest(*at),
         f"{key} is {quote(written)}{' by default' if is_default else ''}, "
         f"which matches none of the {side} of {quote(config.decoder_file or '')}",
-        help=did_you_mean(written, names if key == "logits" else templates),
+        help=did_you_mean(written, templates if is_template else names),
         file=config.file,
         on_key=is_default,
         subject=key,
-        group=(side, key == "logits"),
+        group=(side, is_template or key),
         covers=(Cause.setting(key),),
     )
 

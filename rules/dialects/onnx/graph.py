@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 
 from qlint.analysis.shapes import ceil_div
 from qlint.api import Dimensions, Path, quote
-from qlint.rules.dialects.onnx.specification import BY_NAME, MICROSOFT, STANDARD, domain_name
+from qlint.rules.dialects.onnx.specification import (
+    BY_NAME,
+    MICROSOFT,
+    STANDARD,
+    attribute_kind,
+    domain_name,
+)
 from qlint.rules.dialects.onnx.stored import StoredTensor
 
 
@@ -57,15 +63,17 @@ class Value:
 
 
 class Node:
-    __slots__ = ("at", "domain", "entry", "inputs", "op_type", "opset", "outputs")
+    __slots__ = ("at", "domain", "entry", "inputs", "op_type", "opset", "outputs", "position")
 
-    def __init__(self, at: Path, entry: dict[str, Any], opsets: Mapping[str, int]) -> None:
+    def __init__(self, at: Path, entry: dict[str, Any], graph: "Graph") -> None:
         self.at = at
+        #: How many nodes of its graph come before it.
+        self.position = len(graph.nodes)
         self.entry = entry
         self.op_type: str = entry.get("op_type", "")
         self.domain = domain_name(entry.get("domain", ""))
         #: The version of its domain, if that is imported.
-        self.opset = opsets.get(self.domain)
+        self.opset = graph.opsets.get(self.domain)
         #: None for one that is omitted or undefined.
         self.inputs: list[Value | None] = []
         self.outputs: list[Value | None] = []
@@ -82,6 +90,11 @@ class Node:
     def attributes(self) -> dict[str, dict[str, Any]]:
         attributes: dict[str, dict[str, Any]] = self.entry.get("attribute", {})
         return attributes
+
+    @property
+    def running_opset(self) -> int | None:
+        """onnxruntime takes its own operators whether or not their domain is imported."""
+        return 1 if self.opset is None and self.domain == MICROSOFT else self.opset
 
     def is_a(self, *op_types: str) -> bool:
         """Other domains use the same names for operators of their own."""
@@ -102,29 +115,46 @@ class Node:
         return (*self.at, "attribute", name) if name in self.attributes else self.at
 
     def integer(self, name: str, default: int | None = None) -> int | None:
-        """None in a function that takes the attribute from its caller."""
+        """None if it is of another kind, or a function takes it from its caller."""
         attribute = self.attributes.get(name)
         if attribute is None:
             return default
-        return None if "ref_attr_name" in attribute else int(attribute.get("i", 0))
+        if "ref_attr_name" in attribute or attribute_kind(attribute) not in ("int", None):
+            return None
+        return int(attribute.get("i", 0))
 
 
 class Graph:
     """The main graph, a subgraph, or the body of a function."""
 
-    def __init__(self, label: str, opsets: Mapping[str, int], outer: "Graph | None") -> None:
+    def __init__(
+        self,
+        at: Path,
+        label: str,
+        opsets: Mapping[str, int],
+        outer: "Graph | None" = None,
+        owner: Node | None = None,
+    ) -> None:
+        self.at = at
         #: Empty for the main graph.
         self.label = label
         self.opsets = opsets
-        self.outer = outer
+        #: For a subgraph, the graph around it and the node there that holds it.
+        self.outer, self.owner = outer, owner
         self.values: dict[str, Value] = {}
         self.nodes: list[Node] = []
+        self.subgraphs: list[Graph] = []
         self.inputs: list[Declaration] = []
         self.outputs: list[Declaration] = []
         #: Each value whose name was taken, after the one that took it.
         self.repeats: list[tuple[Value, Value]] = []
         #: Nodes that depend on their own result, each feeding the next.
         self.cycle: list[Node] = []
+
+    @property
+    def function_at(self) -> Path | None:
+        """The function that it is, or lies in."""
+        return self.at[:2] if self.at[0] == "functions" else None
 
     def find(self, name: str) -> Value | None:
         graph: Graph | None = self

@@ -1,13 +1,13 @@
 """The types that follow directly from a node's operands. This is no shape inference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from qlint.rules.dialects.onnx.graph import Graph, Node, Value
 from qlint.rules.dialects.onnx.specification import (
+    ANY_TYPE,
     BY_NAME,
-    MICROSOFT,
     Signature,
     signature,
     type_at,
@@ -22,8 +22,6 @@ class Clash(NamedTuple):
 
     node: Node
     indexes: list[int]
-    #: The type, if the operator fixes it.
-    needed: str | None = None
 
 
 class Contradiction(NamedTuple):
@@ -41,24 +39,26 @@ def infer_types(graph: Graph) -> Iterator[Clash | Contradiction]:
         result = node.outputs[0] if node.outputs else None
         if first and result and result.shape is None and node.is_a(*_KEEP_SHAPE):
             result.shape = first.shape
-        # onnxruntime takes its own operators whether or not their domain is imported.
-        opset = node.opset or (1 if node.domain == MICROSOFT else 0)
-        if known := signature(node.domain, node.op_type, opset):
+        if known := signature(node.domain, node.op_type, node.running_opset or 0):
             yield from _infer(node, known)
 
 
-def _infer(node: Node, known: Signature) -> Iterator[Clash | Contradiction]:
+def by_variable(known: Signature, dtypes: Iterable[str | None]) -> dict[str, dict[int, str]]:
+    """For each type variable, the inputs that share it and whose dtype is known."""
     sharing: dict[str, dict[int, str]] = {}
-    for index, value in enumerate(node.inputs):
-        if value and value.dtype and (variable := type_at(known.inputs, index)) != "-":
-            sharing.setdefault(variable, {})[index] = value.dtype
+    for index, dtype in enumerate(dtypes):
+        variable = type_at(known.inputs, index)
+        if dtype and variable != ANY_TYPE and variable not in BY_NAME:
+            sharing.setdefault(variable, {})[index] = dtype
+    return sharing
+
+
+def _infer(node: Node, known: Signature) -> Iterator[Clash | Contradiction]:
+    sharing = by_variable(known, [value.dtype if value else None for value in node.inputs])
     bound: dict[str, str] = {}
     has_clash = False
     for variable, dtypes in sharing.items():
-        if variable in BY_NAME:
-            if wrong := [index for index, dtype in dtypes.items() if dtype != variable]:
-                yield Clash(node, wrong, variable)
-        elif len(distinct := set(dtypes.values())) == 1:
+        if len(distinct := set(dtypes.values())) == 1:
             bound[variable] = distinct.pop()
         else:
             has_clash = True

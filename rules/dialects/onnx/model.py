@@ -9,14 +9,20 @@ from qlint.api import Context, Model, Neighbours, Path, Payload
 from qlint.rules.dialects.onnx import MODEL_NAME
 from qlint.rules.dialects.onnx.graph import Graph, Node, Value, declaration
 from qlint.rules.dialects.onnx.inference import Clash, Contradiction, infer_types
-from qlint.rules.dialects.onnx.specification import BY_NAME, ElementTypeNames
+from qlint.rules.dialects.onnx.specification import (
+    BY_NAME,
+    ElementTypeNames,
+    attribute_kind,
+    domain_name,
+)
 from qlint.rules.dialects.onnx.stored import EXTERNAL, StoredTensor
 
 Entry = dict[str, Any]
 
 #: Before this IR version, every initializer had to be listed as an input.
 _IR_WITH_DEFAULTS = 4
-_CONSTANT_TYPES = {"value_int": "int64", "value_ints": "int64"}
+#: By the kind of its attribute, without the "s" of a list.
+_CONSTANT_TYPES = {"int": "int64", "float": "float32", "string": "string"}
 
 
 class Onnx(Model):
@@ -37,8 +43,10 @@ class Onnx(Model):
         self.stored: list[StoredTensor] = []
         self.type_faults: list[Clash | Contradiction] = []
         self._by_op_type: dict[str, list[Node]] = defaultdict(list)
+        #: By domain and name.
+        self.functions: dict[tuple[str, str], list[Graph]] = defaultdict(list)
         opsets = _opsets(context.data)
-        self.main = self._read_graph(context.data["graph"], ("graph",), Graph("", opsets, None))
+        self.main = self._read_graph(context.data["graph"], Graph(("graph",), "", opsets))
         for name, function in context.members(("functions",)).items():
             self._read_function(function, ("functions", name), opsets)
         del self._valid  # the context comes to refer to this model
@@ -58,6 +66,8 @@ class Onnx(Model):
         """Nodes and values refer to each other, and the command line does not collect cycles."""
         for node in self.all_nodes():
             node.inputs = node.outputs = []
+        for graph in self.graphs:
+            graph.subgraphs.clear()
 
     def nodes(self, *op_types: str) -> list[Node]:
         """The nodes of all graphs with one of these standard or onnxruntime operators."""
@@ -67,15 +77,33 @@ class Onnx(Model):
     def all_nodes(self) -> Iterator[Node]:
         return (node for graph in self.graphs for node in graph.nodes)
 
+    def function_of(self, node: Node) -> list[Graph]:
+        """The function that a node calls, with its overloads. Empty if it calls none."""
+        return self.functions.get((node.domain, node.op_type), [])
+
+    def running_graphs(self) -> list[Graph]:
+        """All but the functions that nothing calls, which onnxruntime does not look into."""
+        graphs, called = [self.main], set()
+        for graph in graphs:
+            graphs += graph.subgraphs
+            for node in graph.nodes if self.functions else ():
+                if (node.domain, node.op_type) not in called:
+                    called.add((node.domain, node.op_type))
+                    graphs += self.function_of(node)
+        return graphs
+
     def _read_function(self, entry: Entry, at: Path, opsets: Mapping[str, int]) -> None:
-        graph = Graph(str(at[-1]), {**opsets, **_opsets(entry)}, None)
+        # onnxruntime puts the body in place of each call, where the model's opsets hold.
+        graph = Graph(at, str(at[-1]), {**_opsets(entry), **opsets})
         as_graph = {
             side: {index: {"name": name} for index, name in enumerate(entry.get(side, ()))}
             for side in ("input", "output")
         }
-        self._read_graph(entry | as_graph, at, graph)
+        self._read_graph(entry | as_graph, graph)
+        self.functions[domain_name(entry.get("domain", "")), entry.get("name", "")].append(graph)
 
-    def _read_graph(self, entry: Entry, at: Path, graph: Graph) -> Graph:
+    def _read_graph(self, entry: Entry, graph: Graph) -> Graph:
+        at = graph.at
         self.graphs.append(graph)
         graph.inputs, graph.outputs, infos = (
             [declaration(each, (*at, field, key)) for key, each in entry.get(field, {}).items()]
@@ -84,7 +112,7 @@ class Onnx(Model):
         self._define_initializers(entry, at, graph)
         self._define_inputs(graph)
         for key, each in entry.get("node", {}).items():
-            self._define_node(Node((*at, "node", key), each, graph.opsets), graph)
+            self._define_node(Node((*at, "node", key), each, graph), graph)
         # Of two declarations, onnxruntime goes by that of an input or an output.
         for declared in (*infos, *graph.outputs, *graph.inputs):
             value = graph.values.get(declared.name)
@@ -139,9 +167,15 @@ class Onnx(Model):
                 self._store_sparse(name, (*at, "sparse_tensor"), attribute["sparse_tensor"], graph)
             for index, each in enumerate(attribute.get("tensors", ())):
                 self._store(f"{name}.{index}", (*at, "tensors", index), each, graph)
-            if constant and "ref_attr_name" not in attribute:
-                constant.dtype = _CONSTANT_TYPES.get(key)
-                _fill(constant, stored or _plain_floats(name, at, attribute, graph))
+            is_first = key == next(iter(node.attributes))  # onnxruntime reads no other
+            if constant and is_first and "ref_attr_name" not in attribute:
+                kind = attribute_kind(attribute) or "tensor"
+                constant.dtype = _CONSTANT_TYPES.get(kind.removesuffix("s"))
+                if constant.dtype in (None, "float32"):
+                    _fill(
+                        constant,
+                        stored if kind == "tensor" else _plain_floats(name, at, attribute, graph),
+                    )
 
     def _read_subgraphs(self, node: Node, outer: Graph) -> None:
         for key, attribute in node.attributes.items():
@@ -151,7 +185,8 @@ class Onnx(Model):
             for place, body in bodies.items():
                 label = "/".join(map(str, [outer.label, node.name, key, *place[1:]])).lstrip("/")
                 at = (*node.at, "attribute", key, *place)
-                self._read_graph(body, at, Graph(label, outer.opsets, outer))
+                inner = Graph(at, label, outer.opsets, outer, node)
+                outer.subgraphs.append(self._read_graph(body, inner))
 
     def _store(self, name: str, at: Path, entry: Entry, graph: Graph) -> StoredTensor | None:
         if not self._valid(at):

@@ -7,19 +7,21 @@ from qlint.api import Context, Problem, Related, Stage, dims, quote, rule
 from qlint.rules.dialects.onnx.graph import Node, Value, differ, show_shape
 from qlint.rules.dialects.onnx.inference import Clash, Contradiction
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.specification import STANDARD, is_float, operator_table, type_name
+from qlint.rules.dialects.onnx.quantized import NBITS
+from qlint.rules.dialects.onnx.signatures import Fault, misfits
+from qlint.rules.dialects.onnx.specification import TABLE, is_float, type_name
 
+_QUANTIZED = {name for each in TABLE["quantized"] for name in each["operators"]}
 _HALF_CONVERTED = "a conversion stopped halfway: convert the operand too, or insert a Cast"
 
 
 @rule("operand-type-mismatch", "error", topic="graphs", on=Onnx, stage=Stage.RELATIONS)
 def operand_type_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
-    """Operands of an ONNX node that must have one type do not.
+    """An operand of an ONNX node has a type that the operator or the other operands rule out.
 
     The model does not load. The usual causes are a half-finished conversion to float16, and a zero
     point of another type than its tensor. A result that is declared with another type than its
-    node gives it counts too. Only types that are declared or follow directly are compared. This is
-    a warning in an opset that is newer than qlint knows.
+    node gives it counts too. Only types that are declared or follow directly are compared.
 
     Example model.onnx:
         <ir_version: 10, opset_import: ["": 21]>
@@ -32,9 +34,8 @@ def operand_type_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
         node = fault.node
         if context.reported(node.at, *(value.dtype_at for value in node.inputs if value)):
             continue
-        problem = _clash(fault) if isinstance(fault, Clash) else _contradiction(fault)
-        is_unseen = node.domain == STANDARD and (node.opset or 0) > operator_table()["newest_opset"]
-        yield problem._replace(severity="warning" if is_unseen else None)
+        yield _clash(fault) if isinstance(fault, Clash) else _contradiction(fault)
+    yield from _refusals(model, context, are_late=False)
     for node in model.nodes("QuantizeLinear"):
         stated, zero = type_name(node.integer("output_dtype")), node.input(2)
         if stated and zero and zero.dtype not in (None, stated) and not context.reported(node.at):
@@ -48,27 +49,61 @@ def operand_type_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
             )
 
 
+@operand_type_mismatch.also(on=Onnx, stage=Stage.LATE_CONSEQUENCES)
+def block_operand_type_refused(model: Onnx, context: Context) -> Iterator[Problem]:
+    """Where a block operator has a choice of types, its layout says better which one it needs."""
+    return _refusals(model, context, are_late=True)
+
+
+def _refusals(model: Onnx, context: Context, *, are_late: bool) -> Iterator[Problem]:
+    clashing = {fault.node for fault in model.type_faults if isinstance(fault, Clash)}
+    for node, faults, _ in context.derive(misfits, model):
+        fault = next((each for each in faults if each.dtypes is not None), None)
+        if fault is None or node in clashing:
+            continue
+        is_late = node.is_a(NBITS) and len(fault.dtypes or ()) > 1
+        types = (value.dtype_at for value in node.inputs if value)
+        if is_late == are_late and not context.reported(node.at, *types):
+            yield from _refused(node, fault)
+
+
 def _clash(clash: Clash) -> Problem:
     node = clash.node
     operands = {index: value for index, value in enumerate(node.inputs) if value}
     operands = {index: operands[index] for index in clash.indexes}
-    if clash.needed:
-        index, odd = next(iter(operands.items()))
-        usual_type, contrast, related = clash.needed, f"needs {clash.needed} there", []
-    else:
-        usual = _usual(node, list(operands.values()))
-        index, odd = next(each for each in operands.items() if each[1].dtype != usual.dtype)
-        usual_type, contrast = usual.dtype or "", f"{quote(usual.name)} as {usual.dtype}"
-        related = [Related(usual.dtype_at, f"this is {usual.dtype}")]
+    usual = _usual(node, list(operands.values()))
+    index, odd = next(each for each in operands.items() if each[1].dtype != usual.dtype)
     return Problem(
         node.input_at(index),
-        f"{node.label} takes {quote(odd.name)} as {odd.dtype}, but {contrast}",
-        help=_advice(node, odd, usual_type),
-        related=(Related(odd.dtype_at, f"this is {odd.dtype}"), *related),
+        f"{node.label} takes {quote(odd.name)} as {odd.dtype}, "
+        f"but {quote(usual.name)} as {usual.dtype}",
+        help=_advice(node, odd, usual.dtype),
+        related=(
+            Related(odd.dtype_at, f"this is {odd.dtype}"),
+            Related(usual.dtype_at, f"this is {usual.dtype}"),
+        ),
         subject=node.name,
-        group=frozenset((odd.dtype, usual_type)),
+        group=frozenset((odd.dtype, usual.dtype)),
         covers=tuple(value.dtype_at for value in operands.values()),
     )
+
+
+def _refused(node: Node, fault: Fault) -> Iterator[Problem]:
+    allowed = fault.dtypes or []
+    needed = allowed[0] if len(allowed) == 1 else None
+    wanted = needed or (
+        f"one of {', '.join(allowed)}" if allowed else "a sequence, map or optional"
+    )
+    if odd := node.input(int(fault.at[-1])):
+        yield Problem(
+            (*node.at, *fault.at),
+            f"{node.label} takes {quote(odd.name)} as {odd.dtype}, but needs {wanted} there",
+            help=_advice(node, odd, needed) if allowed else None,
+            related=(Related(odd.dtype_at, f"this is {odd.dtype}"),),
+            subject=node.name,
+            group=frozenset((odd.dtype, needed)),
+            covers=(odd.dtype_at,),
+        )
 
 
 def _usual(node: Node, operands: list[Value]) -> Value:
@@ -78,10 +113,10 @@ def _usual(node: Node, operands: list[Value]) -> Value:
     return max(operands, key=lambda value: (votes[value.dtype], value.stored is None))
 
 
-def _advice(node: Node, odd: Value, usual_type: str) -> str:
+def _advice(node: Node, odd: Value, usual_type: str | None) -> str:
     if is_float(odd.dtype) and is_float(usual_type):
         return _HALF_CONVERTED
-    if node.op_type in operator_table()["features"]:
+    if node.op_type in _QUANTIZED and usual_type and not is_float(usual_type):
         return "a zero point has the type of its quantized tensor"
     return "insert a Cast"
 

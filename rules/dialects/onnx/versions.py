@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator
 
-from qlint.api import Context, Path, Problem, Related, Stage, quote, rule
-from qlint.rules.dialects.onnx.graph import Node
+from qlint.api import Context, Former, Problem, Related, Stage, quote, rule
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.specification import BY_NAME, STANDARD, operator_table, type_name
-
-#: Where a feature is used, what it is, and the first opset that has it.
-Feature = tuple[Path, str, int]
+from qlint.rules.dialects.onnx.signatures import misfits
+from qlint.rules.dialects.onnx.specification import BY_NAME
 
 
 @rule("opset-too-old", "error", topic="graphs", on=Onnx, stage=Stage.LATE_VALUES)
 def opset_too_old(model: Onnx, context: Context) -> Iterator[Problem]:
-    """A quantized ONNX operator uses an attribute or a type that its opset does not have.
+    """An ONNX node uses an operator, an attribute, an input or a type of a later opset.
 
-    The model does not load. `axis` needs opset 13, float16 scales 19, and `block_size` and types of
-    4 or 16 bits 21. onnxruntime's quantizer writes this fault when it is asked for `per_channel`
-    on a model of opset 11. Reported once for a model.
+    The model does not load. In quantized operators `axis` needs opset 13, float16 scales 19, and
+    `block_size` and types of 4 or 16 bits 21. onnxruntime's quantizer writes this fault when it is
+    asked for `per_channel` on a model of opset 11. Reported once for a model.
 
     Example model.onnx:
       - <ir_version: 10, opset_import: ["": 11]>
@@ -26,37 +23,26 @@ def opset_too_old(model: Onnx, context: Context) -> Iterator[Problem]:
           y = DequantizeLinear<axis = 0>(q, scale)
         }
     """
-    too_new = []
-    for node in model.nodes(*operator_table()["features"]):
-        if node.domain == STANDARD and node.opset is not None:
-            at, feature, since = max(_features(node, context), key=lambda each: each[2])
-            if since > node.opset:
-                too_new.append((since, at, feature, node))
-    enough = max((each[0] for each in too_new), default=0)
-    for since, at, feature, node in too_new:
+    too_new = [each for each in context.derive(misfits, model) if each.needs_later_opset]
+    enough: dict[str, int] = {}
+    for node, _, since in too_new:
+        enough[node.domain] = max(enough.get(node.domain, 0), since or 0)
+    for misfit in too_new:
+        node, fault = misfit.node, misfit.faults[0]
+        if any(context.reported(value.dtype_at) for value in node.inputs if value):
+            continue
+        feature = f"{fault.feature}, which " if fault.feature else ""
+        had_one_type = len(fault.dtypes or ()) == 1
         yield Problem(
-            at,
-            f"{node.label} {feature}needs opset {since}, but the model imports {node.opset}",
-            help=f"convert the model to opset {enough}, and quantize it again",
-            related=(Related(("opset_import", STANDARD), "the opset"),),
+            (*node.at, *fault.at),
+            f"{node.label} {feature}needs opset {misfit.fitting_opset}, "
+            f"but the model imports {node.opset}",
+            help=f"export the model again with opset {enough[node.domain]}, or convert it",
+            related=(Related(("opset_import", node.domain), "the opset"),),
             subject=node.name,
             group="opset",
+            formerly=(Former("operand-type-mismatch", node.name),) if had_one_type else (),
         )
-
-
-def _features(node: Node, context: Context) -> Iterator[Feature]:
-    known = operator_table()["features"][node.op_type]
-    yield node.at, "", known["since"]
-    for name in node.attributes:
-        if since := known["attributes"].get(name):
-            yield node.attribute_at(name), f"has the attribute {name}, which ", since
-    for index, (value, types) in enumerate(zip(node.inputs, known["inputs"], strict=False)):
-        if value and value.dtype in types and not context.reported(value.dtype_at):
-            yield node.input_at(index), f"takes {value.dtype}, which ", types[value.dtype]
-    # Without a zero point, this is the only place that gives the quantized type.
-    dtype = type_name(node.integer("output_dtype")) if node.op_type == "QuantizeLinear" else None
-    if since := known["inputs"][-1].get(dtype):
-        yield node.attribute_at("output_dtype"), f"makes {dtype}, which ", since
 
 
 @rule("ir-version-too-old", "warning", topic="graphs", on=Onnx, stage=Stage.RELATIONS)

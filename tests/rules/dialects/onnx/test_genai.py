@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from qlint.rules.tables import read_generated
 from tests.rules.dialects.onnx.decoders import CONFIG, decoder
 from tests.rules.dialects.onnx.support import FAILS, RUNS, findings, model, save
 from tests.support import DELETE, edited, lint, write
@@ -32,6 +33,18 @@ CASES = [
         f"E genai-name-unmatched {DECODER}/outputs/present_key_names",
         FAILS,
     ),
+    (
+        {"/model/decoder/inputs/input_ids": "tokens"},
+        f"E genai-name-unmatched {DECODER}/inputs/input_ids",
+        FAILS,
+    ),
+    ({"/model/decoder/inputs/position_ids": "positions"}, None, RUNS),
+    ({"/model/type": "decoder"}, None, RUNS),
+    ({"/model/type": "Llama"}, f"E genai-type-unknown {MODEL}/type", FAILS),
+    ({"/model/type": "gpt_oss"}, f"E genai-type-unknown {MODEL}/type", FAILS),
+    ({"/model/type": "mistrl"}, f"E genai-type-unknown {MODEL}/type", FAILS),
+    ({"/model/type": "qwen9"}, f"W genai-type-unknown {MODEL}/type", FAILS),
+    ({"/model/type": DELETE}, f"E genai-type-unknown {MODEL}", FAILS),
     ({"/model/vocab_size": 5}, f"E vocab-size-mismatch {MODEL}/vocab_size", FAILS),
     ({"/model/vocab_size": 7}, f"E vocab-size-mismatch {MODEL}/vocab_size", FAILS),
     ({"/model/vocab_size": "6"}, f"E schema-violation {MODEL}/vocab_size", FAILS),
@@ -102,10 +115,39 @@ def test_decoders_of_other_forms_pass():
     write({FILE: CONFIG})
     assert findings(decoder(layers=0)) == []
     hybrid = decoder(layers=1)
-    hybrid.graph.input.add(name="past_key_values.1.conv_state")
+    hybrid.graph.input.add(name="past_key_values.1.conv_state").type.tensor_type.elem_type = 1
     assert findings(hybrid) == []
-    write({FILE: {"model": {"joiner": {}, "decoder": {"filename": "model.onnx"}}}})
+    write(
+        {
+            FILE: {
+                "model": {
+                    "type": "parakeet_tdt",
+                    "joiner": {},
+                    "decoder": {"filename": "model.onnx"},
+                }
+            }
+        }
+    )
     assert findings("(float x) => (float y) { y = Neg(x) }") == []
+
+
+def test_an_input_that_the_config_calls_otherwise_gets_no_value():
+    masked = decoder()
+    masked.graph.input.add(name="attention_mask").type.tensor_type.elem_type = 7
+    write({FILE: CONFIG})
+    assert findings(masked) == []
+    write({FILE: edited(CONFIG, {"/model/decoder/inputs/attention_mask": "mask"})})
+    assert findings() == [f"E genai-name-unmatched {DECODER}/inputs/attention_mask"]
+
+
+def test_the_table_of_model_types_is_not_stale():
+    genai = pytest.importorskip("onnxruntime_genai")
+    from tools.genai_model_types import derive
+
+    table = read_generated("genai-model-types.json")
+    if genai.__version__ != table["onnxruntime-genai"]:  # deriving it takes many seconds
+        assert derive()["types"] == table["types"], "run python -m tools.genai_model_types"
+    assert {"llama", "whisper"} < set(table["types"])
 
 
 def test_a_config_that_does_not_parse():

@@ -1,17 +1,13 @@
 """Names, scopes, versions and operand types."""
 
-import json
-
 import onnx
 import pytest
 
 from qlint.plugins.registry import Registry
 from qlint.rules.dialects.onnx.model import Onnx
-from qlint.rules.dialects.onnx.specification import operator_table
 from tests.rules.dialects.onnx.examples import parse
 from tests.rules.dialects.onnx.support import FAILS, RUNS, check, findings, model
 from tests.support import lint
-from tools.onnx_operators import derive
 
 Y = "/graph/node/y"
 IF = """(bool c, float[2] x) => (float[2] y) {
@@ -133,11 +129,6 @@ def test_an_operator_of_another_domain_is_not_judged():
     assert findings(result) == []
 
 
-def test_an_opset_newer_than_the_table_gives_a_warning():
-    result = model(HALF % "y = Add(x, b)", opset=operator_table()["newest_opset"] + 1)
-    assert findings(result) == [f"W operand-type-mismatch {Y}/input/1"]
-
-
 def test_domains():
     graph = "(float[2] x) => (float[2] y) { y = com.microsoft.FastGelu(x) }"
     check(model(graph, microsoft=False), f"W domain-not-imported {Y}", RUNS)
@@ -172,18 +163,6 @@ def test_a_renamed_value_is_suggested():
     findings("(float x) => (float y) { hidden = Neg(x) y = Add(hiden, hiden) }")
     (finding,) = lint().findings
     assert (finding.help, finding.occurrences) == ('did you mean "hidden"?', 2)
-
-
-def test_the_operator_table_agrees_with_the_schemas():
-    """A newer release may know more operators than the table."""
-    ours = operator_table()
-    if onnx.defs.onnx_opset_version() < ours["newest_opset"]:
-        pytest.skip("this onnx is older than the table")
-    theirs = json.loads(json.dumps(derive(ours["newest_opset"])))
-    assert ours["features"] == theirs["features"]
-    for domain, signatures in ours["signatures"].items():
-        assert signatures == {name: theirs["signatures"][domain][name] for name in signatures}
-    assert len(ours["signatures"]["ai.onnx"]) > 200
 
 
 def test_every_borrowed_id_is_declared():

@@ -144,7 +144,37 @@ def test_subgraphs_are_nested_only_so_deep(depth, expected):
     graph = b""
     for _ in range(depth):
         graph = sized(1, sized(4, b"If") + sized(5, sized(1, b"then_branch") + sized(6, graph)))
-    assert findings(model("() => () {}").SerializeToString() + sized(7, graph)) == expected
+    found = findings(model("() => () {}").SerializeToString() + sized(7, graph))
+    assert [each for each in found if "-invalid" not in each] == expected
+
+
+@pytest.mark.parametrize(
+    ("around", "entry"),
+    [
+        *(((), sized(number, b"")) for number in (7, 8, 14, 25)),
+        *(((7,), sized(number, b"")) for number in (1, 5, 11, 12, 13, 15)),
+        ((7,), sized(1, sized(4, b"A"))),
+        ((1, 7), sized(1, b"")),
+        ((1, 7), sized(5, b"")),
+        ((5, 1, 7), sized(11, b"")),
+        ((5, 7), sized(4, b"")),
+        ((5, 7), b"\x08\x01"),
+        ((2, 1, 2, 11, 7), sized(1, b"")),
+    ],
+)
+def test_a_flood_of_empty_entries_is_refused_early(around, entry, monkeypatch):
+    monkeypatch.setattr("qlint.rules.dialects.onnx.decoder._LARGEST_SHORTFALL", 1000)
+    flood = entry * 5000
+    for number in around:
+        flood = sized(number, flood)
+    assert findings(model("() => () {}").SerializeToString() + flood) == ["E input-too-large"]
+    assert lint().findings[0].byte_range[0] < 2000
+
+
+def test_many_short_nodes_are_no_flood(monkeypatch):
+    monkeypatch.setattr("qlint.rules.dialects.onnx.decoder._LARGEST_SHORTFALL", 1000)
+    nodes = " ".join(f"v{n + 1} = Neg(v{n})" for n in range(2000))
+    assert findings(f"(float v0) => (float v2000) {{ {nodes} }}") == []
 
 
 def test_a_finding_has_the_bytes_of_its_value():
