@@ -120,8 +120,10 @@ class Cause:
     SHAPES = "shapes"
     #: The tensors are reported as not fitting their architecture.
     ARCHITECTURE = "architecture"
-    #: A tensor is reported for holding NaN, Infinity or zeros.
-    VALUES = "values"
+    #: A weight is reported for holding NaN or Infinity, so its neighbours may be damaged too.
+    NON_FINITE = "non-finite"
+    #: A weight is reported for holding zeros.
+    ZEROS = "zeros"
     #: The config is reported as that of another model.
     CONFIG = "config"
 

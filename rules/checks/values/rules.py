@@ -147,7 +147,9 @@ def payload_non_finite(model: Model, context: Context) -> Iterator[Problem]:
         "look for an overflow in training or in the conversion, or download the model again",
         (index * len(block), len(block)),
     )
-    if not any(is_weight_or_scale(each.values) for each in affected):
+    if any(is_weight_or_scale(each.values) for each in affected):
+        problem = problem._replace(covers=(Cause.NON_FINITE,))
+    else:
         problem = problem._replace(severity=model.severities.get("payload-non-finite", "warning"))
     yield _with_stand_ins(problem, [each.values for each in affected], model, context)
 
@@ -184,7 +186,7 @@ def payload_all_zero(model: Model, context: Context) -> Iterator[Problem]:
         if affected := [values for values in blank if kind_of(values) == kind]:
             noun, verb = (kind, "is") if len(affected) == 1 else (f"{kind}s", "are")
             message = f"the {noun} {_names(affected)} {verb} all zeros"
-            problem = _problem(affected[0], message, cause)
+            problem = _problem(affected[0], message, cause)._replace(covers=(Cause.ZEROS,))
             yield _with_stand_ins(problem, affected, model, context, kind)
     if holes := list(find_holes(tensors)):
         cuts = holes[0]
@@ -196,6 +198,7 @@ def payload_all_zero(model: Model, context: Context) -> Iterator[Problem]:
         first = cuts[0]
         message = f"a hole of zeros takes {' and '.join(ends)}"
         problem = _problem(first.values, message, _UNFINISHED, (first.start, first.length))
+        problem = problem._replace(covers=(Cause.ZEROS,))
         affected = [cut.values for hole in holes for cut in hole]
         yield _with_stand_ins(problem, affected, model, context, "weight")
 
@@ -266,9 +269,7 @@ def _problem(
 ) -> Problem:
     """`part` is the start and the length of the faulty bytes in the tensor, if not all are."""
     tensor = values.item.written
-    problem = Problem(
-        _place(values), message, help=help, subject=values.subject, covers=(Cause.VALUES,)
-    )
+    problem = Problem(_place(values), message, help=help, subject=values.subject)
     if values.shows_bytes:
         offset, length = part or (0, values.nbytes)
         start = values.ranges[0][1] + offset

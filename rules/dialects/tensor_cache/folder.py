@@ -120,14 +120,15 @@ def twin_mismatch(cache: TensorCache, context: Context) -> Iterator[Problem]:
                 yield from _compare(copy, copy_name, original, original_name, context)
 
 
-def original_of(cache: TensorCache, context: Context) -> tuple[TensorCache, str | None]:
-    """The manifest that this one is a copy of, and its name. Otherwise this one, and None."""
-    found: tuple[TensorCache, str | None] = cache, None
-    name = context.name
+def original_of(cache: TensorCache, context: Context) -> str | None:
+    """The manifest that this one is a copy of, if that has the same tensors in the same places."""
+    places = [(tensor.name, tensor.at) for tensor in cache.tensors]
+    name, found = context.name, None
     while name in _ORIGINALS:
         name = _ORIGINALS[name]
-        if isinstance(original := context.neighbours.model(name, "twin"), TensorCache):
-            found = original, name
+        original = context.neighbours.model(name, "twin")
+        if original and [(tensor.name, tensor.at) for tensor in original.tensors] == places:
+            found = name
     return found
 
 

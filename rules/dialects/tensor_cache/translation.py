@@ -101,8 +101,8 @@ class TranslatedCache(TensorCache):
         from qlint.rules.checks.conversion.comparison.run import compare_by_name
 
         # Copies raise the problems of their original, so that a run reports each once.
-        original, file = original_of(self, context)
-        weights, differences = compare_by_name(original, context, "mlc", self.architecture)
+        file = original_of(self, context)
+        weights, differences = compare_by_name(self, context, "mlc", self.architecture)
         moved = [each._replace(problem=each.problem._replace(file=file)) for each in differences]
         return Fidelity(weights, moved)
 

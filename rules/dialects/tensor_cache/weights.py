@@ -17,6 +17,8 @@ from qlint.rules.dialects.tensor_cache.quantization import GROUP_SIZES, grouped_
 
 _CODES, _SCALES = ".q_weight", ".q_scale"
 _WORD_BITS = 32
+#: If one of these is wrong, other bytes would be taken for the tensor's.
+_PLACING_KEYS = ("byteOffset", "nbytes", "shape", "dtype", "format")
 
 
 def cache_weights(cache: TensorCache, context: Context) -> list[Weight]:
@@ -25,7 +27,9 @@ def cache_weights(cache: TensorCache, context: Context) -> list[Weight]:
         raise Skipped(f"qlint cannot decode the preset {quote(preset_name(cache.config) or '')}")
     if any(piece_of(item.name) for item in inventory.items):
         raise Skipped("The tensors are split for tensor parallelism")
-    is_faulty = any(context.reported(item.written.at) for item in inventory.items)
+    is_faulty = context.reported(
+        *((*item.written.at, key) for item in inventory.items for key in _PLACING_KEYS)
+    )
     if not inventory.complete or is_faulty:
         raise Skipped("A tensor's record is damaged")
     if find_misfit(cache.tensors, preset):

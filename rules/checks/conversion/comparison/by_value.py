@@ -22,7 +22,7 @@ from qlint.rules.checks.conversion.comparison.source import (
     Source,
     SourceTensor,
 )
-from qlint.rules.checks.conversion.comparison.tables import same_input, split_suffix, storage_named
+from qlint.rules.checks.conversion.comparison.tables import plain_name, same_input, split_suffix, storage_named
 from qlint.rules.checks.values.sampling import pick_rows
 
 _RUNS, _RUN_LENGTH = 6, 4
@@ -196,9 +196,9 @@ def _vectors(weights: Sequence[Weight], source: Source) -> Iterator[Pair]:
     """Those that have kept their names, perhaps behind a prefix."""
     if any(name.endswith(".running_var") for name in source.tensors):
         return  # a batch norm is folded into its neighbours
-    by_name = {tensor.weight.name: tensor for tensor in source.tensors.values()}
     for weight in weights:
-        tensor = by_name.get(weight.name) or by_name.get(weight.name.partition(".")[2])
+        whole, inner = plain_name(weight.name), plain_name(weight.name.partition(".")[2])
+        tensor = source.tensors.get(whole) or source.tensors.get(inner)
         if tensor and len(weight.shape) == 1 and weight.shape == tensor.weight.shape:
             plus_one = tensor.matrix.mapped(lambda values: values + 1)
             alternative = plus_one if "norm" in tensor.name else None

@@ -33,6 +33,7 @@ _UNDONE = {
     "interleave-keys": "has rows that are not permuted within each head",
     "regroup-heads": "still has its rows in the order of the heads, and not as Q, K and V",
 }
+_UNLIKE = "has values that do not resemble those of its source"
 #: How many weights of one pattern are searched for in other places, and in how many places.
 _SEARCHES, _PLACES, _REMOTE_PLACES = 3, 300, 8
 #: A factor nearer to 1 is as likely a sign of training.
@@ -66,10 +67,15 @@ class Diagnosis:
             for key in _kinships(pair):
                 self._relatives[key].append(pair)
         self._searches: Counter[str] = Counter()
+        self._unexplained: Counter[str] = Counter()
         self._misplaced: set[str] = set()
 
     def explain(self, sample: Sample, failure: Failure) -> Fault:
+        pattern = module_pattern(sample.pair.source.name)
+        if failure == "signs" and self._unexplained[pattern] > _SEARCHES:
+            return Fault("unlike", sample.pair, _UNLIKE, sample.error)
         kind, phrase = self._explain(sample, failure)
+        self._unexplained[pattern] += kind == "unlike"
         return Fault(kind, sample.pair, phrase, sample.error)
 
     def _explain(self, sample: Sample, failure: Failure) -> tuple[Kind, str]:
@@ -86,10 +92,11 @@ class Diagnosis:
         if elsewhere := self._search(sample):
             return "misplaced", elsewhere
         if failure == "signs":
-            return "unlike", "has values that do not resemble those of its source"
+            return "unlike", _UNLIKE
         if _is_rescaled(sample, axis=0) or (pair.may_be_rescaled and _is_rescaled(sample, axis=1)):
             return "columns", "has rescaled columns, and nothing in the model makes up for that"
-        return "off", f"is {sample.error:.1%} off its source"
+        amount = f"{sample.error:.1%}" if sample.error < 1 else "over 100%"
+        return "off", f"is {amount} off its source"
 
     def _search(self, sample: Sample) -> str | None:
         pair = sample.pair

@@ -61,8 +61,8 @@ def _of_one_kind(faults: list[Fault], pairs: Sequence[Pair], source: Source) -> 
     weight, kind = first.pair.weight, first.kind
     weights = {fault.pair.weight.name: fault.pair.weight for fault in faults}
     message = f"{quote(weight.name)} {first.phrase}"
-    if kind == "off" and len(weights) > 1:
-        worst = max(faults, key=lambda fault: fault.error)
+    worst = max(faults, key=lambda fault: fault.error)
+    if kind == "off" and len(weights) > 1 and worst.error < 1:
         message = (
             f"these are the weights of a checkpoint close to {quote(source.label)}, "
             f"such as a fine-tuned one: {len(weights)} tensors are off by up to {worst.error:.1%}"

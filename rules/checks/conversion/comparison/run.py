@@ -170,11 +170,13 @@ class _Comparison:
                 yield Raised(NOT_CONVERTED, problem)
 
     def _is_reported(self, fault: Fault) -> bool:
-        """The rules on values find these without a source, though in a shard's own check."""
+        """The rules on values need no source, and report a shard's in the shard's own check."""
         context, item = self._context, fault.pair.weight.item
-        if fault.kind not in ("non-finite", "zero"):
-            return context.reported(Cause.misshapen(item.name))
-        return context.reported(Cause.VALUES) or (context.deep and item.file is not None)
+        if context.reported(Cause.NON_FINITE, Cause.misshapen(item.name)):
+            return True
+        if fault.kind in ("zero", "non-finite") and context.deep and item.file is not None:
+            return True
+        return fault.kind in ("zero", "off") and context.reported(Cause.ZEROS)
 
     def _is_tied_head(self, tensor: SourceTensor) -> bool:
         embedding = self._source.tensors.get(EMBEDDING)

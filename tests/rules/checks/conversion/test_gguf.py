@@ -203,6 +203,12 @@ def test_what_another_rule_reports_is_not_reported_again():
     assert len(said()) == 1
 
 
+def test_values_that_are_not_finite_are_found_where_no_other_rule_looks(monkeypatch):
+    monkeypatch.setattr("qlint.rules.checks.values.rules.has_overflow", lambda *_: False)
+    save_gguf(TENSORS | {UP: TENSORS[UP] * np.nan}, "F16")
+    assert said() == about(UP, "holds NaN or Infinity where its source has numbers")
+
+
 def test_a_damaged_source_is_no_finding():
     save_gguf(TENSORS)
     odd = {"model.norm.weight": SOURCE["model.norm.weight"] * np.nan, "empty": np.zeros((0, 4))}

@@ -1,7 +1,9 @@
 """MLC caches, quantized checkpoints and graphs against their source."""
 
+import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -24,6 +26,7 @@ from tests.rules.checks.conversion.models import (
     save_mlc,
     skip_causes,
 )
+from tests.support import edited, write
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -193,3 +196,11 @@ def test_a_graph_may_undo_a_scale_for_each_row_or_column(shape):
     save_graph(SOURCE | {DOWN: SOURCE[DOWN] * scales})
     assert_faithful(29)
     assert skip_causes() == ["Some weights are rescaled in a way that the graph may undo"]
+
+
+def test_a_wrong_offset_in_a_cache_is_one_finding():
+    save_mlc(mlc_tensors(SOURCE))
+    cache = json.loads(Path("dist/tensor-cache.json").read_text("utf-8"))
+    write({"dist/ndarray-cache.json": cache})
+    write({"dist/tensor-cache.json": edited(cache, {"/records/0/records/2/byteOffset": 1})})
+    assert said() == ["offset-not-contiguous"]
