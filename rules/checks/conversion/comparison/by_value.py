@@ -22,7 +22,12 @@ from qlint.rules.checks.conversion.comparison.source import (
     Source,
     SourceTensor,
 )
-from qlint.rules.checks.conversion.comparison.tables import plain_name, same_input, split_suffix, storage_named
+from qlint.rules.checks.conversion.comparison.tables import (
+    plain_name,
+    same_input,
+    split_suffix,
+    storage_named,
+)
 from qlint.rules.checks.values.sampling import pick_rows
 
 _RUNS, _RUN_LENGTH = 6, 4

@@ -159,7 +159,9 @@ class _Comparison:
         problems = differences(faults, self._compared, self._source)
         if not context.reported(Cause.SHAPES, Cause.ARCHITECTURE, Cause.CONFIG):
             misfits = [
-                m for m in pairing.misfits if not context.reported(Cause.misshapen(m.weight.item.name))
+                misfit
+                for misfit in pairing.misfits
+                if not context.reported(Cause.misshapen(misfit.weight.item.name))
             ]
             problems += wrong_shapes(misfits)
         for problem in problems:
@@ -174,7 +176,8 @@ class _Comparison:
         context, item = self._context, fault.pair.weight.item
         if context.reported(Cause.NON_FINITE, Cause.misshapen(item.name)):
             return True
-        if fault.kind in ("zero", "non-finite") and context.deep and item.file is not None:
+        is_blank = fault.kind == "zero" and fault.error == 1
+        if (is_blank or fault.kind == "non-finite") and context.deep and item.file is not None:
             return True
         return fault.kind in ("zero", "off") and context.reported(Cause.ZEROS)
 

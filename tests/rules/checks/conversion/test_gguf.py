@@ -6,11 +6,13 @@ import gguf
 import numpy as np
 import pytest
 
-from tests.builders import safetensors_file
+from qlint.api import Skipped, Weight
+from qlint.rules.checks.conversion.comparison.source import comparable
 from tests.linter.sources.test_hub import MODEL, hub, remote  # noqa: F401
 from tests.rules.checks.conversion.models import (
     EXPERTS,
     HEADS,
+    RULE,
     assert_faithful,
     checkpoint,
     config,
@@ -219,9 +221,17 @@ def test_a_damaged_source_is_no_finding():
     assert (said(), skip_causes()) == ([], ["In the source, a weight file is cut short"])
     write({"source/model.safetensors": lfs_pointer(len(data))})
     assert said() == []
-    huge = {"dtype": "F16", "shape": [2**40, 2**30], "data_offsets": [0, 2]}
-    write({"source/model.safetensors": safetensors_file({"lm_head.weight": huge})})
-    assert (said(), skip_causes()) == ([], ["In the source, a tensor has an impossible shape"])
+
+
+def test_an_impossible_shape_is_not_sampled():
+    with pytest.raises(Skipped, match="impossible shape"):
+        comparable([Weight(None, "w", (2**40, 2**30), "F16", None)])
+
+
+@pytest.mark.parametrize(("rows", "rule"), [(0, "payload-all-zero"), (48, RULE)])
+def test_zeros_in_a_later_part_are_one_finding(rows, rule):
+    save_gguf(TENSORS | {UP: TENSORS[UP] * (np.arange(96) < rows)[:, None]}, split_max_tensors=12)
+    assert [each.rule for each in report(deep=True).findings] == [rule]
 
 
 def test_a_remote_source_is_read_in_three_layers(hub, remote):  # noqa: F811
