@@ -38,6 +38,7 @@ _CASES = [
     Case("YAML documents with a finding each", "yaml_documents", 125),
     Case("inline YAML ignores", "inline_ignores", 500),
     Case("`tfjs` manifests without payloads in one folder", "crowded_folder", 200),
+    Case("branches of a chat template", "long_template", 600),
     Case("ranks of one `inc-fp8` set", "ranks", 51),
 ]
 

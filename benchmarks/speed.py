@@ -61,8 +61,8 @@ def tokenizer(scratch: Path) -> Iterator[Row]:
     folder = generate(scratch, "large_tokenizer")
     path = folder / "tokenizer.json"
     ours, theirs = compare(installed("qlint", folder), python(_LOAD, path), runs=9)
-    work = f"A model with a tokenizer of {path.stat().st_size / 1e6:.0f} MB"
-    yield slower(work, ours, "`json.load` of the tokenizer", theirs, "at most 1.5")
+    work = f"A model with a chat template and a tokenizer of {path.stat().st_size / 1e6:.0f} MB"
+    yield slower(work, ours, "`json.load` of the tokenizer", theirs, "at most 2.5")
 
 
 def encodings(scratch: Path) -> Iterator[Row]:

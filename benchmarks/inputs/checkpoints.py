@@ -1,9 +1,9 @@
 """Model folders as transformers saves them. Shards are sparse files, unless they are hashed."""
 
 import hashlib
-import itertools
 import json
 import os
+import random
 import string
 from collections.abc import Iterator
 
@@ -99,20 +99,40 @@ def large_checkpoint(layers: str = "61") -> None:
     write({"model.safetensors.index.json": index, "config.json": config})
 
 
+def chat_template(roles: int) -> str:
+    """30 roles make one as long as those of models that call tools."""
+    turns = (
+        f"{{%- if message.role == 'role{number}' and message.content is string %}}\n"
+        f"    {{{{- 'role{number}: ' + message.content | trim + '<|end|>' }}}}\n"
+        "{%- endif %}\n"
+        for number in range(roles)
+    )
+    return f"{{%- for message in messages %}}\n{''.join(turns)}{{%- endfor %}}\n"
+
+
+def long_template(roles: str) -> None:
+    index = {"metadata": {}, "weight_map": {"wte.weight": "a.safetensors"}}
+    write({"model.safetensors.index.json": index, "chat_template.jinja": chat_template(int(roles))})
+
+
 def large_tokenizer() -> None:
     """A byte-pair tokenizer of 151,000 tokens, laid out as the tokenizers library saves it."""
-    spellings = itertools.product(string.ascii_lowercase, repeat=4)
-    words = ["\u0120" + "".join(letters) for letters in itertools.islice(spellings, 151_000)]
+    rng = random.Random(0)
+    words, merges = ["\u0120", *string.ascii_lowercase], []
+    vocab = {word: number for number, word in enumerate(words)}
+    while len(words) < 151_000:
+        first, second = rng.choice(words), rng.choice(words[:300])
+        if len(first + second) <= 8 and first + second not in vocab:
+            vocab[first + second] = len(words)
+            words.append(first + second)
+            merges.append([first, second])
     end = {"id": len(words), "content": "<|end|>", "special": True}
-    model = {
-        "type": "BPE",
-        "vocab": {word: number for number, word in enumerate(words)},
-        "merges": [[word[:3], word[3:]] for word in words + words[:12_000]],
-    }
+    model = {"type": "BPE", "vocab": vocab, "merges": merges}
     tokenizer = {"version": "1.0", "truncation": None, "added_tokens": [end], "model": model}
     sizes = {"vocab_size": 151_936, "n_embd": 8, "n_head": 2, "n_layer": 0, "n_positions": 16}
     config = {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"], **sizes}
     write({"tokenizer.json": json.dumps(tokenizer, indent=2, ensure_ascii=False)})
+    write({"chat_template.jinja": chat_template(roles=30)})
     write({"tokenizer_config.json": {"eos_token": end["content"]}})
     write({"config.json": {**config, "eos_token_id": end["id"]}})
     shapes = {

@@ -53,7 +53,7 @@ from qlint.api.settings import (
     Shown,
     ShownSizes,
 )
-from qlint.api.tokenizer import SpecialId, Token, Tokenizer, Vocabulary
+from qlint.api.tokenizer import ChatTemplate, SpecialId, Token, Tokenizer, Vocabulary
 from qlint.api.views import (
     BlockLayout,
     Encoding,
@@ -76,6 +76,7 @@ __all__ = [
     "BlockLayout",
     "BlockScale",
     "Cause",
+    "ChatTemplate",
     "Companion",
     "Context",
     "DType",

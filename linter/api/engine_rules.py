@@ -24,7 +24,8 @@ input_too_large = declare_rule(
 
     The limits are 512 MiB (`max-manifest-mib` in the configuration), 200 levels of nesting, 64
     dimensions, integers of 300 digits, 50,000 schema violations, and YAML aliases that expand to
-    100 times the file's own nodes.
+    100 times the file's own nodes. A chat template may have 1 MiB, and a SentencePiece model 32 MiB
+    and a million pieces.
 
     Example metadata.yaml:
       - model_files: &all

@@ -52,6 +52,8 @@ class Problem(NamedTuple):
     fix: int | None = None
     #: Offsets into the text, or into a binary file, for a fault that no path describes.
     span: tuple[int, int] | None = None
+    #: Offsets into the string at `at`, to point at a part of it where the file's syntax allows.
+    within: tuple[int, int] | None = None
     #: A baseline that has all of these entries accepts the problem too.
     formerly: tuple[Former, ...] = ()
     #: The `at` and the `subject` that a run which reads more or less may give this same fault.
@@ -126,6 +128,10 @@ class Cause:
     ZEROS = "zeros"
     #: The config is reported as that of another model.
     CONFIG = "config"
+    #: The list of tokens is reported as wrong.
+    TOKENS = "tokens"
+    #: A chat template that is in use is reported.
+    TEMPLATE = "template"
 
     @staticmethod
     def absent(tensor: str) -> str:
@@ -151,6 +157,11 @@ class Cause:
     def shared(payload: str) -> str:
         """Two entries name this payload, so it can fit only one of them."""
         return f"shared {payload}"
+
+    @staticmethod
+    def token(text: str) -> str:
+        """This token's id is reported."""
+        return f"token {text}"
 
     @staticmethod
     def truncated(payload: str) -> str:

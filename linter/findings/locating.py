@@ -10,6 +10,7 @@ from qlint.findings.grouping import Group
 from qlint.loading.manifest import Manifest
 from qlint.results import Edit, Excerpt, Finding, RelatedPlace
 from qlint.syntax import lines
+from qlint.syntax.json.regions import find_in_string
 from qlint.syntax.text import TextDocument
 
 _LONGEST_MESSAGE = 900
@@ -21,6 +22,7 @@ class _Request(NamedTuple):
     at: Path
     on_key: bool
     span: tuple[int, int] | None
+    within: tuple[int, int] | None = None
 
 
 class _Place(NamedTuple):
@@ -54,7 +56,9 @@ def locate(
 
 
 def _request(place: Problem | Related) -> _Request:
-    return _Request(place.file, place.at, isinstance(place, Problem) and place.on_key, place.span)
+    if isinstance(place, Problem):
+        return _Request(place.file, place.at, place.on_key, place.span, place.within)
+    return _Request(place.file, place.at, False, place.span)
 
 
 def _places_in(
@@ -130,7 +134,7 @@ def _find_places(document: Document | None, requests: Set[_Request]) -> dict[_Re
         }
     text = document.text
     spans = {
-        request: request.span or _underlined(text, regions[request.at], request.on_key)
+        request: request.span or _underlined(text, regions[request.at], request)
         for request in requests
     }
     extent = document.extent if isinstance(document, TextDocument) else None
@@ -148,12 +152,14 @@ def _bytes(region: Region, on_key: bool) -> tuple[int, int]:
     return region.key if on_key and region.key else (region.start, region.end)
 
 
-def _underlined(text: str, region: Region, on_key: bool) -> tuple[int, int]:
+def _underlined(text: str, region: Region, request: _Request) -> tuple[int, int]:
     """One line at most: GitHub shows an alert only if all of its lines are in the diff."""
     start, end = region.start, region.end
+    if request.within and text.startswith('"', start):
+        return find_in_string(text, region, request.within)
     spans_lines = lines.first_line_end(text, start, end) < end
     is_long = spans_lines or end - start > _LONGEST_UNDERLINED_VALUE
-    if region.key and (on_key or is_long or start == end):
+    if region.key and (request.on_key or is_long or start == end):
         return region.key
     is_bracket = text[start : start + 1] in ("{", "[")
     return (start, start + 1) if is_long and is_bracket else (start, end)

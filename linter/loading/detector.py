@@ -13,11 +13,11 @@ from qlint.syntax.decoding import as_utf8
 
 TEXT_SUFFIXES = (".json", ".yaml", ".yml", ".txt")
 # A vocabulary holds every word, and so every marker.
-_VOCABULARY_NAMES = ("tokenizer.json", "vocab.json")
+_TOKEN_AND_ID = rb'\s*"(?:[^"\\]|\\.)*"\s*:\s*\d+\s*'
 _VOCABULARY_OPENING = (
-    rb'(?s).{0,2000}?"(?:added_tokens|vocab)"\s*:\s*[\[{]'
-    rb'|\s*\{(?:\s*"(?:[^"\\]|\\.)*"\s*:\s*\d+\s*,){64}'
+    rb'(?s).{0,2000}?"(?:added_tokens|vocab)"\s*:\s*[\[{]|\s*\{(?:%b,){64}' % _TOKEN_AND_ID
 )
+_SMALL_VOCABULARY = rb"\s*\{(?:%b,)*%b\}" % (_TOKEN_AND_ID, _TOKEN_AND_ID)
 
 
 class Detector:
@@ -143,9 +143,11 @@ def by_broken_text(candidates: Iterable[Dialect], text: str, *, is_json: bool) -
 
 
 def is_vocabulary(name: str, head: bytes) -> bool:
-    if name.lower() in _VOCABULARY_NAMES:
+    """A name alone proves nothing: a manifest may have any."""
+    head = as_utf8(head)
+    if name.lower() == "vocab.json" and re.match(_SMALL_VOCABULARY, head):
         return True
-    return re.match(_VOCABULARY_OPENING, as_utf8(head)) is not None
+    return re.match(_VOCABULARY_OPENING, head) is not None
 
 
 def could_be_text(head: bytes) -> bool:

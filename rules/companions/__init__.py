@@ -10,10 +10,19 @@ MODEL_CONFIG = Companion("config.json", schema="transformers-config", needs_utf8
 GENERATION_CONFIG = Companion("generation_config.json", schema="generation-config", needs_utf8=True)
 
 TOKENIZER_JSON = Companion("tokenizer.json", schema="tokenizer", needs_utf8=True)
-TOKENIZER_CONFIG = Companion("tokenizer_config.json", schema="tokenizer-config", needs_utf8=True)
+#: The folder of the chat templates that have names.
+MORE_TEMPLATES = "additional_chat_templates"
+TOKENIZER_CONFIG = Companion(
+    "tokenizer_config.json", schema="tokenizer-config", needs_utf8=True, subfolders=MORE_TEMPLATES
+)
 SPECIAL_TOKENS = Companion("special_tokens_map.json", schema="tokenizer-config", needs_utf8=True)
 ADDED_TOKENS = Companion("added_tokens.json", schema="added-tokens", needs_utf8=True)
 CHAT_TEMPLATE = Companion("chat_template.jinja")
+PROCESSOR_TEMPLATE = Companion("chat_template.json")
+SENTENCEPIECE_FILES = (Companion("tokenizer.model"), Companion("spiece.model"))
+VOCAB_JSON = Companion("vocab.json", schema="added-tokens", needs_utf8=True)
+VOCAB_TXT = Companion("vocab.txt")
+MERGES_TXT = Companion("merges.txt")
 #: A dialect whose models get the tokenizer checks lists all of these.
 TOKENIZER_FILES = (
     TOKENIZER_JSON,
@@ -21,12 +30,12 @@ TOKENIZER_FILES = (
     SPECIAL_TOKENS,
     ADDED_TOKENS,
     CHAT_TEMPLATE,
-    Companion("chat_template.json"),
-    Companion("tokenizer.model"),
-    Companion("spiece.model"),
-    Companion("vocab.json"),
-    Companion("vocab.txt"),
-    Companion("merges.txt"),
+    Companion(pattern=r".+\.jinja"),
+    PROCESSOR_TEMPLATE,
+    *SENTENCEPIECE_FILES,
+    VOCAB_JSON,
+    VOCAB_TXT,
+    MERGES_TXT,
 )
 
 PREPROCESSOR = Companion("preprocessor_config.json", schema="processor-config", needs_utf8=True)

@@ -178,7 +178,8 @@ def test_a_linked_companion(cli, folder, name, content):
 
 def test_a_cache_keeps_its_places_numbers_and_wording():
     files = checkpoint() | {"added_tokens.json": {SECRET: 9}}
-    files["tokenizer.json"]["model"]["vocab"] |= dict.fromkeys(["the", "token", "has", "id"], 0)
+    files["tokenizer.json"]["model"]["vocab"] = {"the": 0, "token": 1, "has": 2, "id": 3}
+    files["tokenizer.json"]["model"]["merges"] = []
     write(files, "plain")
     cached(files)
     [plain], [linked] = lint("plain").findings, lint("tree").findings

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection
+from itertools import islice
 from typing import Any
 
 from qlint.api import Region
@@ -11,6 +12,7 @@ from qlint.api.paths import Path
 _decode = json.JSONDecoder().raw_decode
 _BLANK = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
+_CHARACTER = r"(?is)\\ud[89ab]..\\ud[c-f]..|\\u....|\\?."
 
 
 class _Wanted:
@@ -45,6 +47,13 @@ def find_regions(text: str, paths: Collection[Path]) -> dict[Path, Region]:
             span = node.span or span
         spans[path] = span
     return spans
+
+
+def find_in_string(text: str, string: Region, part: tuple[int, int]) -> tuple[int, int]:
+    """Where a part of a string's value is written. An escape is longer than what it stands for."""
+    characters = re.compile(_CHARACTER).finditer(text, string.start + 1, string.end)
+    starts = [each.start() for each in islice(characters, part[1] + 1)]
+    return starts[min(part[0], len(starts) - 1)], starts[-1]
 
 
 def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:

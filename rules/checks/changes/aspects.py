@@ -71,11 +71,11 @@ def chat_template_changed(model: Model, context: Context) -> Iterator[Problem]:
 
     Example old/model.gguf:
         <a tiny llama>
-        tokenizer.chat_template = "User: {{ text }}"
+        tokenizer.chat_template = "User: {{ messages }}"
     Example model.gguf:
         <a tiny llama>
-      - tokenizer.chat_template = "Human: {{ text }}"
-      + tokenizer.chat_template = "User: {{ text }}"
+      - tokenizer.chat_template = "Human: {{ messages }}"
+      + tokenizer.chat_template = "User: {{ messages }}"
     """
     return map(_problem, _changes(context, "template"))
 

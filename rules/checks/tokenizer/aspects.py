@@ -5,33 +5,34 @@ from typing import Any
 
 from qlint.api import Aspect, Context, Setting, Unreadable, value_at
 from qlint.api.aspects import COMPARISON, TOKENS, unwritten
+from qlint.api.tokenizer import DEFAULT_TEMPLATE as DEFAULT_TEMPLATE
 from qlint.rules.checks.settings.aspects import own_aspects
-from qlint.rules.checks.tokenizer.files import elements_of
+from qlint.rules.checks.tokenizer.files import VOCABULARY_FILES, has_tokenizer
+from qlint.rules.checks.tokenizer.texts import PlainFiles, find_templates, lines_of
+from qlint.rules.checks.tokenizer.vocabulary import MERGES_HEADER, elements_of
 from qlint.rules.companions import (
     ADDED_TOKENS,
-    CHAT_TEMPLATE,
+    MERGES_TXT,
+    SENTENCEPIECE_FILES,
     SPECIAL_TOKENS,
     TOKENIZER_CONFIG,
-    TOKENIZER_FILES,
     TOKENIZER_JSON,
+    VOCAB_JSON,
+    VOCAB_TXT,
 )
 from qlint.rules.readers.sentencepiece import read_pieces
 
 MERGES = "merges"
-DEFAULT_TEMPLATE = "default"
 _STEPS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _ROLES = ("bos_token", "eos_token", "pad_token", "unk_token", "cls_token", "sep_token")
 _OPTIONS = ("add_bos_token", "add_eos_token", "add_prefix_space", "do_lower_case", "padding_side")
-_SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model")
-_VOCABULARY_FILES = (TOKENIZER_JSON.name, "vocab.json", "vocab.txt", *_SENTENCEPIECE_FILES)
-_MORE_TEMPLATES = "additional_chat_templates"
 
 
 def tokenizer_aspects(context: Context, folder: str = "") -> Iterator[Aspect]:
     names = context.neighbours.names(folder)
-    if names.isdisjoint(_VOCABULARY_FILES):
+    if names.isdisjoint(each.name for each in VOCABULARY_FILES):
         yield unwritten(TOKENS, None, None, "tokenizer")
-    if not any(each.name in names for each in TOKENIZER_FILES):
+    if not has_tokenizer(context, folder):
         return
     settings_file = folder + TOKENIZER_CONFIG.name
     settings = context.neighbours.data(settings_file, COMPARISON)
@@ -105,17 +106,19 @@ def _step_types(step: Any) -> list[str]:
 
 
 def _slow_aspects(context: Context, folder: str, added: dict[int, str]) -> Iterator[Aspect]:
-    file = folder + "vocab.json"
+    files = PlainFiles(context, COMPARISON)
+    file = folder + VOCAB_JSON.name
     tokens = _by_id(context.neighbours.data(file, COMPARISON))
     if not tokens:
-        file = folder + "vocab.txt"
-        tokens = dict(enumerate(_lines(context, file)))
+        file = folder + VOCAB_TXT.name
+        tokens = dict(enumerate(lines_of(files.text(file))))
     if tokens:
         yield Aspect(TOKENS, Setting(added | tokens, (), file), "tokenizer")
-    file = folder + "merges.txt"
-    if merges := [line for line in _lines(context, file) if not line.startswith("#version")]:
+    file = folder + MERGES_TXT.name
+    lines = lines_of(files.text(file))
+    if merges := [line for line in lines if not line.startswith(MERGES_HEADER)]:
         yield Aspect(MERGES, Setting(merges, (), file), "tokenizer")
-    for name in _SENTENCEPIECE_FILES:
+    for name in (each.name for each in SENTENCEPIECE_FILES):
         if content := context.neighbours.whole(folder + name, COMPARISON):
             from hashlib import sha256  # a plain check does without
 
@@ -123,17 +126,6 @@ def _slow_aspects(context: Context, folder: str, added: dict[int, str]) -> Itera
             yield Aspect(f"the digest of {name}", digest, "tokenizer")
             if name == "tokenizer.model":  # the classes of other names move pieces to other ids
                 yield from _piece_aspects(content, folder + name, added, context)
-
-
-def _text(context: Context, file: str) -> str | None:
-    content = context.neighbours.whole(file, COMPARISON)
-    return None if content is None else content.decode(errors="replace")
-
-
-def _lines(context: Context, file: str) -> list[str]:
-    """A token may hold the other characters that `splitlines` splits at."""
-    text = _text(context, file)
-    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
 def _piece_aspects(
@@ -159,27 +151,9 @@ def _role_aspects(settings: Any, file: str) -> Iterator[Aspect]:
 
 def _template_aspects(settings: Any, context: Context, folder: str) -> Iterator[Aspect]:
     """A template's own file wins, as it does in the loader."""
-    files = {DEFAULT_TEMPLATE: folder + CHAT_TEMPLATE.name}
-    for name in sorted(context.neighbours.names(folder + _MORE_TEMPLATES)):
-        files[name.removesuffix(".jinja")] = f"{folder}{_MORE_TEMPLATES}/{name}"
-    for name, file in files.items():
-        if (text := _text(context, file)) is not None:
-            yield template_aspect(name, Setting(text, (), file))
-        elif context.neighbours.state(file).kind != "missing":
+    for template in find_templates(PlainFiles(context, COMPARISON), folder, settings):
+        if template.text is None:
             return
-    settings_file, older_file = folder + TOKENIZER_CONFIG.name, folder + "chat_template.json"
-    older = context.neighbours.data(older_file, COMPARISON)
-    for file, config in ((older_file, older), (settings_file, settings)):
-        if config is None and context.neighbours.state(file).kind != "missing":
-            return
-        yield from _written_templates(value_at(config, ("chat_template",)), file)
-    yield unwritten(DEFAULT_TEMPLATE, "", None if settings is None else settings_file, "template")
-
-
-def _written_templates(written: Any, file: str) -> Iterator[Aspect]:
-    if isinstance(written, str):
-        yield template_aspect(DEFAULT_TEMPLATE, Setting(written, ("chat_template",), file))
-    for index, entry in enumerate(elements_of(written)):
-        if isinstance(text := value_at(entry, ("template",)), str):
-            at = "chat_template", index, "template"
-            yield template_aspect(str(entry.get("name")), Setting(text, at, file))
+        yield template_aspect(template.name, Setting(template.text, template.at, template.file))
+    settings_file = None if settings is None else folder + TOKENIZER_CONFIG.name
+    yield unwritten(DEFAULT_TEMPLATE, "", settings_file, "template")

@@ -45,10 +45,15 @@ def describe_by_config(context: Context, folder: str = "") -> Tokenizer:
     is_unknown = generation is None and context.neighbours.state(generation_file).kind != "missing"
     if is_unknown or any(key in config for key in _OWN_DECODERS):
         return tokenizer
-    end_ids = read_config("transformers", generation, generation_file).end_ids or settings.end_ids
+    end_ids = settings.end_ids
+    if generation is not None:  # it replaces the config, also in what it leaves out
+        end_ids = read_config("transformers", generation, generation_file).end_ids
+    stop_strings = strings_at(generation, ("stop_strings",))
+    names_none = generation is not None and generation.get("eos_token_id") in (None, [])
     return tokenizer._replace(
+        file_without_stop_ids=generation_file if names_none and not stop_strings else None,
         stop_ids=[each for each in end_ids if key_path(each) == key_path(end_ids[0])],
-        stop_strings=strings_at(generation, ("stop_strings",)),
+        stop_strings=stop_strings,
     )
 
 

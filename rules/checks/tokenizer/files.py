@@ -1,13 +1,14 @@
 """A tokenizer's files, read as transformers reads them.
 
-`tokenizer.json` is often a hundred times the size of a manifest. qlint's own parser looks at every
-object and integer, to find repeated keys and the like. That costs too much here, so the plain
-parser goes first, and the careful one only names a fault.
+`tokenizer.json` is often a hundred times the size of a manifest. Searching it for repeated keys,
+holding it to its schema and keeping its data all cost too much. So it is parsed plainly and
+summarised, and the careful reading only names a fault.
 """
 
-import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
+
+import jiter
 
 from qlint.api import (
     Companion,
@@ -19,38 +20,89 @@ from qlint.api import (
     Stage,
     Token,
     Tokenizer,
+    Unreadable,
     Vocabulary,
     rule,
     value_at,
 )
+from qlint.rules.checks.tokenizer.texts import (
+    PlainFiles,
+    find_templates,
+    in_file,
+    line_span,
+    lines_of,
+)
+from qlint.rules.checks.tokenizer.vocabulary import (
+    MERGES_HEADER,
+    Malformed,
+    TokenTable,
+    find_broken_merge,
+    summarise,
+    summarise_json,
+    table_of_list,
+    table_of_map,
+)
 from qlint.rules.companions import (
     ADDED_TOKENS,
-    CHAT_TEMPLATE,
+    MERGES_TXT,
+    SENTENCEPIECE_FILES,
     SPECIAL_TOKENS,
     TOKENIZER_CONFIG,
     TOKENIZER_FILES,
     TOKENIZER_JSON,
+    VOCAB_JSON,
+    VOCAB_TXT,
 )
-
-#: The loader reads these, though no rule parses them.
-_UNPARSED = [each.name for each in TOKENIZER_FILES if each.schema is None]
-_DECODER = "added_tokens_decoder"
-_LONGEST_TEMPLATE = 1 << 20
+from qlint.rules.readers import sentencepiece
 
 TOKENIZER = TOKENIZER_JSON.name
 CHECK = "tokenizer"
-_TRUNCATION = ("truncation", "max_length")
-_VOCAB = ("model", "vocab")
+VOCABULARY_FILES = (TOKENIZER_JSON, VOCAB_JSON, VOCAB_TXT, *SENTENCEPIECE_FILES)
+
+_DECODER = "added_tokens_decoder"
+_CLASS = "tokenizer_class"
+_ROLES = ("bos_token", "eos_token", "pad_token", "unk_token", "mask_token")
+# Families of tokenizer classes, as `_family` spells them. Other classes give the same file names
+# other meanings, and know tokens that are in no file.
+_GENERIC = ("pretrained", "tokenizersbackend")
+_BYTE_PAIR = (
+    *("gpt2", "gptj", "gptneo", "gptneox", "gptbigcode", "opt", "codegen", "qwen2", "qwen3"),
+    *("roberta", "bart", "longformer", "led", "deberta", "clip", "whisper"),
+)
+_WORD_PIECE = ("bert", "distilbert", "electra", "mobilebert", "convbert", "layoutlm", "mpnet")
+_SENTENCEPIECE = ("llama", "mistral", "gemma", "t5")
 
 
-class _Malformed(Exception):
-    """The data is not laid out as a tokenizer."""
+class _Settings(NamedTuple):
+    """What the small files say of the tokenizer."""
+
+    data: dict[str, Any]
+    file: str
+    #: The text of each special token that is named. It is None where the file says null.
+    roles: dict[str, Setting]
+    added: list[Token]
+    family: str
+
+    def text_of(self, role: str) -> str | None:
+        return self.roles[role].value if role in self.roles else None
 
 
 def has_tokenizer(context: Context, folder: str = "") -> bool:
     names = context.neighbours.names(folder)
-    files = TOKENIZER_JSON, TOKENIZER_CONFIG, SPECIAL_TOKENS, ADDED_TOKENS
-    return any(each.name in names for each in files)
+    return any(each.name in names for each in TOKENIZER_FILES)
+
+
+def vocabulary_file(context: Context, folder: str, family: str = "") -> Companion | None:
+    """The one that the loader reads."""
+    own: tuple[Companion, ...] = ()
+    if family in _WORD_PIECE:
+        own = (VOCAB_TXT,)
+    elif family in _SENTENCEPIECE:
+        own = SENTENCEPIECE_FILES
+    for each in (TOKENIZER_JSON, *own, *VOCABULARY_FILES):
+        if context.neighbours.state(folder + each.name).kind != "missing":
+            return each
+    return None
 
 
 def read_tokenizer(model: Model, context: Context) -> Tokenizer | None:
@@ -60,32 +112,90 @@ def read_tokenizer(model: Model, context: Context) -> Tokenizer | None:
         return tokenizer
     if not has_tokenizer(context, tokenizer.folder):
         return tokenizer._replace(folder=None)
-    return tokenizer._replace(vocabulary=_read_files(tokenizer.folder, context))
+    vocabulary = _read_files(tokenizer.folder, tokenizer.settings.model_type, context)
+    return tokenizer._replace(vocabulary=vocabulary)
 
 
-def _read_files(folder: str, context: Context) -> Vocabulary:
-    for name in _UNPARSED:
-        is_pointer = context.neighbours.state(folder + name).kind == "pointer"
+def _read_files(folder: str, model_type: Setting | None, context: Context) -> Vocabulary:
+    for each in (*VOCABULARY_FILES, MERGES_TXT):  # other loaders read those that are passed over
+        is_pointer = context.neighbours.state(folder + each.name).kind == "pointer"
         if is_pointer and context.payloads == "require":
-            context.neighbours.whole(folder + name, "tokenizer")  # which reports the pointer
-    settings = read_companion(context, TOKENIZER_CONFIG, folder) or {}
-    # The two older files count only where the settings do not list the added tokens.
-    if _DECODER in settings:
-        special, listed = {}, _decoder_tokens(settings[_DECODER], folder + TOKENIZER_CONFIG.name)
-    else:
-        special = read_companion(context, SPECIAL_TOKENS, folder) or {}
-        ids = read_companion(context, ADDED_TOKENS, folder) or {}
-        listed = _older_tokens(ids, folder + ADDED_TOKENS.name)
-    end_file = SPECIAL_TOKENS if special.get("eos_token") else TOKENIZER_CONFIG
-    end_text = _text_of(special.get("eos_token") or settings.get("eos_token"))
-    vocabulary = _read_vocabulary(context, folder, end_text) or Vocabulary()
-    added = {**{token.text: token for token in listed}, **vocabulary.added}
-    end = added.get(end_text, vocabulary.end) if end_text else None
+            context.neighbours.whole(folder + each.name, CHECK)  # which reports the pointer
+    config = read_companion(context, TOKENIZER_CONFIG, folder)
+    settings = _read_settings(config or {}, folder, model_type, context)
+    if config is None and context.neighbours.state(settings.file).kind != "missing":
+        settings = settings._replace(family="")
+    files, source = PlainFiles(context, CHECK), vocabulary_file(context, folder, settings.family)
+    vocabulary = _read_vocabulary(source, files, folder, settings) or Vocabulary()
+    is_from_json = source is TOKENIZER_JSON and vocabulary.size is not None
+    knows_class = settings.family in (*_BYTE_PAIR, *_WORD_PIECE, *_SENTENCEPIECE)
+    added = {**{token.text: token for token in settings.added}, **vocabulary.added}
+    end, named_end = None, settings.roles.get("eos_token")
+    if named_end and named_end.value and (token := added.get(named_end.value, vocabulary.end)):
+        end = token._replace(at=named_end.at, file=named_end.file, span=None)
+    knows_all = vocabulary.size is not None and (is_from_json or knows_class)
+    lacks_end = knows_all and end is None and settings.text_of("eos_token")
     return vocabulary._replace(
         added=added,
-        end=end._replace(at=("eos_token",), file=folder + end_file.name) if end else None,
-        chat_template=_chat_template(settings, folder + CHAT_TEMPLATE.name, context),
+        knows_added=is_from_json or bool(settings.data.get(_DECODER)),
+        start_text=settings.text_of("bos_token"),
+        end=end,
+        missing_end=named_end if lacks_end else None,
+        lowercase_option=_lowercase_option(settings),
+        templates=list(find_templates(files, folder, config)),
+        unset_roles=_unset_roles(settings, context.neighbours.names(folder)),
+        refusals=files.refusals,
     )
+
+
+def _read_settings(
+    config: dict[str, Any], folder: str, model_type: Setting | None, context: Context
+) -> _Settings:
+    file = folder + TOKENIZER_CONFIG.name
+    roles = _roles(config, file)
+    # The two older files count only where the settings do not list the added tokens.
+    if _DECODER in config:
+        added = _decoder_tokens(config[_DECODER], file)
+    else:
+        special = read_companion(context, SPECIAL_TOKENS, folder) or {}
+        older_roles = _roles(special, folder + SPECIAL_TOKENS.name)
+        roles |= {role: token for role, token in older_roles.items() if token.value}
+        ids = read_companion(context, ADDED_TOKENS, folder) or {}
+        added = _older_tokens(ids, folder + ADDED_TOKENS.name)
+    return _Settings(config, file, roles, added, _family(config, model_type, context))
+
+
+def _roles(config: dict[str, Any], file: str) -> dict[str, Setting]:
+    return {
+        role: Setting(_text_of(config[role]), (role,), file) for role in _ROLES if role in config
+    }
+
+
+def _family(config: dict[str, Any], model_type: Setting | None, context: Context) -> str:
+    """The tokenizer's class in short, such as "gpt2". If it is not named, the model decides."""
+    if "auto_map" in config:
+        return ""
+    name = config.get(_CLASS)
+    if not name and model_type and model_type.file:
+        model_config = context.neighbours.data(model_type.file, "config")
+        name = value_at(model_config, (_CLASS,)) or model_type.value
+    return str(name).removesuffix("Fast").removesuffix("Tokenizer").replace("_", "").lower()
+
+
+def _lowercase_option(settings: _Settings) -> Setting | None:
+    value = settings.data.get("do_lower_case")
+    if isinstance(value, bool) and settings.family not in _GENERIC:
+        return Setting(value, ("do_lower_case",), settings.file)
+    return None
+
+
+def _unset_roles(settings: _Settings, names: frozenset[str]) -> dict[str, Setting]:
+    """A class of a model's own has defaults for the tokens that go unnamed."""
+    unset = {role: token for role, token in settings.roles.items() if token.value is None}
+    if settings.family in _GENERIC and SPECIAL_TOKENS.name not in names:
+        unnamed = (role for role in _ROLES if role not in settings.roles)
+        unset |= {role: Setting(None, (), settings.file) for role in unnamed}
+    return unset
 
 
 def _text_of(token: str | dict[str, Any] | None) -> str | None:
@@ -102,17 +212,6 @@ def _older_tokens(ids: dict[str, int], file: str) -> list[Token]:
     return [Token(int(number), text, (text,), file) for text, number in ids.items()]
 
 
-def _chat_template(settings: dict[str, Any], file: str, context: Context) -> str:
-    """The template's own file wins. Of several named templates, the default one is taken."""
-    if context.neighbours.state(file).kind == "file":
-        return context.neighbours.read(file, 0, _LONGEST_TEMPLATE).decode(errors="replace")
-    template = settings.get("chat_template")
-    if isinstance(template, list):
-        defaults = (each for each in template if value_at(each, ("name",)) == "default")
-        template = value_at(next(defaults, None), ("template",))
-    return template[:_LONGEST_TEMPLATE] if isinstance(template, str) else ""
-
-
 @rule("tokenizer-incomplete", "error", topic="tokenizer", stage=Stage.HINTS)
 def tokenizer_incomplete(model: Model, context: Context) -> Iterator[Problem]:
     """A BPE tokenizer lacks its merges, or in GGUF the name of its pre-tokenizer.
@@ -125,6 +224,7 @@ def tokenizer_incomplete(model: Model, context: Context) -> Iterator[Problem]:
         <a tiny llama>
         tokenizer.ggml.model = "gpt2"
         tokenizer.ggml.pre = "llama-bpe"
+        tokenizer.ggml.tokens = ["a", "b", "c", "ab"]
       + tokenizer.ggml.merges = ["a b"]
     """
     tokenizer = context.derive(read_tokenizer, model)
@@ -139,22 +239,108 @@ def tokenizer_incomplete(model: Model, context: Context) -> Iterator[Problem]:
         )
 
 
-def _read_vocabulary(context: Context, folder: str, end_text: str | None) -> Vocabulary | None:
+def _read_vocabulary(
+    source: Companion | None, files: PlainFiles, folder: str, settings: _Settings
+) -> Vocabulary | None:
     """None if the file is absent or faulty. A fault is reported, and a pointer is a skip."""
+    if source is None:
+        return None
+    if source is TOKENIZER_JSON:
+        return _read_tokenizer_json(files.context, folder, settings.text_of("eos_token"))
+    if source is VOCAB_JSON:
+        return _read_vocab_json(files, folder, settings)
+    if source is VOCAB_TXT:
+        return _read_vocab_txt(files, folder + source.name, settings)
+    return _read_sentencepiece(files, folder + source.name, settings)
+
+
+def _summarise_older(table: TokenTable, end_text: str | None, settings: _Settings) -> Vocabulary:
+    """The mask is no ordinary token, and BART's summarisers have no row for it."""
+    mask = table.find(settings.text_of("mask_token") or "<mask>")
+    return summarise(table, end_text, [mask, *settings.added] if mask else settings.added)
+
+
+def _read_vocab_json(files: PlainFiles, folder: str, settings: _Settings) -> Vocabulary | None:
+    context, file = files.context, folder + VOCAB_JSON.name
+    is_byte_pair = settings.family in _BYTE_PAIR
+    if is_byte_pair:
+        ids = read_companion(context, VOCAB_JSON, folder)
+    else:
+        ids = context.neighbours.data(file, CHECK)
+    try:
+        table = table_of_map(ids, (), file)
+    except Malformed:
+        if ids is not None:
+            _skip_layout(context, file)
+        return None
+    vocabulary = _summarise_older(table, settings.text_of("eos_token"), settings)
+    if not is_byte_pair:
+        return vocabulary
+    merges_file = folder + MERGES_TXT.name
+    if context.neighbours.state(merges_file).kind == "missing":
+        return vocabulary._replace(missing_merges=Setting(MERGES_TXT.name, (), file))
+    text = files.text(merges_file) or ""
+    merges = lines_of(text)
+    headers = int(text.startswith(MERGES_HEADER))
+    if broken := find_broken_merge(merges[headers:], table):
+        span = in_file(text, line_span(text, headers + broken.number + 1))
+        return vocabulary._replace(broken_merge=broken._replace(file=merges_file, span=span))
+    return vocabulary
+
+
+def _read_vocab_txt(files: PlainFiles, file: str, settings: _Settings) -> Vocabulary | None:
+    content = files.text(file)
+    if content is None:
+        return None
+
+    def place(number: int, text: str) -> Token:
+        return Token(number, text, (), file, in_file(content, line_span(content, number + 1)))
+
+    table = table_of_list([line.rstrip(" \t") for line in lines_of(content)], place)
+    vocabulary = _summarise_older(table, settings.text_of("eos_token"), settings)
+    unknown = settings.roles.get("unk_token", Setting("[UNK]", (), file))
+    if settings.family in _WORD_PIECE and unknown.value and unknown.value not in table.ids:
+        return vocabulary._replace(missing_unknown=unknown)
+    return vocabulary
+
+
+def _read_sentencepiece(files: PlainFiles, file: str, settings: _Settings) -> Vocabulary | None:
+    content = files.content(file, sentencepiece.MOST_BYTES)
+    if content is None:
+        return None
+    try:
+        pieces = sentencepiece.read_pieces(content)
+    except Unreadable as why:
+        files.refuse(file, why)
+        return None
+    if pieces is None:
+        _skip_layout(files.context, file)
+        return None
+    table = table_of_list(pieces, lambda number, text: Token(number, text, (), file))
+    # Other classes may move the pieces to other ids.
+    end_text = settings.text_of("eos_token") if settings.family in _SENTENCEPIECE else None
+    return _summarise_older(table, end_text, settings)
+
+
+def _read_tokenizer_json(context: Context, folder: str, end_text: str | None) -> Vocabulary | None:
     neighbours, file = context.neighbours, folder + TOKENIZER
     vocabulary = neighbours.remember(
         (file, end_text), lambda: _read_plainly(neighbours, file, end_text)
     )
-    if vocabulary is not None or neighbours.state(file).kind == "missing":
+    if vocabulary is not None:
         return vocabulary
     data = read_companion(context, TOKENIZER_JSON, folder)
     if data is None:
         return None
     try:
-        return _summarise(data, file, end_text)
-    except _Malformed:
-        context.skip(CHECK, f"{file} has an unknown layout", "tokenizer checks")
+        return summarise_json(data, file, end_text)
+    except Malformed:
+        _skip_layout(context, file)
         return None
+
+
+def _skip_layout(context: Context, file: str) -> None:
+    context.skip(CHECK, f"{file} has an unknown layout", "tokenizer checks")
 
 
 def read_companion(context: Context, companion: Companion, folder: str) -> dict[str, Any] | None:
@@ -179,91 +365,7 @@ def _read_plainly(neighbours: Neighbours, file: str, end_text: str | None) -> Vo
     if raw is None:
         return None
     try:
-        return _summarise(json.loads(raw.decode()), file, end_text)
-    except (ValueError, RecursionError, _Malformed):
+        # Few strings repeat, so looking them up costs more than it saves.
+        return summarise_json(jiter.from_json(raw, cache_mode="none"), file, end_text)
+    except (ValueError, Malformed):
         return None
-
-
-def _summarise(data: Any, file: str, end_text: str | None) -> Vocabulary:
-    """Raises `_Malformed` for whatever the schema refuses."""
-    vocab = value_at(data, _VOCAB)
-    if not isinstance(vocab, dict | list):
-        raise _Malformed
-    added = _added_tokens(data.get("added_tokens", []), file)
-    find_last = _last_of_map if isinstance(vocab, dict) else _last_of_list
-    last = find_last(vocab, {token.id for token in added}, file)
-    truncation = None
-    if data.get("truncation") is not None:
-        truncation = Setting(_natural(value_at(data, _TRUNCATION)), _TRUNCATION, file)
-    lacks_merges = data["model"].get("type") == "BPE" and data["model"].get("merges") is None
-    return Vocabulary(
-        last=last,
-        added={token.text: token for token in added},
-        end=_find_token(vocab, end_text, file) if end_text else None,
-        inserted=set(_inserted(data.get("post_processor"))),
-        truncation=truncation,
-        missing_merges=Setting("merges", ("model", "type"), file) if lacks_merges else None,
-    )
-
-
-def _natural(value: Any) -> int:
-    if type(value) is not int or value < 0:
-        raise _Malformed
-    return value
-
-
-def _added_tokens(entries: Any, file: str) -> list[Token]:
-    if not isinstance(entries, list):
-        raise _Malformed
-    tokens = []
-    for index, entry in enumerate(entries):
-        text = value_at(entry, ("content",))
-        if not isinstance(text, str):
-            raise _Malformed
-        tokens.append(Token(_natural(entry.get("id")), text, ("added_tokens", index, "id"), file))
-    return tokens
-
-
-def _last_of_map(vocab: Any, added_ids: set[int], file: str) -> Token | None:
-    """Each pass over the vocabulary runs in C."""
-    ids = list(vocab.values())
-    if not set(map(type, ids)) <= {int} or min(ids, default=0) < 0:
-        raise _Malformed
-    greatest = max(ids, default=None)
-    if greatest in added_ids:
-        greatest = max(set(ids) - added_ids, default=None)
-    if greatest is None:
-        return None
-    text = list(vocab)[ids.index(greatest)]
-    return Token(greatest, text, (*_VOCAB, text), file)
-
-
-def _last_of_list(vocab: Any, added_ids: set[int], file: str) -> Token | None:
-    """Unigram lists pairs of a token and its score, in the order of their ids."""
-    if not set(map(type, vocab)) <= {list} or not set(map(len, vocab)) <= {2}:
-        raise _Malformed
-    for index in reversed(range(len(vocab))):
-        if index not in added_ids:
-            return Token(index, str(vocab[index][0]), (*_VOCAB, index), file)
-    return None
-
-
-def _find_token(vocab: dict[str, Any] | list[Any], text: str, file: str) -> Token | None:
-    if isinstance(vocab, dict):
-        return Token(vocab[text], text, (*_VOCAB, text), file) if text in vocab else None
-    index = next((index for index, pair in enumerate(vocab) if pair[0] == text), None)
-    return None if index is None else Token(index, text, (*_VOCAB, index), file)
-
-
-def _inserted(processor: Any) -> Iterator[int]:
-    """Only what a single text gets: a pair may never be encoded."""
-    for step in elements_of(value_at(processor, ("processors",))) or [processor]:
-        ids = [value_at(step, (key, 1)) for key in ("cls", "sep")]
-        for piece in elements_of(value_at(step, ("single",))):
-            name = str(value_at(piece, ("SpecialToken", "id")))
-            ids += elements_of(value_at(step, ("special_tokens", name, "ids")))
-        yield from (each for each in ids if type(each) is int)
-
-
-def elements_of(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

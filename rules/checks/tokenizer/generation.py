@@ -17,6 +17,7 @@ from qlint.api import (
     rule,
     show,
 )
+from qlint.api.problems import Former
 from qlint.rules.checks.tokenizer.configs import key_path
 from qlint.rules.checks.tokenizer.files import read_tokenizer
 
@@ -29,8 +30,9 @@ def end_token_unlisted(model: Model, context: Context) -> Iterator[Problem]:
     """The tokenizer's end token is not among the ids that stop generation.
 
     The model ends its answer with that token, and generation runs on to the length limit. The
-    stop ids are `eos_token_id` in `generation_config.json` or else `config.json`, or those in the
-    config of MLC, onnxruntime-genai or Genie. A stop string that spells the token will do.
+    stop ids are `eos_token_id` in `generation_config.json`, or those in the config of MLC,
+    onnxruntime-genai or Genie. `config.json` counts only if there is no `generation_config.json`.
+    A stop string that spells the token will do.
 
     It is a note if the end token is listed, but the chat template ends turns with another: base
     models often ship with a template that they were not trained on.
@@ -48,6 +50,8 @@ def end_token_unlisted(model: Model, context: Context) -> Iterator[Problem]:
         {"model": {"vocab": {"a": 0, "</s>": 1, "<|im_end|>": 2}}}
     """
     tokenizer = context.derive(read_tokenizer, model)
+    if tokenizer and tokenizer.file_without_stop_ids:
+        yield from _never_stops(tokenizer, tokenizer.file_without_stop_ids)
     if tokenizer is None or tokenizer.vocabulary.end is None or not tokenizer.stop_ids:
         return
     end, first = tokenizer.vocabulary.end, tokenizer.stop_ids[0]
@@ -76,6 +80,26 @@ def end_token_unlisted(model: Model, context: Context) -> Iterator[Problem]:
             file=first.file,
             subject=token.text,
         )
+
+
+def _never_stops(tokenizer: Tokenizer, file: str) -> Iterator[Problem]:
+    end, unused = tokenizer.vocabulary.end, tokenizer.settings.end_ids
+    if end:
+        meant, place = end.id, Related(end.at, "the end token", end.file)
+    elif unused:
+        meant, place = unused[0].value, Related(unused[0].at, "this is not used", unused[0].file)
+    else:
+        return
+    former_files = tuple(each.file for each in unused[:1])
+    yield Problem(
+        ("eos_token_id",),
+        "there is no eos_token_id, so generation does not stop at the end of an answer",
+        help=f'add "eos_token_id": {show(meant)}; beside this file, config.json does not count',
+        related=(place,),
+        file=file,
+        subject=end.text if end else "eos_token_id",
+        formerly=(Former(end_token_unlisted.id, end.text, former_files),) if end and unused else (),
+    )
 
 
 def _stops_at(token: Token, tokenizer: Tokenizer) -> bool:

@@ -19,7 +19,7 @@ from qlint.api import (
     show,
 )
 from qlint.rules.checks.tensors.parts import embeddings, row_count, with_most_rows
-from qlint.rules.checks.tokenizer.files import CHECK, TOKENIZER, read_tokenizer
+from qlint.rules.checks.tokenizer.files import CHECK, TOKENIZER, read_tokenizer, vocabulary_file
 
 #: What architecture tables call the length of the token list in a model's own file.
 TOKEN_COUNT = "token_count"
@@ -83,6 +83,53 @@ def special_id_out_of_range(model: Model, context: Context) -> Iterator[Problem]
         yield from special_ids_beyond(tokenizer, model, context)
 
 
+@rule("end-token-unknown", "error", topic="tokenizer", stage=Stage.LAST)
+def end_token_unknown(model: Model, context: Context) -> Iterator[Problem]:
+    """The end token that the tokenizer's settings name is in no vocabulary.
+
+    transformers appends it as a new token. If the embedding has no row for that, a text that holds
+    it crashes the model. If there is a spare row it is a warning: the model never writes that
+    token. It is a warning too for a model that does not generate. If a stop id lies in the spare
+    rows, the model was trained with the appended token, and passes.
+
+    Example model.safetensors.index.json:
+        {"metadata": {}, "weight_map": {"model.embed_tokens.weight": "a.safetensors"}}
+    Example config.json:
+        {"architectures": ["TinyForCausalLM"], "vocab_size": 2, "eos_token_id": 1}
+    Example tokenizer.json:
+        {"model": {"vocab": {"a": 0, "</s>": 1}}}
+    Example tokenizer_config.json:
+      - {"eos_token": "<|im_end|>"}
+      + {"eos_token": "</s>"}
+    """
+    tokenizer = context.derive(read_tokenizer, model)
+    if tokenizer is None or not tokenizer.is_whole:
+        return
+    vocabulary, end = tokenizer.vocabulary, tokenizer.vocabulary.missing_end
+    if end is None or vocabulary.renumbered or vocabulary.broken_merge:
+        return
+    new_id = max([vocabulary.size or 0, *(token.id + 1 for token in vocabulary.added.values())])
+    limit = _limit(tokenizer, model, context) if tokenizer.embeds_tokens else None
+    generates = bool(tokenizer.stop_ids) or tokenizer.continues_prompts
+    message = f"the end token {quote(end.value)} is in no vocabulary, so it is appended"
+    problem = Problem(
+        end.at,
+        f"{message} as {show(new_id)}, which does not stop generation",
+        help="name the end token that the model was trained with",
+        severity="warning",
+        file=end.file,
+        subject=end.value,
+    )
+    if limit and new_id >= limit.size:
+        yield problem._replace(
+            message=f"{message} as {show(new_id)}, but {limit.phrase}",
+            related=(limit.stated_at,),
+            severity=tokenizer.severity if generates else "warning",
+        )
+    elif tokenizer.stop_ids and all(each.value < new_id for each in tokenizer.stop_ids):
+        yield problem
+
+
 def special_ids_beyond(tokenizer: Tokenizer, model: Model, context: Context) -> Iterator[Problem]:
     if tokenizer.enforced_size:
         limit = _stated_limit(tokenizer.enforced_size, context)
@@ -137,7 +184,7 @@ def _tokens_beyond(tokenizer: Tokenizer, model: Model, context: Context) -> Iter
     if limit is None:
         context.skip(CHECK, "The size of the token embedding is unknown", "token id checks")
         return
-    if context.neighbours.state(f"{tokenizer.folder}{TOKENIZER}").kind == "missing":
+    if vocabulary_file(context, tokenizer.folder or "") is None:
         context.skip(CHECK, f"No {TOKENIZER}", "checks of ordinary token ids")
     last = tokenizer.vocabulary.last
     beyond = [
@@ -190,5 +237,7 @@ def _problem(
         related=(limit.stated_at,),
         severity=tokenizer.severity if is_used else "warning",
         file=token.file,
+        span=token.span,
         subject=token.text,
+        covers=(Cause.token(token.text),),
     )

@@ -18,6 +18,7 @@ TOKEN_TYPES = "tokenizer.ggml.token_type"
 MERGES = "tokenizer.ggml.merges"
 TOKEN_TYPE_COUNT = "tokenizer.ggml.token_type_count"
 BOS, EOS = "tokenizer.ggml.bos_token_id", "tokenizer.ggml.eos_token_id"
+TEMPLATE = "tokenizer.chat_template"
 ADD_BOS = "tokenizer.ggml.add_bos_token"
 
 #: Its schema says what each part holds.

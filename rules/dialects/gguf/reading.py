@@ -1,7 +1,7 @@
 """From a file's bytes to the data that `gguf.schema.json` describes, and where each entry lies."""
 
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from struct import calcsize
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from qlint.api import (
 from qlint.rules.dialects.gguf import MAGIC
 from qlint.rules.dialects.gguf.cursor import LENGTH_BYTES, LONGEST_KEPT, Cursor, as_text
 from qlint.rules.dialects.gguf.ggml_types import type_name
-from qlint.rules.dialects.gguf.keys import TOKENS
+from qlint.rules.dialects.gguf.keys import MERGES, TOKENS
 from qlint.rules.dialects.gguf.model import Gguf, parse_part_name
 from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind, unfetched
 
@@ -69,6 +69,9 @@ _PREAMBLE_FIELDS = {
 }
 _PREAMBLE = Region(0, 24)
 _U32, _U64 = 4, 8
+
+_Strings = Iterator[bytes | None]
+_Search = Callable[[_Strings], dict[str, Any]]
 
 
 class _EntrySpan(NamedTuple):
@@ -131,7 +134,7 @@ def read_all_values(gguf: Gguf, context: Context) -> dict[str, Any]:
         cursor.string()
         kind = entry["type"].removesuffix("[]")
         if "value" in entry or kind == "array":
-            value = _read_value(cursor, find_repeats=False).get("value")
+            value = _read_value(cursor).get("value")
         elif _read_type(cursor) == "string":
             value = as_text(cursor.take(cursor.count("byte", 1)))
         else:
@@ -144,6 +147,33 @@ def read_all_values(gguf: Gguf, context: Context) -> dict[str, Any]:
         if value is not None:
             values[entry["name"]] = value
     return values
+
+
+def read_text(gguf: Gguf, key: str, context: Context) -> str:
+    entry = gguf.metadata.entries[key]
+    if "value" in entry:
+        return str(entry["value"])
+    return as_text(_cursor_at(entry, gguf, context).take(entry["length"]))
+
+
+def read_strings(gguf: Gguf, key: str, context: Context) -> _Strings:
+    entry = gguf.metadata.entries[key]
+    return _cursor_at(entry, gguf, context).strings(entry["length"])
+
+
+def read_numbers(gguf: Gguf, key: str, context: Context) -> Sequence[Any]:
+    entry = gguf.metadata.entries[key]
+    if "value" in entry:
+        return list(entry["value"])
+    code = _CODES[entry["type"].removesuffix("[]")]
+    return _cursor_at(entry, gguf, context).numbers(code, entry["length"])
+
+
+def _cursor_at(entry: Mapping[str, Any], gguf: Gguf, context: Context) -> Cursor:
+    read = partial(context.neighbours.read, context.name)
+    cursor = Cursor(read, gguf.header_bytes, ">" if gguf.is_big_endian else "<")
+    cursor.skip(entry["start"])
+    return cursor
 
 
 def _has_fetched_part(name: str, neighbours: Neighbours) -> bool:
@@ -207,6 +237,7 @@ class _Header:
         self.sections: dict[str, dict[str, Any]] = {"metadata": {}, "tensors": {}}
         self.spans: dict[Path, _EntrySpan] = {}
         self._cursor = cursor
+        self._tokens: set[bytes | None] = set()
 
     def read_key(self, ordinal: str) -> None:
         cursor, start = self._cursor, self._cursor.position
@@ -218,7 +249,8 @@ class _Header:
             raise cursor.corrupt(f"{ordinal} has an empty name", start)
         # Once a length is wrong, a name is whatever bytes follow, and is no help to show.
         cursor.inside = f"the key {quote(name)}" if name.isprintable() else ordinal
-        entry = _read_value(cursor, find_repeats=name == TOKENS)
+        searches = {TOKENS: self._find_repeats, MERGES: self._find_broken_merges}
+        entry = _read_value(cursor, searches.get(name))
         self._add("metadata", {"name": name, **entry}, _EntrySpan(start, name_end, cursor.position))
 
     def read_tensor(self, ordinal: str) -> None:
@@ -244,6 +276,32 @@ class _Header:
             raise cursor.corrupt(f"{cursor.inside} is longer than the format allows", start)
         return as_text(raw)
 
+    def _find_repeats(self, tokens: _Strings) -> dict[str, Any]:
+        """How many repeat an earlier one, and the first that does. Empty ones do not count."""
+        seen = self._tokens = set()
+        repeats: dict[str, Any] | None = None
+        for index, raw in enumerate(tokens):
+            if not raw or raw not in seen:
+                seen.add(raw)
+            elif repeats:
+                repeats["count"] += 1
+            else:
+                repeats = {"count": 1, "index": index, "text": as_text(raw[:LONGEST_KEPT])}
+        return {"repeats": repeats} if repeats else {}
+
+    def _find_broken_merges(self, merges: _Strings) -> dict[str, Any]:
+        """llama.cpp merges texts and looks up only the result, so the parts need not be tokens."""
+        tokens = self._tokens
+        broken = (
+            (index, raw)
+            for index, raw in enumerate(merges)
+            if tokens and raw and (b" " not in raw or raw.replace(b" ", b"", 1) not in tokens)
+        )
+        for index, raw in broken:
+            count = 1 + sum(1 for _ in broken)
+            return {"broken": {"count": count, "index": index, "text": as_text(raw[:LONGEST_KEPT])}}
+        return {}
+
     def _add(self, section: str, entry: dict[str, Any], span: _EntrySpan) -> None:
         """An entry is listed under its name. One that repeats a name is kept too, for the rules."""
         entries, label = self.sections[section], entry["name"]
@@ -260,17 +318,17 @@ class _Header:
         )
 
 
-def _read_value(cursor: Cursor, *, find_repeats: bool) -> dict[str, Any]:
-    """With `find_repeats`, an array of strings is searched for those that occur twice."""
+def _read_value(cursor: Cursor, search: _Search | None = None) -> dict[str, Any]:
+    """`search` reads all of an array of strings, and returns what to add to its entry."""
     kind = _read_type(cursor)
     if kind == "array":
-        return _read_array(cursor, find_repeats, depth=1)
+        return _read_array(cursor, search, depth=1)
     if kind != "string":
         return {"type": kind, "value": cursor.number(_CODES[kind])}
     start = cursor.position + LENGTH_BYTES
     raw = cursor.string()
     if raw is None:
-        return {"type": kind, "length": cursor.position - start}
+        return {"type": kind, "length": cursor.position - start, "start": start}
     return {"type": kind, "value": as_text(raw)}
 
 
@@ -282,7 +340,7 @@ def _read_type(cursor: Cursor) -> str:
     return _VALUE_TYPES[number]
 
 
-def _read_array(cursor: Cursor, find_repeats: bool, depth: int) -> dict[str, Any]:
+def _read_array(cursor: Cursor, search: _Search | None, depth: int) -> dict[str, Any]:
     start = cursor.position
     kind = _read_type(cursor)
     if depth > _DEEPEST:
@@ -291,14 +349,14 @@ def _read_array(cursor: Cursor, find_repeats: bool, depth: int) -> dict[str, Any
         return _read_numbers(cursor, kind)
     length = cursor.count("element", LENGTH_BYTES if kind == "string" else _EMPTY_ARRAY_BYTES)
     cursor.admit(length)
-    entry: dict[str, Any] = {"type": f"{kind}[]", "length": length}
+    entry: dict[str, Any] = {"type": f"{kind}[]", "length": length, "start": cursor.position}
     if kind == "array":
         for _ in range(length):
-            _read_array(cursor, False, depth + 1)
-    elif not find_repeats:
+            _read_array(cursor, None, depth + 1)
+    elif search:
+        entry |= search(cursor.strings(length))
+    else:
         deque(cursor.strings(length), maxlen=0)
-    elif repeats := _find_repeats(cursor, length):
-        entry["repeats"] = repeats
     return entry
 
 
@@ -310,22 +368,9 @@ def _read_numbers(cursor: Cursor, kind: str) -> dict[str, Any]:
     if length <= _LONGEST_KEPT_ARRAY:
         entry["value"] = list(cursor.numbers(code, length))
     else:
+        entry["start"] = cursor.position
         cursor.skip(length * width)
     return entry
-
-
-def _find_repeats(cursor: Cursor, length: int) -> dict[str, Any] | None:
-    """How many strings repeat an earlier one, and the first that does. Empty ones do not count."""
-    seen = set()
-    repeats: dict[str, Any] | None = None
-    for index, raw in enumerate(cursor.strings(length)):
-        if not raw or raw not in seen:
-            seen.add(raw)
-        elif repeats:
-            repeats["count"] += 1
-        else:
-            repeats = {"count": 1, "index": index, "text": as_text(raw[:LONGEST_KEPT])}
-    return repeats
 
 
 def _tensor_field(span: _EntrySpan, field: Path) -> tuple[int, int]:

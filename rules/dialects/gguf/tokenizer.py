@@ -12,17 +12,19 @@ from qlint.api import (
     SpecialId,
     Stage,
     Tokenizer,
-    Vocabulary,
+    listing,
     plural,
     quote,
     rule,
 )
 from qlint.rules.checks.tokenizer.files import read_tokenizer, tokenizer_incomplete
 from qlint.rules.checks.tokenizer.ids import TOKEN_COUNT
+from qlint.rules.checks.tokenizer.templates import markers_of, sound_templates
 from qlint.rules.dialects.gguf import keys
 from qlint.rules.dialects.gguf.keys import key_at
 from qlint.rules.dialects.gguf.model import Gguf
 from qlint.rules.dialects.gguf.settings import is_for_ollama, settings_of
+from qlint.rules.dialects.gguf.vocabulary import read_typed_tokens, read_vocabulary
 
 _NEED_MERGES = ("gpt2", "gemma4")
 # Its tokenizer is built into llama.cpp.
@@ -40,9 +42,10 @@ def describe_tokenizer(gguf: Gguf, context: Context) -> Tokenizer | None:
     # A model without a table may be for another loader.
     is_for_llama_cpp = gguf.kind == "vocabulary" or settings_of(gguf, context) is not None
     severity: Severity | None = None if is_for_llama_cpp else "warning"
+    vocabulary = read_vocabulary(gguf, severity, context)
     return Tokenizer(
         folder=None,
-        vocabulary=Vocabulary(missing_merges=_missing_merges(gguf)),
+        vocabulary=vocabulary._replace(missing_merges=_missing_merges(gguf)),
         severity=severity,
         special_ids=list(_special_ids(gguf, severity or "error")),
         enforced_size=Setting(size, key_at(keys.TOKENS)),
@@ -131,7 +134,40 @@ def token_duplicate(gguf: Gguf, context: Context) -> Iterator[Problem]:
         if repeats["count"] > 1:
             message += f" (and {repeats['count'] - 1} more like it)"
         advice = "give each a text of its own in the tokenizer, and convert the model again"
-        yield Problem(key_at(keys.TOKENS), message, help=advice, severity=tokenizer.severity)
+        problem = Problem(key_at(keys.TOKENS), message, help=advice, severity=tokenizer.severity)
+        yield problem._replace(covers=(Cause.TOKENS,))
+
+
+@rule("marker-not-special", "warning", topic="tokenizer", on=Gguf, stage=Stage.HINTS)
+def marker_not_special(gguf: Gguf, context: Context) -> Iterator[Problem]:
+    """A token that the chat template marks turns with has the type of ordinary text.
+
+    llama.cpp matches only control and user-defined tokens whole. It splits any other into pieces,
+    so the model is given a prompt unlike those that it was trained on. It repairs a few well-known
+    end tokens by itself, but other runtimes do not.
+
+    Example model.gguf:
+        <a tiny llama>
+        tokenizer.ggml.tokens = ["a", "b", "c", "<|turn|>"]
+        tokenizer.chat_template = "<|turn|>{{ messages[0].content }}"
+      - tokenizer.ggml.token_type = [1, 1, 1, 1]
+      + tokenizer.ggml.token_type = [1, 1, 1, 3]
+    """
+    markers = [text for each in sound_templates(gguf, context) for text in markers_of(each.outline)]
+    typed = context.derive(read_typed_tokens, gguf) if markers else None
+    if typed is None:
+        return
+    plain = [
+        typed.plain_markers[text] for text in dict.fromkeys(markers) if text in typed.plain_markers
+    ]
+    if plain:
+        names = listing([f"{quote(token.text)} (token {token.id})" for token in plain])
+        yield Problem(
+            key_at(keys.TOKEN_TYPES),
+            f"the chat template writes {names}, typed as ordinary text and so split into pieces",
+            help="mark each as special in the source's tokenizer, and convert the model again",
+            subject=plain[0].text,
+        )
 
 
 @tokenizer_incomplete.also(on=Gguf)

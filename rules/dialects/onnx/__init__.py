@@ -10,7 +10,7 @@ GENAI = Companion(GENAI_CONFIG, schema="genai-config", needs_utf8=True, implies_
 #: Exporters often put the models into a folder of this name, below their configs.
 EXPORT_FOLDER = "onnx"
 _SHARED_FILES = [
-    each._replace(subfolders=each.subfolders or EXPORT_FOLDER)
+    each._replace(subfolders="|".join(filter(None, [each.subfolders, EXPORT_FOLDER])))
     for each in (*SAVED_FILES, *TOKENIZER_FILES)
 ]
 

@@ -190,7 +190,10 @@ class TranslatedCheckpoint(Checkpoint):
         special_ids = _special_ids(self, context)
         if not has_tokenizer(context):
             settings = context.model_settings(self)
-            return Tokenizer(settings, special_ids=special_ids) if settings else None
+            if settings is None:
+                return None
+            file = describe_by_config(context).file_without_stop_ids
+            return Tokenizer(settings, special_ids=special_ids, file_without_stop_ids=file)
         tokenizer = describe_by_config(context)._replace(special_ids=special_ids)
         if isinstance(self, UnfetchedCheckpoint):
             return tokenizer

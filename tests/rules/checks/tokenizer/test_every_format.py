@@ -1,8 +1,8 @@
 """Each fault of a tokenizer, planted in every format that can hold it."""
 
-import json
 from typing import NamedTuple
 
+import jiter
 import pytest
 
 from tests.builders import ai_hub, cache_of, header_of, safetensors_file
@@ -40,7 +40,8 @@ bundle = Dialect("bundle", "", build=lambda _: Bundle(), names=r"bundle\\.json",
 
 def tokenizer_files():
     added = [{"id": END, "content": "</s>"}, {"id": 99, "content": "<|end|>"}]
-    bpe = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": [["a", "b"]]}
+    vocab = {"a": 0, "b": 1, "ab": 2, "</s>": END}
+    bpe = {"type": "BPE", "vocab": vocab, "merges": [["a", "b"]]}
     return {TOKENIZER: {"added_tokens": added, "model": bpe}, SETTINGS: {"eos_token": "</s>"}}
 
 
@@ -143,6 +144,10 @@ def check(files, changes):
     return found(plugins=["plugin.py"] if "plugin.py" in files else [])
 
 
+def template(text):
+    return {f"{SETTINGS}#/chat_template": text}
+
+
 def truncation(length):
     return {f"{TOKENIZER}#/truncation": {"max_length": length}}
 
@@ -162,7 +167,7 @@ def truncation(length):
             [f"W token-out-of-range {TOKENIZER}#/added_tokens/1/id"],
         ),
         (
-            {f"{TOKENIZER}#/added_tokens/1/id": SIZE, f"{SETTINGS}#/chat_template": "<|end|>"},
+            {f"{TOKENIZER}#/added_tokens/1/id": SIZE} | template("{{ messages }}<|end|>"),
             [f"E token-out-of-range {TOKENIZER}#/added_tokens/1/id"],
         ),
         ({f"{SETTINGS}#/eos_token": "<|end|>"}, ["W end-token-unlisted {stops}"]),
@@ -174,6 +179,16 @@ def truncation(length):
         ),
         ({f"{TOKENIZER}#/model/merges": []}, []),
         ({f"{TOKENIZER}#/model/merges": DELETE, f"{TOKENIZER}#/model/type": "WordLevel"}, []),
+        (
+            {f"{TOKENIZER}#/model/vocab/ab": DELETE},
+            [f"E merge-invalid {TOKENIZER}#/model/merges/0"],
+        ),
+        ({f"{TOKENIZER}#/model/vocab/c": 1}, [f"E token-id-repeated {TOKENIZER}#/model/vocab/c"]),
+        ({f"{SETTINGS}#/eos_token": "<|new|>"}, [f"E end-token-unknown {SETTINGS}#/eos_token"]),
+        (template("{{ messages }}</s>"), []),
+        (template("{{ messages }"), [f"E template-invalid {SETTINGS}#/chat_template"]),
+        (template("{{ messages }}<|new|>"), [f"W template-foreign {SETTINGS}#/chat_template"]),
+        ({"chat_template.jinja": ""}, ["W template-ignores-messages chat_template.jinja#"]),
         ({TOKENIZER: "{"}, [f"E syntax-error {TOKENIZER}#"]),
         ({f"{SETTINGS}#/eos_token": 4}, [f"E schema-violation {SETTINGS}#/eos_token"]),
     ],
@@ -254,13 +269,13 @@ def test_the_tokenizer_is_parsed_once(name, monkeypatch):
     files = FORMATS[name].files | tokenizer_files() | {"config.json": transformers_config()}
     if "model.onnx" in files:
         files["model_fp16.onnx"] = files["model.onnx"]
-    real_loads, texts = json.loads, []
+    real_loads, texts = jiter.from_json, []
 
     def loads(text, **hooks):
         texts.append(str(text))
         return real_loads(text, **hooks)
 
-    monkeypatch.setattr(json, "loads", loads)
+    monkeypatch.setattr(jiter, "from_json", loads)
     assert check(files, {}) == []
     assert sum('"ab"' in text for text in texts) == 1
 

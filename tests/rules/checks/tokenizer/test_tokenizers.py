@@ -1,6 +1,6 @@
-import json
 from pathlib import Path
 
+import jiter
 import pytest
 
 from tests.builders import cache_of, header_of, safetensors_file
@@ -50,6 +50,10 @@ def adding(*tokens):
     return {f"/{TOKENIZER}/added_tokens": [*tokenizer_files()[TOKENIZER]["added_tokens"], *tokens]}
 
 
+def unigram(letters):
+    return {f"/{TOKENIZER}/model": {"vocab": [[each, 0.0] for each in letters]}}
+
+
 def check(files, changes):
     write(edited(files, changes))
     return found()
@@ -66,27 +70,28 @@ def template_processor(single):
     [
         ({}, None),
         ({f"/{TOKENIZER}/model/vocab/d": 6}, f"E token-out-of-range {TOKENIZER}#/model/vocab/d"),
-        ({f"/{TOKENIZER}/model/vocab": [[each, 0.0] for each in "abcd"]}, None),
+        (unigram("abcd"), None),
         (
-            {f"/{TOKENIZER}/model/vocab": [[each, 0.0] for each in "abcdefg"]},
+            unigram("abcdefg"),
             f"E token-out-of-range {TOKENIZER}#/model/vocab/6",
         ),
         (adding(EXTRA), f"W token-out-of-range {ADDED_AT}"),
         (adding(EXTRA, {"id": 7, "content": "<more>"}), f"W token-out-of-range {ADDED_AT}"),
         (
-            adding(EXTRA) | {f"/{TOKENIZER}/model/vocab/<extra>": 6},
+            adding(EXTRA)
+            | {f"/{TOKENIZER}/model/vocab/<extra>": 6, f"/{TOKENIZER}/model/vocab/c": DELETE},
             f"W token-out-of-range {ADDED_AT}",
         ),
         (
-            adding(EXTRA) | {f"/{SETTINGS}/chat_template": "<extra>{{ text }}"},
+            adding(EXTRA) | {f"/{SETTINGS}/chat_template": "<extra>{{ messages }}"},
             f"E token-out-of-range {ADDED_AT}",
         ),
         (
-            adding(EXTRA) | {"/chat_template.jinja": "<extra>{{ text }}"},
+            adding(EXTRA) | {"/chat_template.jinja": "<extra>{{ messages }}"},
             f"E token-out-of-range {ADDED_AT}",
         ),
         (
-            adding({"id": 6, "content": "  "}) | {"/chat_template.jinja": "  {{ text }}"},
+            adding({"id": 6, "content": "  "}) | {"/chat_template.jinja": "  {{ messages }}"},
             f"W token-out-of-range {ADDED_AT}",
         ),
         (
@@ -148,6 +153,7 @@ def test_the_plain_reading_lets_no_schema_fault_through(pointer, value, place):
 
 UNLISTED = f"W end-token-unlisted {GENERATION}#/eos_token_id"
 OTHER_END = {f"/{SETTINGS}/eos_token": "<|end|>"}
+NO_TOKENIZER = {f"/{TOKENIZER}": DELETE, f"/{SETTINGS}": DELETE, f"/{CONFIG}/model_type": "acme"}
 TURNS = "{% for m in messages %}{{ m['content'] | trim + '<|end|>' }}{% endfor %}"
 
 
@@ -157,8 +163,14 @@ TURNS = "{% for m in messages %}{{ m['content'] | trim + '<|end|>' }}{% endfor %
         (OTHER_END, UNLISTED),
         ({f"/{SETTINGS}/eos_token": {"content": "<|end|>"}}, UNLISTED),
         ({f"/{SETTINGS}/eos_token": "c"}, UNLISTED),
-        ({f"/{SETTINGS}/eos_token": "c", f"/{TOKENIZER}/model/vocab": [["c", 0.0]]}, UNLISTED),
-        ({f"/{SETTINGS}/eos_token": "in no vocabulary"}, None),
+        ({f"/{SETTINGS}/eos_token": "c"} | unigram("abcd"), UNLISTED),
+        ({f"/{GENERATION}": {}}, UNLISTED),
+        ({f"/{GENERATION}/eos_token_id": None, f"/{CONFIG}/eos_token_id": 4}, UNLISTED),
+        (NO_TOKENIZER | {f"/{GENERATION}": {}, f"/{CONFIG}/eos_token_id": 4}, UNLISTED),
+        (NO_TOKENIZER | {f"/{GENERATION}": {}}, None),
+        ({f"/{GENERATION}": {"stop_strings": "</s>"}}, None),
+        ({f"/{GENERATION}": {}, f"/{CONFIG}/architectures": ["Tiny"]}, None),
+        ({f"/{GENERATION}": DELETE, f"/{CONFIG}/eos_token_id": 4}, None),
         ({"/special_tokens_map.json": {"eos_token": "<|end|>"}}, UNLISTED),
         (OTHER_END | {f"/{GENERATION}/eos_token_id": [4, 5]}, None),
         (OTHER_END | {f"/{GENERATION}/eos_token_id": 4.0}, UNLISTED),
@@ -290,24 +302,13 @@ def test_naming_a_tokenizer_file_checks_its_model(folder, name):
 def test_a_sound_tokenizer_is_parsed_once_and_plainly(monkeypatch):
     files = mlc_folder()
     write({**files, "ndarray-cache.json": files["tensor-cache.json"]})
-    real_loads, calls = json.loads, []
+    real_loads, calls = jiter.from_json, []
 
     def loads(text, **hooks):
         if '"merges"' in str(text):
             calls.append(hooks)
         return real_loads(text, **hooks)
 
-    monkeypatch.setattr(json, "loads", loads)
+    monkeypatch.setattr(jiter, "from_json", loads)
     assert len(lint().files) == 2
-    assert calls == [{}]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "is_sound"),
-    [("", "", True), ('"x",', '"x"', False), ('"y"', '"y', False), ('"y"', '"\\q"', False)],
-)
-def test_the_merges_must_parse_although_no_rule_reads_them(old, new, is_sound):
-    merges = [["a", "b"], ['"', "\\"], ["x", "y"], ["]", ","]]
-    files = edited(checkpoint(), {f"/{TOKENIZER}/model/merges": merges})
-    write({**files, TOKENIZER: json.dumps(files[TOKENIZER], indent=2).replace(old, new)})
-    assert found() == ([] if is_sound else [f"E syntax-error {TOKENIZER}#"])
+    assert calls == [{"cache_mode": "none"}]

@@ -138,7 +138,7 @@ def test_values_against_the_source_config(genie, config, pointer):
 def test_a_chat_model_may_stop_at_the_end_of_a_turn(content, is_reported):
     write_bundle({f"{CONTEXT}/eos-token": 95})
     added = [{"id": 95, "content": content}]
-    write({"tokenizer.json": {"added_tokens": added, "model": {"vocab": {"a": 0}}}})
+    write({"tokenizer.json": {"added_tokens": added, "model": {"vocab": {"a": 0, content: 95}}}})
     warning = f"W genie-setting-mismatch {GENIE}#{CONTEXT}/eos-token"
     assert found(NAME) == [warning] * is_reported
 

@@ -8,7 +8,7 @@ from tests.support import DELETE
 
 TOKENS = "tokenizer.ggml.tokens"
 _COUNT = len(BYTE_TOKENS)
-_BPE = {"tokenizer.ggml.model": "gpt2", TOKENS: ["a", "b", "Ċ", *BYTE_TOKENS[3:]]}
+_BPE = {"tokenizer.ggml.model": "gpt2", TOKENS: ["a", "b", "Ċ", "ab", *BYTE_TOKENS[4:]]}
 _MERGES, _PRE = {"tokenizer.ggml.merges": ["a b"]}, {"tokenizer.ggml.pre": "gpt-2"}
 _BOS, _NO_TOKEN = "tokenizer.ggml.bos_token_id", Typed("u32", 2**32 - 1)
 _ROTARY = {"llama.rope.dimension_count": 8}

@@ -73,8 +73,8 @@ def test_the_tokenizer_of_an_unknown_architecture_gets_warnings_and_ollamas_none
 
 
 def test_a_vocabulary_needs_no_tensor_and_no_hyperparameter():
-    keys = {"general.architecture": "llama", "tokenizer.ggml.model": "gpt2", TOKENS: ["a", "b"]}
-    assert check(gguf_file({**keys, "tokenizer.ggml.merges": ["a b"]})) == []
+    keys = {"general.architecture": "llama", "tokenizer.ggml.model": "gpt2", TOKENS: ["a", "aa"]}
+    assert check(gguf_file({**keys, "tokenizer.ggml.merges": ["a a"]})) == []
     assert skipped() == {NAME: ["architecture"]}
     assert check(gguf_file(keys)) == ["E tokenizer-incomplete /metadata/tokenizer.ggml.model"]
 

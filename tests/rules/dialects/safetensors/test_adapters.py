@@ -310,7 +310,7 @@ def test_a_value_of_the_wrong_kind_is_one_finding(key, value):
 )
 def test_an_embedding_that_grew_with_its_tokenizer(rows, added_id, others, is_reported):
     added = [] if added_id is None else [{"id": added_id, "content": "<pad>"}]
-    vocabulary = {"vocab": {"a": 0, "b": 1, "c": 2}}
+    vocabulary = {"vocab": {"<pad>" if added_id == 0 else "a": 0, "b": 1, "c": 2}}
     write({"tokenizer.json": {"added_tokens": added, "model": vocabulary}})
     saved = {"model.embed_tokens.weight": [rows, 8], "lm_head.weight": [rows, 8]}
     expected = [f"W adapter-saved-module-unlisted {CONFIG}#"] if is_reported else []
