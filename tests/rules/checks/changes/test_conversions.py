@@ -28,14 +28,14 @@ SOURCE = {
     "model.safetensors": weights({"a": [2, 4]}),
     "config.json": CONFIG,
     "tokenizer.json": {"model": {"vocab": {"a": 0, "b": 1, "ab": 2}, "merges": [["a", "b"]]}},
-    "tokenizer_config.json": {"chat_template": "{{ text }}"},
+    "tokenizer_config.json": {"chat_template": "{{ messages }}"},
 }
 KEYS = {
     TOKENS: ["a", "b", "ab"],
     "tokenizer.ggml.merges": ["a b"],
     BOS: 0,
     EOS: 1,
-    "tokenizer.chat_template": "{{ text }}",
+    "tokenizer.chat_template": "{{ messages }}",
 }
 
 
