@@ -39,6 +39,7 @@ _CASES = [
     Case("inline YAML ignores", "inline_ignores", 500),
     Case("`tfjs` manifests without payloads in one folder", "crowded_folder", 200),
     Case("branches of a chat template", "long_template", 600),
+    Case("parts of one GGUF model", "gguf_parts", 100),
     Case("ranks of one `inc-fp8` set", "ranks", 51),
 ]
 

@@ -3,6 +3,7 @@
 import json
 
 from tests import builders
+from tests.rules.dialects.gguf.builder import Weight, gguf_file, split_keys
 from tests.support import edited, write
 
 _EMPTY_BLOB = "{n: 1, k: 0, h: 1, w: 1}"
@@ -29,6 +30,14 @@ def crowded_folder(count: str) -> None:
 def ranks(count: str) -> None:
     for rank in range(int(count)):
         write({f"inc_hooks_maxabs_{rank}_{count}.json": builders.inc_fp8(layers=2, rank=rank)})
+
+
+def gguf_parts(count: str) -> None:
+    total = int(count)
+    for number in range(1, total + 1):
+        keys = {"general.architecture": "acme"} | split_keys(number, total, total)
+        part = gguf_file(keys, {f"blk.{number - 1}.ffn_up.weight": Weight((4, 4))})
+        write({f"model-{number:05}-of-{total:05}.gguf": part})
 
 
 def empty_blobs(count: str) -> None:

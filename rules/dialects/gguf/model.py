@@ -62,6 +62,15 @@ class PartName(NamedTuple):
 
         return neighbours.remember((PartName, self.prefix, self.of), find)
 
+    def fetched(self, neighbours: Neighbours) -> list[str]:
+        """Those that are here, and are no pointers."""
+
+        def find() -> list[str]:
+            present = self.present(neighbours)
+            return [name for name in present if neighbours.state(name).kind == "file"]
+
+        return neighbours.remember(("fetched parts", self.prefix, self.of), find)
+
 
 class Metadata:
     """A header's keys, whose values can be relied on to have the type that is asked for."""
@@ -164,8 +173,7 @@ class Gguf(Model):
 
     def _join_set(self, name: PartName, context: Context) -> None:
         """The lowest part that is here speaks for the set, so that a loss is reported once."""
-        present = name.present(context.neighbours)
-        fetched = [each for each in present if context.neighbours.state(each).kind == "file"]
+        fetched = name.fetched(context.neighbours)
         if context.name not in fetched:  # it has no folder, as on standard input
             return
         if context.name == fetched[0]:

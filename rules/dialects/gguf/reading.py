@@ -180,7 +180,7 @@ def _has_fetched_part(name: str, neighbours: Neighbours) -> bool:
     part = parse_part_name(name)
     if part is None:
         return False
-    return any(neighbours.state(each).kind == "file" for each in part.present(neighbours))
+    return bool(part.fetched(neighbours))
 
 
 def _check_magic(head: bytes) -> None:
