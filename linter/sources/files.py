@@ -70,7 +70,9 @@ class Files:
         """Never asks for more than the file has, whatever length a header claims."""
         if start + length <= HEAD_BYTES:
             return self.head(path)[start : start + length]
-        length = min(length, self.source.size(path) - start)
+        known = self._states.get(path, _MISSING)
+        size = known.size if known.kind == "file" else self.source.size(path)
+        length = min(length, size - start)
         return self.source.read(path, start, length) if length > 0 else b""
 
     def whole(self, path: str) -> bytes:

@@ -1,12 +1,29 @@
 """What the bytes of one tensor hold, gathered chunk by chunk."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 from zlib import crc32
 
-from qlint.api import Values
+from qlint.api import BlockScale, Values
 
 _WORD = 8
+
+
+def may_be_non_finite(values: Values, data: bytes) -> bool:
+    """Goes by the highest byte of each float, and so needs no numpy. `data` has whole values."""
+    dtype, size = values.dtype, values.dtype.nbytes(1)
+    floats = [BlockScale(0, size, dtype.non_finite_mask)] if dtype.non_finite_mask else []
+    for offset, width, mask in dtype.scales or floats:
+        highest = offset + width - 1 if values.byte_order == "<" else offset
+        if data[highest::size].translate(None, _bytes_without(mask >> 8 * (width - 1))):
+            return True
+    return False
+
+
+@cache
+def _bytes_without(bits: int) -> bytes:
+    return bytes(byte for byte in range(256) if byte & bits != bits)
 
 
 class Facts:

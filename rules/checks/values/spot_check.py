@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from qlint.analysis.payloads import locate_payloads
 from qlint.api import Context, Model, Values
-from qlint.rules.checks.values.facts import Facts
+from qlint.rules.checks.values.facts import Facts, may_be_non_finite
 from qlint.rules.checks.values.holes import find_holes
 from qlint.rules.checks.values.kinds import can_be_faulty, has_overflow, has_scale_ending, kind_of
 from qlint.rules.checks.values.sampling import Sample, choose
@@ -33,6 +33,8 @@ def survey(model: Model, context: Context) -> Scan:
     parts = model.count_parts(context)
     ends = _ends_of_zeros(tensors, context)
     samples = _choose(tensors, ends, SAMPLE_BYTES // parts)
+    if not ends and not any(_may_overflow(each, context) for each in samples):
+        return Scan([], {})  # as for nearly every model, which is spared the import of numpy
     seen = read_samples(samples, context)
     has_tail = _has_tail(ends, samples, seen, context)
     suspects = {
@@ -63,6 +65,16 @@ def _has_values_at_hand(model: Model, context: Context) -> bool:
         return False
     found = context.derive(locate_payloads, model).found.values()
     return not model.payloads or any(each.state.kind == "file" for each in found)
+
+
+def _may_overflow(sample: Sample, context: Context) -> bool:
+    values, runs = sample
+    if not values.dtype.has_floats:
+        return False
+    if values.decode:
+        return may_be_non_finite(values, b"".join(values.decode()))
+    runs = [range(values.nbytes)] if runs is None else runs
+    return any(may_be_non_finite(values, read_run(values, run, context)) for run in runs)
 
 
 def _choose(tensors: list[Values], ends: list[Values], budget: int) -> list[Sample]:

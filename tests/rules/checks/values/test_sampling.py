@@ -8,7 +8,6 @@ import numpy
 import pytest
 
 from qlint.rules.checks.values import spot_check
-from qlint.rules.checks.values.facts import Facts
 from qlint.rules.checks.values.sampling import pick_rows
 from tests import builders
 from tests.rules.checks.quantizers.models import file_of
@@ -155,13 +154,13 @@ def shards(count, faulty=None):
 @pytest.mark.parametrize("count", [2, 8])
 def test_shards_share_one_budget(count, monkeypatch):
     shards(count)
-    sizes, add = [], Facts.add
+    sizes, screen = [], spot_check.may_be_non_finite
 
-    def counted(facts, chunk):
-        sizes.append(len(chunk))
-        add(facts, chunk)
+    def counted(values, data):
+        sizes.append(len(data))
+        return screen(values, data)
 
-    monkeypatch.setattr(Facts, "add", counted)
+    monkeypatch.setattr(spot_check, "may_be_non_finite", counted)
     assert found(jobs=1) == []
     assert sum(sizes) == BUDGET
 
