@@ -128,6 +128,8 @@ class Cause:
     ZEROS = "zeros"
     #: The config is reported as that of another model.
     CONFIG = "config"
+    #: The model lacks a key that its loader requires.
+    ABSENT_KEY = "absent key"
     #: The list of tokens is reported as wrong.
     TOKENS = "tokens"
     #: A chat template that is in use is reported.

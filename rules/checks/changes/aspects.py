@@ -87,10 +87,11 @@ def _is_reported(aspect: Aspect, context: Context) -> bool:
         return False
     if context.reported(Cause.setting(setting.key)):
         return True
-    has_own_rule = aspect.is_written or aspect.name in conversion_table()["needed"]
-    return (
-        has_own_rule and not setting.file and context.reported(setting.at) and bool(context.source)
-    )
+    if setting.file or not context.source:
+        return False
+    if aspect.is_written:
+        return context.reported(setting.at)
+    return aspect.name in conversion_table()["needed"] and context.reported(Cause.ABSENT_KEY)
 
 
 def _changes(context: Context, kind: AspectKind) -> list[AspectChange]:

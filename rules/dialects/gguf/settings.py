@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from qlint.api import Context, Problem, Setting, listing, quote
+from qlint.api import Cause, Context, Problem, Setting, listing, quote
 from qlint.api.engine_rules import schema_violation
 from qlint.rules.checks.architecture.description import skip_architecture
 from qlint.rules.checks.architecture.library import Library
@@ -143,7 +143,7 @@ def absences(owner: str, absent: Sequence[str], advice: str) -> Iterator[Problem
             subject=key,
             group="absent",
             sums_up=True,
-            covers=(UNSOUND,),
+            covers=(UNSOUND, Cause.ABSENT_KEY),
         )
 
 

@@ -125,6 +125,14 @@ def test_a_setting_that_is_lost_or_wrong(keys, source, place, message):
     assert changes(gguf(keys), source) == [expected]
 
 
+def test_a_finding_at_another_key_does_not_hide_a_lost_setting():
+    keys = {"tokenizer.ggml.model": "llama", TOKENS: BYTE_TOKENS, "tokenizer.ggml.merges": DELETE}
+    source = config(num_local_experts=8) | {"tokenizer.json": DELETE, "tokenizer_config.json": {}}
+    assert changes(gguf(keys | {"tokenizer.chat_template": "Hello there"}), source) == [
+        "W settings-changed dist/m.gguf#/metadata: num_local_experts is gone, but the source has 8"
+    ]
+
+
 @pytest.mark.parametrize(
     ("keys", "source", "message"),
     [
