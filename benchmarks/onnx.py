@@ -25,7 +25,7 @@ def onnx(scratch: Path) -> Iterator[Row]:
     path = _generate(scratch, layers=128, width=840)
     ours, theirs = compare(installed("qlint", path), python(_CHECK, path), runs=9)
     work = f"{path.stat().st_size / 1e6:.0f} MB `onnx`, 640 nodes, in {ours.megabytes:.0f} MB"
-    yield faster(work, ours, "`onnx.checker`", theirs, "at least 5")
+    yield faster(work, ours, "`onnx.checker`", theirs, "at least 8")
     path = _generate(scratch, layers=128, width=2800)
     (ours,) = compare(installed("qlint", path), runs=3)
     work = f"Peak memory, {path.stat().st_size / 1e6:,.0f} MB `onnx`"

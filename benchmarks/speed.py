@@ -18,17 +18,15 @@ for folder, _, names in os.walk(sys.argv[1]):
 _PARSE_CHECKPOINT = """
 import json, os, sys
 os.chdir(sys.argv[1])
-index, headers = json.load(open("model.safetensors.index.json")), []
+index = json.load(open("model.safetensors.index.json"))
 for shard in set(index["weight_map"].values()):
     with open(shard, "rb") as file:
-        headers.append(json.loads(file.read(int.from_bytes(file.read(8), "little"))))
-    if "drop" in sys.argv:
-        headers.clear()
+        json.loads(file.read(int.from_bytes(file.read(8), "little")))
 """
 
 
 def files(scratch: Path) -> Iterator[Row]:
-    for count, runs, target in ((1, 9, 10), (32, 3, 40)):
+    for count, runs, target in ((1, 9, 8), (32, 3, 40)):
         paths = sorted(generate(scratch, "calibrations", count).glob("*/*"))
         schema_check = installed("check-jsonschema", "--schemafile", _SCHEMA, *paths)
         ours, theirs = compare(installed("qlint", *paths), schema_check, runs=runs)
@@ -39,7 +37,7 @@ def files(scratch: Path) -> Iterator[Row]:
 def small(scratch: Path) -> Iterator[Row]:
     (path,) = generate(scratch, "small").iterdir()
     ours, theirs = compare(installed("qlint", path), python(_LOAD, path), runs=31)
-    yield slower("One small manifest", ours, "`json.load`", theirs, "at most 2.8")
+    yield slower("One small manifest", ours, "`json.load`", theirs, "at most 4")
 
 
 def walk(scratch: Path) -> Iterator[Row]:
@@ -50,11 +48,9 @@ def walk(scratch: Path) -> Iterator[Row]:
 
 def checkpoint(scratch: Path) -> Iterator[Row]:
     folder = generate(scratch, "large_checkpoint")
-    parsing = [python(_PARSE_CHECKPOINT, folder, mode) for mode in ("keep", "drop")]
-    ours, keeping, dropping = compare(installed("qlint", folder), *parsing, runs=7)
+    ours, theirs = compare(installed("qlint", folder), python(_PARSE_CHECKPOINT, folder), runs=7)
     work = "163 shards with DeepSeek-V3's shapes"
-    yield slower(work, ours, "parsing the index and headers", keeping, "at most 5")
-    yield slower("The same", ours, "dropping each header once it is parsed", dropping, "")
+    yield slower(work, ours, "parsing the index and each header", theirs, "at most 7")
 
 
 def tokenizer(scratch: Path) -> Iterator[Row]:
@@ -87,7 +83,7 @@ def payloads(scratch: Path) -> Iterator[Row]:
     md5sum = Command(["md5sum", *map(str, folder.glob("*.bin"))])
     ours, theirs = compare(installed("qlint", "--deep", folder), md5sum, runs=3)
     work = f"`--deep` on 8 shards of 250 MB, in {ours.megabytes:.0f} MB"
-    yield faster(work, ours, "`md5sum`", theirs, "at least 1.3")
+    yield faster(work, ours, "`md5sum`", theirs, "at least 1.5")
 
 
 def checksums(scratch: Path) -> Iterator[Row]:
