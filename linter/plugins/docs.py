@@ -14,10 +14,8 @@ from typing import NamedTuple
 
 from qlint.api import Dialect, Model, Rule
 from qlint.plugins.loading import imported
-from qlint.plugins.registry import CHECKS, Registry, subclasses
+from qlint.plugins.registry import CHECKS, Registry, subclasses, supplies
 
-#: The one view that is no member of `Model`: a dialect supplies it by declaring such a file.
-COMPANIONS = "required companions"
 #: By the first character of an example.
 _LANGUAGES = {"{": "json", "[": "json", "<": "text"}
 
@@ -107,15 +105,9 @@ def _applies(rule: Rule, dialect: Dialect, kinds: list[type[Model]]) -> bool:
     views = needed_views(rule)
     return any(
         rule.applies_to(dialect.name, kind)
-        and (not views or any(_supplies(dialect, kind, view) for view in views))
+        and (not views or any(supplies(dialect, kind, view) for view in views))
         for kind in kinds
     )
-
-
-def _supplies(dialect: Dialect, kind: type[Model], view: str) -> bool:
-    if view == COMPANIONS:
-        return any(companion.required for companion in dialect.companions)
-    return view in dialect.views or getattr(kind, view, None) is not getattr(Model, view, None)
 
 
 def _model_classes(dialect: Dialect) -> list[type[Model]]:

@@ -12,6 +12,8 @@ from qlint.errors import UsageError
 
 T = TypeVar("T")
 CHECKS = "qlint.rules.checks"
+#: The one view that is no member of `Model`: a dialect supplies it by declaring such a file.
+COMPANIONS = "required companions"
 _DIALECTS = "qlint.rules.dialects"
 _TABLES = "qlint.rules.tables"
 
@@ -61,7 +63,9 @@ class Registry:
         """The shared rules, the dialect's own and the plugins', in running order."""
         key = dialect.name, kind
         if key not in self._applicable:
-            built_in = self.rules_in(CHECKS) + self.own_rules(dialect)
+            topics = [each for each in _packages_in(CHECKS) if _concerns(each, dialect, kind)]
+            shared = [rule for topic in topics for rule in self.rules_in(topic)]
+            built_in = shared + self.own_rules(dialect)
             rules = {id(rule): rule for rule in self.engine_rules + built_in + self.plugin_rules}
             applicable = [rule for rule in rules.values() if rule.applies_to(dialect.name, kind)]
             self._applicable[key] = sorted(applicable, key=lambda rule: rule.stage)
@@ -122,6 +126,17 @@ class Registry:
                 raise UsageError(f"{origin}: the rule id {quote(rule.id)} is taken by {owner}")
             self._origins.setdefault(rule.id, origin)
         return distinct
+
+
+def supplies(dialect: Dialect, kind: type[Model], view: str) -> bool:
+    if view == COMPANIONS:
+        return any(companion.required for companion in dialect.companions)
+    return view in dialect.views or getattr(kind, view, None) is not getattr(Model, view, None)
+
+
+def _concerns(topic: str, dialect: Dialect, kind: type[Model]) -> bool:
+    needs = getattr(import_module(topic), "NEEDS", None)
+    return needs is None or any(supplies(dialect, kind, view) for view in needs)
 
 
 def _defined_in(module: ModuleType, kind: type[T]) -> list[T]:

@@ -1,13 +1,14 @@
 """The dialects that a rule is listed with, held against what the examples do."""
 
 from collections import defaultdict
+from importlib import import_module
 
 import pytest
 
 from qlint import pipeline
 from qlint.api import Model
-from qlint.plugins.docs import COMPANIONS, describe, dialects_by_rule, needed_views
-from qlint.plugins.registry import CHECKS, Registry
+from qlint.plugins.docs import describe, dialects_by_rule, needed_views
+from qlint.plugins.registry import CHECKS, COMPANIONS, Registry
 from tests.support import EXAMPLES, ROOT, lint
 from tools.rules_page import run_example
 
@@ -44,6 +45,26 @@ def seen():
 def test_each_shared_rule_needs_a_view_that_models_have():
     assert [rule.id for rule in SHARED if not needed_views(rule)] == []
     assert {view for view in VIEWS if not hasattr(Model, view)} == set()
+
+
+def test_a_topic_needs_no_more_than_each_of_its_rules():
+    for rule in SHARED:
+        topic = import_module(".".join(rule.check.__module__.split(".")[:4]))
+        needs = getattr(topic, "NEEDS", None)
+        if needs:
+            assert set(needed_views(rule)) <= set(needs), rule.id
+            assert all(view == COMPANIONS or callable(getattr(Model, view)) for view in needs)
+
+
+def test_the_topics_that_are_left_out_would_find_nothing(monkeypatch):
+    sparing = lint(EXAMPLES, isolated=True, strict=True)
+    monkeypatch.setattr("qlint.plugins.registry._concerns", lambda *_: True)
+    assert lint(EXAMPLES, isolated=True, strict=True) == sparing
+
+
+def test_a_topic_that_a_dialect_has_no_view_for_is_left_out():
+    rules = Registry().rules_for(REGISTRY.dialects["mx-dump"], Model)
+    assert {rule.topic for rule in rules}.isdisjoint({"tokenizer", "quantizers", "conversion"})
 
 
 @pytest.mark.parametrize("dialect", REGISTRY.dialects)

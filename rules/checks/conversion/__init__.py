@@ -2,3 +2,5 @@
 
 #: A rule of this topic needs one of these views, unless it names its own.
 VIEWS = ("compare_with_source",)
+#: The topic is not even imported for a model that has none of these.
+NEEDS = ("compare_with_source",)

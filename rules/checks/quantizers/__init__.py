@@ -2,3 +2,5 @@
 
 #: A rule of this topic needs one of these views, unless it names its own.
 VIEWS = ("state_dict",)
+#: The topic is not even imported for a model that has none of these.
+NEEDS = ("state_dict", "packed_weights")
