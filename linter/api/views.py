@@ -114,13 +114,15 @@ class Encoding(NamedTuple):
 
 
 class EncodingPair(NamedTuple):
-    """An output that is fed back as an input, so both need one encoding."""
+    """An input and an output that need one encoding."""
 
     input: Encoding
     output: Encoding
     #: Other records of the same encoding, which tell which side is the wrong one.
     witnesses: Sequence[Encoding] = ()
     severity: Severity | None = None
+    #: What ties the two together.
+    reason: str = "the output is fed back as the input"
 
 
 class Payload(NamedTuple):

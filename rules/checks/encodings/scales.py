@@ -195,7 +195,8 @@ def io_pair_mismatch(model: Model, context: Context) -> Iterator[Problem]:
 
     The runtime copies the output's bytes back into the input, so the cache is read on another grid
     than it was written on, and the model talks nonsense. This is a warning in `aimet`, because only
-    some runtimes tie the two. In `onnx`, a past and its present differ in type.
+    some runtimes tie the two. In `onnx`, a past and its present differ in type. In `litert`, they
+    are the input and the output of an operator that does not rescale, such as a pooling.
 
     Example metadata.yaml:
         model_files:
@@ -208,7 +209,7 @@ def io_pair_mismatch(model: Model, context: Context) -> Iterator[Problem]:
       -         {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.25, zero_point: 128}}
       +         {shape: [4], dtype: uint8, quantization_parameters: {scale: 0.5, zero_point: 128}}
     """
-    for usual, odd, witnesses, severity in model.pairs:
+    for usual, odd, witnesses, severity, reason in model.pairs:
         pair = usual, odd
         if signature(usual) == signature(odd) or any(is_reported(e, context, pair) for e in pair):
             continue
@@ -219,7 +220,7 @@ def io_pair_mismatch(model: Model, context: Context) -> Iterator[Problem]:
         yield Problem(
             aspect_at(odd, aspect),
             f"{quote(odd.name)} has {odd_text}, but {quote(usual.name)} has {usual_text}",
-            help="the output is fed back as the input, so both need one encoding",
+            help=f"{reason}, so both need one encoding",
             related=(Related(aspect_at(usual, aspect), "the other half of the pair"),),
             severity=severity,
             covers=(odd.at + odd.fields.scale,),

@@ -75,3 +75,24 @@ kv_shape_mismatch = declare_rule(
     topic="graphs",
     stage=Stage.CONSEQUENCES,
 )
+
+input_undefined = declare_rule(
+    "input-undefined",
+    "error",
+    """A node or graph output reads a value that nothing provides.
+
+    It is no input, initializer or node result of its graph or of one around it, or the nodes form
+    a cycle. The model does not load. The usual cause is an edit that renamed or removed a node.
+    In `litert`, the order of the operators counts, and a weight may have lost its data.
+
+    Example model.onnx:
+        <ir_version: 10, opset_import: ["": 21]>
+        net (float[4] x) => (float[4] y) {
+          hidden = Relu(x)
+      -   y = Neg(hiden)
+      +   y = Neg(hidden)
+        }
+    """,
+    topic="graphs",
+    stage=Stage.LATE_VALUES,
+)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from qlint.api import Context, Path, Problem, Related, Stage, did_you_mean, listing, quote, rule
+from qlint.api import Context, Path, Problem, Related, did_you_mean, listing, quote
+from qlint.rules.checks.graphs.rules import input_undefined
 from qlint.rules.checks.tensors.rules import duplicate_tensor
 from qlint.rules.dialects.onnx.graph import Graph
 from qlint.rules.dialects.onnx.model import Onnx
@@ -24,21 +25,8 @@ def name_repeats_in_a_graph(model: Onnx, context: Context) -> Iterator[Problem]:
             )
 
 
-@rule("input-undefined", "error", topic="graphs", on=Onnx, stage=Stage.LATE_VALUES)
-def input_undefined(model: Onnx, context: Context) -> Iterator[Problem]:
-    """An ONNX node or graph output reads a value that nothing provides.
-
-    It is no input, initializer or node result of its graph or of one around it, or the nodes form
-    a cycle. The model does not load. The usual cause is an edit that renamed or removed a node.
-
-    Example model.onnx:
-        <ir_version: 10, opset_import: ["": 21]>
-        net (float[4] x) => (float[4] y) {
-          hidden = Relu(x)
-      -   y = Neg(hiden)
-      +   y = Neg(hidden)
-        }
-    """
+@input_undefined.also(on=Onnx)
+def value_has_no_source(model: Onnx, context: Context) -> Iterator[Problem]:
     suggestions: dict[str, str | None] = {}
     for graph in model.graphs:
         for at, reader, name in _undefined(graph):

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from math import prod
 
-from qlint.api import Context, Path, Problem, Related, Stage, quote, rule
+from qlint.api import Context, Path, Problem, Related, Stage, quote
 from qlint.rules.checks.encodings.blocks import block_axis_out_of_range
+from qlint.rules.checks.encodings.operands import scale_axis_not_channel
 from qlint.rules.checks.encodings.scales import scale_count_mismatch
 from qlint.rules.checks.graphs.rules import op_shape_mismatch
 from qlint.rules.dialects.onnx.graph import (
@@ -127,23 +128,8 @@ def _zero_point_misfit(use: Use, scale: Value) -> Problem | None:
     )
 
 
-@rule("scale-axis-not-channel", "warning", topic="encodings", on=Onnx, stage=Stage.HINTS)
-def scale_axis_not_channel(model: Onnx, context: Context) -> Iterator[Problem]:
-    """An ONNX weight has a scale for each input channel, where one for each output is expected.
-
-    The two axes have the same length, so the model loads, and each scale multiplies the wrong
-    values. The output channel is axis 0 for Conv and for Gemm with `transB`, and else the last.
-    An absent `axis` means 1. Blocked weights are left alone.
-
-    Example model.onnx:
-        <ir_version: 10, opset_import: ["": 21]>
-        net (float[1, 2] x) => (float[1, 2] y)
-        <int8[2, 2] q = {1, 2, 3, 4}, float[2] scale = {0.5, 0.25}> {
-      -   w = DequantizeLinear<axis = 0>(q, scale)
-      +   w = DequantizeLinear<axis = 1>(q, scale)
-          y = MatMul(x, w)
-        }
-    """
+@scale_axis_not_channel.also(on=Onnx)
+def scales_follow_another_axis(model: Onnx, context: Context) -> Iterator[Problem]:
     uses = context.derive(Uses, model)
     for node in model.nodes("Conv", "Gemm", "MatMul"):
         use = uses.behind(node.input(1))

@@ -5,7 +5,8 @@ from itertools import cycle
 from math import isfinite
 from typing import NamedTuple
 
-from qlint.api import Context, Path, Problem, Related, Severity, Stage, quote, rule, show
+from qlint.api import Context, Path, Problem, Related, Severity, Stage, quote, show
+from qlint.rules.checks.encodings.operands import BIAS_TOLERANCE, bias_scale_mismatch
 from qlint.rules.checks.encodings.scales import (
     encoding_mismatch,
     scale_invalid,
@@ -23,8 +24,6 @@ from qlint.rules.dialects.onnx.stored import StoredTensor
 _PLAIN_RUN_BYTES = 256 << 20
 _ALWAYS_READ_BYTES = 1 << 16
 
-#: onnxruntime's own fusion allows this much between a bias's scale and the product.
-_BIAS_TOLERANCE = 0.01
 _ORT_QUANTIZER = "onnx.quantize"
 #: One step of a type: as a share of the value, and among its smallest values.
 _STEPS = {"float16": (2**-10, 2**-24), "bfloat16": (2**-7, 0), "float32": (2**-23, 2**-149)}
@@ -38,7 +37,7 @@ class _BiasScale(NamedTuple):
 
     def is_near(self, factor: float) -> bool:
         expected = self.product * factor
-        room = _BIAS_TOLERANCE * abs(expected) + _step(expected, self.dtype)
+        room = BIAS_TOLERANCE * abs(expected) + _step(expected, self.dtype)
         return abs(self.scale - expected) <= room
 
 
@@ -197,26 +196,8 @@ def _zero_points(use: Use, contents: Contents) -> Sequence[float]:
     return _values(use.zero_point, contents) or ()
 
 
-@rule("bias-scale-mismatch", "warning", topic="encodings", on=Onnx, stage=Stage.LAST)
-def bias_scale_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
-    """The scale of an int32 bias is more than 1% from its input's scale times its weight's.
-
-    A fused Conv or Gemm adds the integers as they are and ignores the declared scale, so the model
-    is right unoptimized and wrong on a device. The usual cause is a bias that layers share. For
-    Gemm, the product may be multiplied by `beta`. onnxruntime's quantizer does that and resets
-    `beta`, which gives a note.
-
-    Example model.onnx:
-        <ir_version: 10, opset_import: ["": 21]>
-        net (int8[1, 2] xq, int8[2, 1] wq, int32[1] bq) => (float[1, 1] y)
-      - <float xs = {0.5}, float ws = {0.25}, float bs = {0.25}> {
-      + <float xs = {0.5}, float ws = {0.25}, float bs = {0.125}> {
-          x = DequantizeLinear(xq, xs)
-          w = DequantizeLinear(wq, ws)
-          b = DequantizeLinear(bq, bs)
-          y = Gemm(x, w, b)
-        }
-    """
+@bias_scale_mismatch.also(on=Onnx)
+def bias_has_another_scale(model: Onnx, context: Context) -> Iterator[Problem]:
     uses, contents = context.derive(Uses, model), context.derive(Contents, model)
     for node in model.nodes("Conv", "Gemm"):
         operands = [use for index in range(3) if (use := uses.behind(node.input(index)))]
