@@ -45,8 +45,9 @@ class Archive:
         """`read` takes a start and a length. Other data may precede the archive. Raises BadZip."""
         self._read = read
         file = _File(read, size)
-        end_record = file.tail.rfind(_END_MARK, 0, max(len(file.tail) - _END_BYTES + 4, 0))
-        if end_record < 0:
+        last = len(file.tail) - _END_BYTES
+        end_record = last if file.tail.startswith(_END_MARK, last) else file.tail.rfind(_END_MARK)
+        if not 0 <= end_record <= last:
             raise NoDirectory("has no directory at its end")
         try:
             with warnings.catch_warnings():

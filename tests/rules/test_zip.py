@@ -45,6 +45,11 @@ def test_every_cut_loses_the_directory():
             opened(data[:size])
 
 
+def test_a_cut_end_record_is_no_directory_though_a_member_has_one():
+    with pytest.raises(zips.NoDirectory):
+        opened(zipped({"inner.zip": zipped()})[:-1])
+
+
 def test_a_damaged_byte_raises_nothing_else():
     data = zipped({"one": b"first"})
     messages = set()
