@@ -199,13 +199,11 @@ class FlatBuffer:
             self._vtables[key] = size, fields
         size, fields = self._vtables[key]
         self._require(table, size)
-        return size, [each for each in fields if self._is_chosen(table, each)]
+        return size, [f for f in fields if type(f.kind) is not Variant or self._is_chosen(table, f)]
 
     def _is_chosen(self, table: int, field: _Field) -> bool:
-        if not isinstance(field.kind, Variant):
-            return True
         tag = self._scalar(table + field.tag_distance, _SCALARS["B"]) if field.tag_distance else 0
-        return tag == field.kind.tag
+        return bool(tag == field.kind.tag)
 
     def _table(self, table: int, layout: Layout) -> dict[str, Any]:
         fields = self._fields(table, layout)[1]
@@ -221,7 +219,7 @@ class FlatBuffer:
             self._require(first, count + 1)  # a string ends in a zero
             self._pages.spend(count, position)
             return self._pages.take(first, count).decode(errors="replace")
-        if isinstance(kind, Vector | Numbers):
+        if isinstance(kind, (Vector, Numbers)):
             return self._elements(position, kind)
         self._pages.spend(_TABLE_COST, position)
         layout = kind.layout if isinstance(kind, Variant) else kind

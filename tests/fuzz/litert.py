@@ -23,7 +23,9 @@ def litert_file(raw):
     from qlint.pipeline import check_file
 
     folder, workspace = _workspace()
-    suffix = ".litertlm" if raw.startswith(b"LITERTLM") else ".task" if b"PK" in raw[:4] else ".tflite"
+    suffix = (
+        ".litertlm" if raw.startswith(b"LITERTLM") else ".task" if b"PK" in raw[:4] else ".tflite"
+    )
     path = Path(folder.name, "model" + suffix)
     path.write_bytes(raw)
     workspace.invalidate()

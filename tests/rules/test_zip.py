@@ -3,6 +3,7 @@ import zipfile
 import zlib
 
 import pytest
+
 from qlint.rules.readers import zip as zips
 
 FILES = {"a/one": b"first", "two": b"second" * 20_000}

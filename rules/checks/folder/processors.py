@@ -66,7 +66,7 @@ def normalization_invalid(model: Model, context: Context) -> Iterator[Problem]:
     """An image processor divides by 0, or has not one mean and one deviation for each channel.
 
     A 0 in `image_std` makes the output NaN, and a list of another length makes the processor raise.
-    Neither counts if `do_normalize` is off.
+    Neither counts if `do_normalize` is off. In `litert`, the values are those of the metadata.
 
     Example config.json:
         {"model_type": "vit"}

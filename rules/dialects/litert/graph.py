@@ -146,7 +146,9 @@ def code_of(entry: Entry) -> int:
 
 
 class Graph:
-    def __init__(self, at: Path, entry: Entry, model: Entry, pages: Pages, context: Context) -> None:
+    def __init__(
+        self, at: Path, entry: Entry, model: Entry, pages: Pages, context: Context
+    ) -> None:
         self.at, self.entry = at, entry
         #: None for one that failed the schema.
         self.values: list[Value | None] = []

@@ -6,6 +6,7 @@ from math import isfinite
 from typing import NamedTuple
 
 from qlint.api import Context, Path, Problem, Related, Stage, did_you_mean, plural, quote, rule
+from qlint.rules.checks.folder.processors import normalization_invalid
 from qlint.rules.dialects.litert.graph import Value
 from qlint.rules.dialects.litert.model import Litert, Member
 from qlint.rules.dialects.litert.reading import METADATA, Entry
@@ -36,7 +37,9 @@ def _side(member: Member, name: str) -> _Side:
     subgraphs = member.entry.get(METADATA, {}).get("subgraph_metadata") or [{}]
     key, graph = f"{name}_tensor_metadata", member.graphs[0]
     at = (*member.at, METADATA, "subgraph_metadata", 0, key)
-    return _Side(name, at, subgraphs[0].get(key, []), graph.resolve(graph.entry.get(f"{name}s", ())))
+    return _Side(
+        name, at, subgraphs[0].get(key, []), graph.resolve(graph.entry.get(f"{name}s", ()))
+    )
 
 
 def _named_files(value: object, at: Path) -> Iterator[tuple[Path, str]]:
@@ -169,19 +172,8 @@ def _label_files(outputs: _Side, member: Member) -> Iterator[tuple[Path, Value, 
                 yield (*at, _FILES, index, "name"), value, named["name"], file
 
 
-@rule("normalization-invalid", "error", topic="settings", on=Litert)
-def normalization_invalid(model: Litert, context: Context) -> Iterator[Problem]:
-    """The mean and the standard deviation in a LiteRT model's metadata cannot be applied.
-
-    They must be finite, the deviation must not be 0, and an image needs one of each, or one for
-    each channel. MediaPipe refuses the model.
-
-    Example model.tflite:
-        tensors: {x: {shape: [1, 4, 4, 3]}, y: {shape: [1, 4, 4, 3]}}
-        operators: [RELU x -> y]
-      - metadata: {inputs: [{mean: [127.5], std: [0]}]}
-      + metadata: {inputs: [{mean: [127.5], std: [127.5]}]}
-    """
+@normalization_invalid.also(on=Litert)
+def input_cannot_be_normalized(model: Litert, context: Context) -> Iterator[Problem]:
     for member in model.models:
         for at, entry, value in _side(member, "input").matched():
             for index, unit in enumerate(entry.get("process_units", ())):

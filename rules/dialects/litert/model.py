@@ -6,7 +6,18 @@ from functools import partial
 from math import isclose, isfinite
 from typing import NamedTuple
 
-from qlint.api import DTYPES, Context, DTypeNames, Encoding, EncodingPair, Grouping, Model, Path, Tensor
+from qlint.analysis.payloads import Unfetched
+from qlint.api import (
+    DTYPES,
+    Context,
+    DTypeNames,
+    Encoding,
+    EncodingPair,
+    Grouping,
+    Model,
+    Path,
+    Tensor,
+)
 from qlint.rules.dialects.litert.graph import FIELDS, Graph, Operator, Value, element, table
 from qlint.rules.dialects.litert.reading import Entry
 from qlint.rules.readers.flatbuffer import Pages
@@ -69,10 +80,16 @@ class Litert(Model):
             yield value.encoding()._replace(severity="warning" if is_harmless else None)
 
 
+class UnfetchedLitert(Unfetched):
+    """A pointer of Git LFS or git-annex."""
+
+
 def as_tensor(value: Value, namespace: int = 0) -> Tensor:
     """Names may repeat, so each has its own namespace. Some spare bytes are no error."""
     nbytes = value.nbytes if has_wrong_size(value) else None
-    return Tensor(value.name, value.at, FIELDS, value.shape, value.dtype, nbytes, namespace=namespace)
+    return Tensor(
+        value.name, value.at, FIELDS, value.shape, value.dtype, nbytes, namespace=namespace
+    )
 
 
 def has_wrong_size(value: Value) -> bool:
@@ -128,9 +145,10 @@ def _ties(operator: Operator) -> Iterator[_Tie]:
         sides = [(operator.input(kept), result) for result in operator.outputs]
     dtypes = ("int8",) if operator.needs.get("exactly") else ("int4", "int8", "uint8", "int16")
     for source, result in dict.fromkeys(sides):
-        if source and result and source.dtype == result.dtype and source.dtype in dtypes:
-            if source.is_per_tensor and result.is_per_tensor:
-                yield _Tie(source, result, operator)
+        if not (source and result and source.is_per_tensor and result.is_per_tensor):
+            continue
+        if source.dtype == result.dtype and source.dtype in dtypes:
+            yield _Tie(source, result, operator)
 
 
 def _unequal_pairs(operators: list[Operator]) -> list[EncodingPair]:
@@ -139,8 +157,10 @@ def _unequal_pairs(operators: list[Operator]) -> list[EncodingPair]:
     breaks: Counter[Value] = Counter()
     keeps: Counter[Value] = Counter()
     for tie in (tie for operator in operators for tie in _ties(operator)):
-        (keeps if tie.holds else breaks).update([tie.source, tie.result])
-        if not tie.holds:
+        holds = tie.holds
+        for value in (tie.source, tie.result):
+            (keeps if holds else breaks)[value] += 1
+        if not holds:
             broken.append(tie)
     pairs: dict[Value, EncodingPair] = {}
     for source, result, operator in broken:

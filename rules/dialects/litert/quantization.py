@@ -38,7 +38,9 @@ def _layers(model: Litert, context: Context) -> list[_Layer]:
         if "channel_axis" in each.needs:
             data, weight = each.input(each.needs["data"]), each.input(1)
             if data and weight and each.output:
-                layers.append(_Layer(each, data, weight, each.input(each.needs["bias"]), each.output))
+                layers.append(
+                    _Layer(each, data, weight, each.input(each.needs["bias"]), each.output)
+                )
     return layers
 
 
@@ -73,8 +75,15 @@ def counts_do_not_fit(model: Litert, context: Context) -> Iterator[Problem]:
             blocks = value.quantization.get("details")
             if blocks is None or blocks.get("block_shape") or value.is_disputed(context):
                 continue
-            scales, size = element(graph.values, blocks.get("scales", 0)), blocks.get("block_size", 0)
-            if scales and scales.elements * size != value.elements and not scales.is_disputed(context):
+            scales, size = (
+                element(graph.values, blocks.get("scales", 0)),
+                blocks.get("block_size", 0),
+            )
+            if (
+                scales
+                and scales.elements * size != value.elements
+                and not scales.is_disputed(context)
+            ):
                 yield Problem(
                     (*value.quantization_at, "details", "block_size"),
                     f"{quote(value.name)} has {plural(value.elements, 'element')}, but "
@@ -149,7 +158,7 @@ def output_encoding_mismatch(model: Litert, context: Context) -> Iterator[Proble
 
     The int8 kernels of SOFTMAX, LOG_SOFTMAX and L2_NORMALIZATION each write one encoding, and
     LiteRT refuses any other. The usual cause is a quantizer that calibrates these outputs like
-    any other. For LOGISTIC this is a warning, since XNNPACK runs it.
+    any other. For the scale of LOGISTIC this is a warning, since XNNPACK runs it.
 
     Example model.tflite:
         tensors:
@@ -167,8 +176,11 @@ def output_encoding_mismatch(model: Litert, context: Context) -> Iterator[Proble
         scale, zero = output.scales()[0], output.zero_points()[0]
         if not isclose(scale, 1 / fixed["steps"], rel_tol=fixed.get("tolerance", 0)):
             field, fault = FIELDS.scale, f"the scale {scale:.9g}, but needs 1/{fixed['steps']}"
-        elif zero != fixed["zero_point"]:
-            field, fault = FIELDS.zero_point, f"the zero point {zero}, but needs {fixed['zero_point']}"
+        elif zero != fixed.get("zero_point", zero):
+            field, fault = (
+                FIELDS.zero_point,
+                f"the zero point {zero}, but needs {fixed['zero_point']}",
+            )
         else:
             continue
         runs = fixed.get("runs_with_xnnpack")
@@ -231,7 +243,7 @@ def bias_has_another_scale(model: Litert, context: Context) -> Iterator[Problem]
         return min(implied), max(implied)
 
     for layer in context.derive(_layers, model):
-        operator, data, weight, bias, output = layer
+        _, data, weight, bias, output = layer
         if bias is None or not bias.nbytes or bias.dtype not in _BIAS_CODES or data.at in unsure:
             continue
         if not (data.is_per_tensor and output.is_per_tensor and weight.is_quantized):

@@ -53,7 +53,9 @@ class _LitertDocument(Document):
 def read_litert(name: str, neighbours: Neighbours, payloads: str) -> Document:
     state = neighbours.state(name)
     if state.kind == "pointer":
-        return unfetched(state, payloads, "qlint.analysis.payloads:Unfetched")
+        # Under "require" a rule reports it, once it is known that no other manifest does.
+        mode = "present" if payloads == "require" else payloads
+        return unfetched(state, mode, "qlint.rules.dialects.litert.model:UnfetchedLitert")
     pages = Pages(partial(neighbours.read, name), state.size)
     head = pages.take(0, _HEAD_BYTES)
     kind = _kind_of(head)
@@ -124,7 +126,8 @@ class _Reader:
         if _kind_of(self._pages.take(start, min(end - start, 8))) != ".tflite":
             message = f"{label} does not start as a LiteRT model does"
             raise Unreadable(message, help=COPY_AGAIN, span=(start, min(end, start + 8)))
-        model = self._decode(at, layouts.MODEL, label, start, end) | {"start": start}
+        model = self._decode(at, layouts.MODEL, label, start, end)
+        model["start"] = start
         span = start, start + 8
         if (version := model.get("version", 0)) != _VERSION:
             message = f"{label} has the schema version {version}, but LiteRT reads only {_VERSION}"
@@ -188,9 +191,9 @@ class _Reader:
                 advice = "store the members as they are, as `zip -0` does"
                 raise Unreadable(message, help=advice, span=(first, last))
             kind = _kind_of(self._pages.take(first, min(last - first, _HEAD_BYTES)))
-            if member.name.endswith(".task") and kind != ".tflite":
+            if _has_suffix(member.name, ".task") and kind != ".tflite":
                 self.task(names, first, last)
-            elif kind == ".tflite" or _is_named_as_model(member.name):
+            elif kind == ".tflite" or _has_suffix(member.name, ".tflite"):
                 self._add("/".join(names), _member_label(names), first, last)
 
     def _task_members(self, label: str, start: int, end: int) -> list[tuple[zips.Member, int]]:
@@ -204,6 +207,8 @@ class _Reader:
             if first > _HEAD_BYTES or any(self._pages.take(start, max(first, 0))):
                 raise zips.NoDirectory
             members = [(each, start + archive.data_start(each)) for each in archive.members]
+            if sum(each.stored_size for each in archive.members) > archive.directory_start:
+                raise zips.BadZip("has members that overlap")
         except zips.NoDirectory:
             message = f"{label} is truncated: it does not end in the directory of its zip archive"
             raise Unreadable(message, help=COPY_AGAIN, span=span) from None
@@ -274,8 +279,8 @@ def _member_label(names: tuple[str, ...]) -> str:
     return f"the member {quote('/'.join(names))}"
 
 
-def _is_named_as_model(member: str) -> bool:
-    return member.endswith(".tflite") and not member.rpartition("/")[2].startswith("._")
+def _has_suffix(member: str, suffix: str) -> bool:
+    return member.endswith(suffix) and not member.rpartition("/")[2].startswith("._")
 
 
 def _truncated(label: str, start: int, end: int, needed: int, doubt: str = "") -> Unreadable:

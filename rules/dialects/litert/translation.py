@@ -47,7 +47,9 @@ class TranslatedLitert(Litert):
     def _ports(self, graph: Graph, label: str, signature: Entry) -> Iterator[Item]:
         """Under their names in the signature, which outlast those of the tensors."""
         for role, side in _SIDES.items():
-            names = {each.get("tensor_index", 0): each.get("name") for each in signature.get(side, ())}
+            names = {
+                each.get("tensor_index", 0): each.get("name") for each in signature.get(side, ())
+            }
             for index in dict.fromkeys(graph.entry.get(side, ())):
                 if value := element(graph.values, index):
                     item = self._item(value, label)

@@ -125,14 +125,14 @@ def test_a_required_companion_is_asked_for_under_strict():
 @pytest.mark.parametrize(
     ("declaration", "unread"),
     [
-        ('names="notes.json"', {".tflite": 1}),
-        ('names=r".*[.]tflite"', {}),
-        ('names="notes.json", suffixes=(".tflite",)', {}),
-        ('names="notes.json", companions=(Companion("a.tflite"),)', {}),
+        ('names="notes.json"', {".pte": 1}),
+        ('names=r".*[.]pte"', {}),
+        ('names="notes.json", suffixes=(".pte",)', {}),
+        ('names="notes.json", companions=(Companion("a.pte"),)', {}),
     ],
 )
 def test_a_format_is_unread_until_a_dialect_claims_it(declaration, unread):
-    write({"p.py": PLUGIN % declaration, "a.tflite": {}})
+    write({"p.py": PLUGIN % declaration, "a.pte": {}})
     assert lint(plugins="p.py").unread == unread
 
 

@@ -14,7 +14,7 @@ from tests.support import EXAMPLES, found, lfs_pointer, lint, write
 GATE = ("--strict", "--fail-on", "note")
 
 
-@pytest.mark.parametrize("name", ["net.tflite", "pytorch_model.bin", "net.mlpackage/data"])
+@pytest.mark.parametrize("name", ["net.pte", "pytorch_model.bin", "net.mlpackage/data"])
 def test_the_gate_refuses_an_unread_format(cli, name):
     write({"w.safetensors": WEIGHTS})
     assert cli(*GATE).status == 0

@@ -99,14 +99,14 @@ def test_ignoring_a_rule_adds_no_finding():
 
 
 def test_unread_models_are_counted(cli):
-    write(dict.fromkeys(["a.tflite", "m/b.TFLITE", "c.pt", "d.mlpackage/x", "e.bin"], ""))
+    write(dict.fromkeys(["a.pte", "m/b.PTE", "c.pt", "d.mlpackage/x", "e.bin"], ""))
     write(dict.fromkeys(["f.pb", "g.hdf5", "h.param", "i.pdiparams"], ""))
     write({"a.json": espresso()})
     status, out, _ = cli()
     assert (status, out.splitlines()[-1]) == (
         0,
         "  - Not checked: 8 model files in a format that qlint does not read "
-        "(1 .hdf5, 1 .mlpackage, 1 .param, 1 .pb, 1 .pdiparams, 1 .pt and 2 .tflite).",
+        "(1 .hdf5, 1 .mlpackage, 1 .param, 1 .pb, 1 .pdiparams, 1 .pt and 2 .pte).",
     )
     assert (cli("c.pt").status, lint("c.pt").unread) == (2, {".pt": 1})
 

@@ -159,7 +159,9 @@ def litertlm(*sections, changes=None, block=1024):
     for kind, content in sections:
         body += bytes(-len(body) % block)
         begin = block + len(body)
-        entries.append({"begin_offset": begin, "end_offset": begin + len(content), "data_type": kind})
+        entries.append(
+            {"begin_offset": begin, "end_offset": begin + len(content), "data_type": kind}
+        )
         body += content
     if changes:
         entries[-1] |= changes

@@ -21,7 +21,7 @@ from tests.rules.dialects.litert.support import (
     outline,
     quantized,
 )
-from tests.support import EXAMPLES, QLINT, found, lfs_pointer, lint, spawn, succeed, write
+from tests.support import EXAMPLES, QLINT, found, lfs_pointer, spawn, succeed, write
 
 
 @pytest.mark.parametrize("kind", ["healthy", "broken"])
@@ -33,25 +33,30 @@ def test_the_examples_are_current(kind):
 
 def shown(cli, name=NAME):
     (model,) = json.loads(cli("--show", "--format", "json", name).out)["models"]
-    return model
+    return [(each["graph"], each["name"], each["role"], each["shape"]) for each in model["tensors"]]
 
 
 def test_show_lists_weights_and_ports_by_their_signature(cli):
     signature = {"inputs": [{"name": "pixels"}]}
     write({NAME: bare({"/signature_defs": [signature], f"{TENSORS}/0/shape_signature": [-1, 4]})})
-    assert shown(cli) == {}
+    assert shown(cli) == [
+        (None, "w", "weight", [3, 4]),
+        (None, "b", "weight", [3]),
+        (None, "pixels", "input", [None, 4]),
+        (None, "y", "output", [1, 3]),
+    ]
 
 
 def test_graphs_that_share_a_weight_count_it_once(cli):
     model = parsed({"w": quantized([8], data=range(8))})
     model["subgraphs"] *= 2
     write({"a.task": zipped({"a.tflite": flatbuffer(model)})})
-    assert shown(cli, "a.task") == {}
+    assert shown(cli, "a.task") == [("a.tflite", "w", "weight", [8])]
 
 
 def test_against_an_earlier_export():
     write({f"old/{NAME}": bare(), f"new/{NAME}": bare({f"{TENSORS}/0/shape": [2, 4]})})
-    assert found("new", against="old") == [f"E io-changed new/{NAME}#{TENSORS}/0/shape/0"]
+    assert found("new", against="old") == [f"E io-changed new/{NAME}#{TENSORS}/0/shape"]
 
 
 def test_a_policy():

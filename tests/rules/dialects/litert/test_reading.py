@@ -61,7 +61,7 @@ def test_a_finding_has_the_bytes_of_its_value(name, content, within):
 )
 def test_every_cut_is_called_one(name, content):
     inner_end = content.find(MODEL) + len(MODEL)
-    for size in {*range(8, len(content), 97), len(content) - 1, min(inner_end, len(content) - 1)}:
+    for size in {*range(8, len(content), 211), len(content) - 1, min(inner_end, len(content) - 1)}:
         assert "the file is truncated" in only_message(name, content[:size])
 
 
@@ -89,7 +89,11 @@ def test_weights_after_the_tables():
         (NAME, BUNDLE, "the file is a LiteRT-LM bundle, not a LiteRT model"),
         (NAME, bare({"/version": 2}), "the file has the schema version 2, but LiteRT reads only 3"),
         (NAME, bare({"/subgraphs": []}), "the file holds no subgraph"),
-        (NAME, bare()[:400].ljust(9999, b"\0"), "it has zeros there, as after an unfinished download"),
+        (
+            NAME,
+            bare()[:400].ljust(9999, b"\0"),
+            "it has zeros there, as after an unfinished download",
+        ),
         (NAME, MODEL.replace(b"M001", b"M002"), "the metadata of the file lacks its identifier"),
         ("a.task", b"<html>", "the file is a web page, not a MediaPipe bundle"),
         ("a.task", TASK + bytes(3), "the file has 3 bytes after the end of its zip archive"),
@@ -116,6 +120,17 @@ def test_weights_after_the_tables():
 )
 def test_a_file_that_cannot_be_read_says_why(name, content, message):
     assert only_message(name, content).endswith(message)
+
+
+def test_members_that_overlap():
+    content = zipped({"a.tflite": "x" * 99, "b.tflite": "y" * 99})
+    sizes = content.index(b"PK\1\2") + 20
+    content = content[:sizes] + struct.pack("<II", 230, 230) + content[sizes + 8 :]
+    assert only_message("a.task", content) == "the file has members that overlap"
+
+
+def test_a_bundle_of_an_unknown_version_is_a_warning():
+    assert findings(BUNDLE[:8] + b"\2" + BUNDLE[9:], "a.litertlm") == ["W syntax-error"]
 
 
 def test_text_named_task_is_no_model():

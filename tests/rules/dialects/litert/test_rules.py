@@ -32,7 +32,11 @@ SIGNATURE = {"signature_key": "serve", "inputs": [{"name": "in", "tensor_index":
         (f"{GRAPH}/operators/0/outputs/0", 7, "E index-out-of-range {}"),
         (f"{GRAPH}/operators/0/inputs/1", 7, "E index-out-of-range {}"),
         (f"{GRAPH}/operators/0/opcode_index", 3, "E index-out-of-range {}"),
-        ("/metadata", [{"name": "TFLITE_METADATA", "buffer": 4}], "E index-out-of-range {}/0/buffer"),
+        (
+            "/metadata",
+            [{"name": "TFLITE_METADATA", "buffer": 4}],
+            "E index-out-of-range {}/0/buffer",
+        ),
         ("/signature_defs", [{"subgraph_index": 1}], "E index-out-of-range {}/0/subgraph_index"),
         (
             "/signature_defs",
