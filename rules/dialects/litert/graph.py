@@ -1,6 +1,6 @@
 """The subgraphs of a model, with their indexes resolved. One that is out of range gives None."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from math import prod
@@ -21,6 +21,7 @@ FIELDS = Fields(
     scale=(QUANTIZATION, "scale"),
     zero_point=(QUANTIZATION, "zero_point"),
 )
+_INTEGER_LIMITS = {name: dtype.limits for name, dtype in DTYPES.items()}
 
 
 @cache
@@ -54,11 +55,11 @@ class Value:
         index = entry.get("buffer", 0)
         buffer = element(model.get("buffers", ()), index) if index else None
         self.start, self.nbytes = buffer_range(buffer or {}, model["start"])
-
-    @property
-    def limits(self) -> tuple[int, int] | None:
-        """None unless it holds integers."""
-        return DTYPES[self.dtype].limits if self.dtype in DTYPES else None
+        #: None unless it holds integers.
+        self.limits = _INTEGER_LIMITS.get(self.dtype)
+        #: Converters leave scales on float tensors too, where they mean nothing.
+        self.is_quantized = self.scale_count > 0 and self.limits is not None
+        self.is_per_tensor = self.is_quantized and self.scale_count == self.zero_point_count == 1
 
     @property
     def is_constant(self) -> bool:
@@ -70,15 +71,6 @@ class Value:
         if self.dtype not in DTYPES or "sparsity" in self.entry:
             return None
         return DTYPES[self.dtype].nbytes(self.elements)
-
-    @property
-    def is_quantized(self) -> bool:
-        """Converters leave scales on float tensors too, where they mean nothing."""
-        return self.scale_count > 0 and self.limits is not None
-
-    @property
-    def is_per_tensor(self) -> bool:
-        return self.is_quantized and self.scale_count == self.zero_point_count == 1
 
     @property
     def quantization_at(self) -> Path:
@@ -172,7 +164,7 @@ class Graph:
 
 def _named(tensors: Sequence[Entry]) -> Iterator[tuple[str, Entry]]:
     """Names are optional and may repeat, so the second "x" is called "x#2"."""
-    seen: Counter[str] = Counter()
+    seen: dict[str, int] = defaultdict(int)
     for index, entry in enumerate(tensors):
         name = entry.get("name") or f"tensor {index}"
         seen[name] += 1

@@ -16,6 +16,7 @@ DETECTOR = Detector(DIALECTS.values())
 HOOK = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text("utf-8"))[0]
 #: A name for each pattern of the declarations, and for the payloads that manifests usually name.
 SAMPLES = """
+    a.tflite, a.task, a.litertlm,
     a.encodings, a.espresso.shape, a.espresso.net, a.espresso.weights, a.gguf, a.onnx, a.onnx.data,
     a.onnx_data_1, a_hooks_maxabs.json, a_hooks_maxabs_mod_list.json, a_hooks_maxabs.npz, a.npy,
     a.safetensors, adapter_model.bin, tensor-cache.json, params_shard_0.bin, params_shard_0,

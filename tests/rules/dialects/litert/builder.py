@@ -20,6 +20,7 @@ class _Writer:
 
     def __init__(self, identifier):
         self.out = bytearray(bytes(4) + identifier)
+        self.vtables = {}
 
     def align(self, multiple, lead=0):
         self.out += bytes(-(len(self.out) + lead) % multiple)
@@ -34,8 +35,12 @@ class _Writer:
         tags = {slot - 1: kind.tag for slot, (_, kind) in slots.items() if type(kind) is Variant}
         places = {slot: 8 + 8 * index for index, slot in enumerate({**slots, **tags})}
         distances = [places.get(slot, 0) for slot in range(max(places, default=-1) + 1)]
-        vtable, size = self.align(2), 8 + 8 * len(places)
-        self.out += struct.pack(f"<{len(distances) + 2}H", 4 + 2 * len(distances), size, *distances)
+        size = 8 + 8 * len(places)
+        written = struct.pack(f"<{len(distances) + 2}H", 4 + 2 * len(distances), size, *distances)
+        if written not in self.vtables:
+            self.vtables[written] = self.align(2)
+            self.out += written
+        vtable = self.vtables[written]
         start = self.align(8)
         self.out += struct.pack("<i", start - vtable).ljust(size, b"\0")
         for slot, tag in tags.items():

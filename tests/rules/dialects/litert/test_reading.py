@@ -144,6 +144,12 @@ def test_shared_offsets_do_not_multiply_the_work():
     assert only_message(NAME, content).endswith("lead to the same data over and over")
 
 
+def test_fields_that_overlap():
+    vtable, table = struct.pack("<4H", 8, 12, 4, 6), struct.pack("<iII", 8, 3, 0)
+    content = struct.pack("<I", 16) + b"TFL3" + vtable + table
+    assert only_message(NAME, content).endswith("two fields of a table overlap")
+
+
 def test_limits(monkeypatch):
     nested = TASK
     for _ in range(4):
