@@ -26,10 +26,10 @@ def _generate(scratch: Path, layers: int, width: int, faults: int = 0) -> Path:
 
 def litert(scratch: Path) -> Iterator[Row]:
     if find_spec("ai_edge_litert"):
-        path = _generate(scratch, layers=300, width=1024)
+        path = _generate(scratch, layers=1000, width=552)
         ours, theirs = compare(installed("qlint", path), python(_LOAD, path), runs=5)
         size = path.stat().st_size / 1e6
-        work = f"{size:.0f} MB `litert`, 1,200 operators, in {ours.megabytes:.0f} MB"
+        work = f"{size:.0f} MB `litert`, 4,000 operators, in {ours.megabytes:.0f} MB"
         yield faster(work, ours, "`allocate_tensors`", theirs, "at least 1")
     path = _generate(scratch, layers=300, width=2048)
     (ours,) = compare(installed("qlint", path), runs=2)

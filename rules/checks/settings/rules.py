@@ -15,6 +15,7 @@ from qlint.api import (
     Severity,
     Shown,
     Stage,
+    declare_rule,
     plural,
     rule,
 )
@@ -55,6 +56,26 @@ def _mismatches(model: Model, context: Context) -> dict[str, _Mismatch]:
         elif setting.at not in verdict.judged and not context.reported(Cause.setting(setting.key)):
             found[field] = setting, other
     return found
+
+
+label_count_mismatch = declare_rule(
+    "label-count-mismatch",
+    "error",
+    """A classifier has not one label for each of its scores.
+
+    Its writer accepts that, and the runtime fails once it classifies. In `litert`, empty lines at
+    the end do not count, and labels that fit another output are left alone.
+
+    Example model.tflite:
+        tensors: {x: {shape: [1, 3]}, y: {shape: [1, 3]}}
+        operators: [SOFTMAX x -> y]
+        metadata: {outputs: [{labels: labels.txt}]}
+      - files: {labels.txt: [cat, dog]}
+      + files: {labels.txt: [cat, dog, fox]}
+    """,
+    topic="settings",
+    stage=Stage.RELATIONS,
+)
 
 
 @rule("config-mismatch", "warning", topic="settings", stage=Stage.HINTS, needs="config")

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from math import isfinite
 from typing import NamedTuple
 
-from qlint.api import Context, Path, Problem, Related, Stage, did_you_mean, plural, quote, rule
+from qlint.api import Context, Path, Problem, Related, did_you_mean, plural, quote, rule
 from qlint.rules.checks.folder.processors import normalization_invalid
+from qlint.rules.checks.settings.rules import label_count_mismatch
 from qlint.rules.dialects.litert.graph import Value
 from qlint.rules.dialects.litert.model import Litert, Member
 from qlint.rules.dialects.litert.reading import METADATA, Entry
@@ -116,21 +117,9 @@ def metadata_count_mismatch(model: Litert, context: Context) -> Iterator[Problem
                 )
 
 
-@rule("label-count-mismatch", "error", topic="settings", on=Litert, stage=Stage.RELATIONS)
-def label_count_mismatch(model: Litert, context: Context) -> Iterator[Problem]:
-    """A LiteRT classifier has not one label for each of its scores.
-
-    The metadata's writer accepts that, and MediaPipe fails once it classifies. Empty lines at the
-    end do not count. Labels that fit another output are left alone, and so is a file that opens
-    with `{`, which holds an exporter's settings.
-
-    Example model.tflite:
-        tensors: {x: {shape: [1, 3]}, y: {shape: [1, 3]}}
-        operators: [SOFTMAX x -> y]
-        metadata: {outputs: [{labels: labels.txt}]}
-      - files: {labels.txt: [cat, dog]}
-      + files: {labels.txt: [cat, dog, fox]}
-    """
+@label_count_mismatch.also(on=Litert)
+def labels_do_not_fit_the_scores(model: Litert, context: Context) -> Iterator[Problem]:
+    """A file that opens with a brace holds an exporter's settings, and is left alone."""
     room = _MOST_LABEL_BYTES
     for member in model.models:
         outputs = _side(member, "output")
