@@ -42,7 +42,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: pip install ".[dev,transformers]"
-      - run: pytest tests/rules/checks/architecture/test_proof.py tests/rules/checks/architecture/test_writers.py tests/integration/test_real_bitsandbytes.py
+      - run: pytest tests/rules/checks/architecture tests/integration/test_real_bitsandbytes.py
       - run: pytest tests/rules/checks/folder/test_loaders.py
       - run: pytest tests/rules/checks/tokenizer/test_real_loader.py
 

@@ -195,6 +195,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("information").add_argument
     add("--list-rules", action="store_true", help="list the rules")
     add("--list-dialects", action="store_true", help="list the dialects")
+    add("--list-architectures", action="store_true", help="list the architectures with a table")
     add("--explain", metavar="RULE", help="describe a rule, with examples")
     add("--print-schema", metavar="DIALECT", help="print a dialect's JSON Schema, or `config`")
     add("--version", action="store_true", help="print the version")

@@ -9,6 +9,7 @@ from qlint.api import Rule
 from qlint.discovery.arguments import discover
 from qlint.errors import UsageError
 from qlint.plugins.docs import by_topic, describe, dialects_by_rule, name_dialects
+from qlint.plugins.registry import architectures
 from qlint.validation.schemas import bundled_names, bundled_schema
 from qlint.workspace import Workspace
 
@@ -20,6 +21,9 @@ def information(arguments: argparse.Namespace, workspace: Workspace) -> str:
         rule = _find_rule(arguments.explain, arguments.paths, workspace)
         return f"{rule.id} ({rule.severity})\n\n{describe(rule).text()}\n"
     config = workspace.configs.for_folder(os.getcwd())
+    if arguments.list_architectures:
+        tables = architectures(config.rule_settings["architectures"])
+        return "".join(f"{scheme:<13} {name:<40} {origin}\n" for scheme, name, origin in tables)
     dialects = config.all_dialects(workspace.registry)
     if arguments.list_dialects:
         return "".join(f"{each.name:<14} {each.description}\n" for each in dialects.values())

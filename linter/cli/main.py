@@ -55,7 +55,8 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         serve(to_options(arguments))
         return CLEAN
     named = (arguments.explain, arguments.print_schema)
-    if arguments.list_rules or arguments.list_dialects or named != (None, None):
+    lists = arguments.list_rules or arguments.list_dialects or arguments.list_architectures
+    if lists or named != (None, None):
         from qlint.cli.information import information
 
         write_report(information(arguments, Workspace(to_options(arguments))))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from types import ModuleType
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from qlint.api import Companion, Dialect, Model, Rule, engine_rules
 from qlint.api.wording import quote, unknown
@@ -175,6 +175,11 @@ def model_formats() -> dict[str, dict[str, list[str]]]:
     """The table of the formats that exist, whether or not a dialect reads them."""
     table: dict[str, dict[str, list[str]]] = import_module(_TABLES).read_data_file("formats.toml")
     return table
+
+
+def architectures(own: Iterable[Mapping[str, Any]]) -> list[tuple[str, str, str]]:
+    """The naming scheme, the name and the origin of each table, with the user's own."""
+    return list(import_module(f"{CHECKS}.architecture.library").catalogue(own))
 
 
 def subclasses(kind: type[Model]) -> list[type[Model]]:

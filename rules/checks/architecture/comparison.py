@@ -305,6 +305,9 @@ class Expectation(NamedTuple):
     def changed(self, changes: Mapping[Key, Any]) -> "Expectation":
         return self._replace(changes={**self.changes, **changes})
 
+    def settings(self) -> Settings:
+        return Settings(Reading(self.library, self.changes, {}), self.table, self.config)
+
     def compare(self, stored: Stored) -> Comparison:
         reading = Reading(self.library, self.changes, {})
         scope = Settings(reading, self.table, self.config).scope.bind({HEAD: self.head})

@@ -1,10 +1,10 @@
 """A configuration as its loader reads it: written values, then the table's defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from qlint.analysis.shapes import without_point
-from qlint.api import Key, quote, show
+from qlint.api import Key, quote, show, value_at
 from qlint.rules.checks.architecture.expressions import Expression, TableError, Unknown, evaluate
 from qlint.rules.checks.architecture.library import Library
 from qlint.rules.checks.architecture.table import ANY_SIZE, Table
@@ -25,6 +25,11 @@ def _known(value: Any) -> Any:
     if isinstance(value, Unknown):
         raise Unknown(*value.args)
     return value
+
+
+def _is_among(value: Any, covered: Sequence[Any]) -> bool:
+    is_list_of_them = isinstance(value, list) and value and all(each in covered for each in value)
+    return value in covered or bool(is_list_of_them)
 
 
 class Reading(NamedTuple):
@@ -50,7 +55,7 @@ class Settings:
         self.scope = Scope(self, {})
 
     def value(self, name: str) -> Any:
-        key = (*self._key, self._spelling(name))
+        key = (*self._key, *self._spelling(name).split("."))
         if key in self._reading.changes:
             return _known(self._reading.changes[key])
         if key not in self._reading.read:
@@ -60,6 +65,17 @@ class Settings:
         if type(default) is int and isinstance(value, dict | str) and value != "auto":
             raise Unknown(f"{'.'.join(key)} is {show(value)}, not an integer")
         return value
+
+    def uncovered(self) -> str | None:
+        """What puts this configuration outside those that its table describes."""
+        for name, covered in self.table.covers.items():
+            setting = self._resolve(name, (*self._key, *self._spelling(name).split(".")))
+            if setting.is_written and not _is_among(setting.value, covered):
+                return f"{'.'.join(setting.key)} is {show(setting.value)}"
+        for condition in self.table.assumes:
+            if not self.scope.holds(condition):
+                return f"{condition} does not hold"
+        return None
 
     def has_nested(self, name: str) -> bool:
         return self._written.get(name) is not None
@@ -72,13 +88,14 @@ class Settings:
     def _spelling(self, name: str) -> str:
         # A loader sets its own key first, so that another spelling overwrites it.
         for alias in self.table.aliases.get(name, ()):
-            if self._written.get(alias) is not None:
+            if value_at(self._written, tuple(alias.split("."))) is not None:
                 return alias
         return name
 
     def _resolve(self, name: str, key: Key) -> TableSetting:
-        is_written = key[-1] in self._written
-        value = self._written[key[-1]] if is_written else self.table.defaults.get(name)
+        section = value_at(self._written, key[len(self._key) : -1])
+        is_written = isinstance(section, Mapping) and key[-1] in section
+        value = section[key[-1]] if is_written else self.table.defaults.get(name)
         if value is None and name in self.table.derived:
             return TableSetting(key, self.scope.follow(name, self.table.derived[name]), False)
         if type(self.table.defaults.get(name)) is not float:
@@ -121,6 +138,12 @@ class Scope:
         if expression not in self._values:
             self._values[expression] = evaluate(expression, self._lookup)
         return self._values[expression]
+
+    def holds(self, condition: Expression) -> bool:
+        try:
+            return bool(self.value(condition))
+        except Unknown:
+            return False
 
     def size(self, expression: Expression) -> int | None:
         if expression == ANY_SIZE:

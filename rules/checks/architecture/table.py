@@ -15,7 +15,7 @@ HEAD = "head"
 #: The axis that may have any size.
 ANY_SIZE = "*"
 
-_MERGED_BY_KEY = ("defaults", "derived", "aliases", "let", "configs", "heads")
+_MERGED_BY_KEY = ("defaults", "derived", "aliases", "let", "configs", "heads", "covers")
 #: The keys of an entry whose fields have other names.
 _FIELDS = {"at": "names", "with": "bindings", "count": "repeat", "index": "number"}
 
@@ -66,6 +66,9 @@ class Table:
         self.classes: Sequence[str] = written.get("classes", ())
         self.heads: Mapping[str, str] = _without_removed(written.get("heads", {}))
         self.extras: Sequence[str] = written.get("extras", ())
+        self.covers: Mapping[str, Sequence[Any]] = written.get("covers", {})
+        self.assumes: Sequence[str] = written.get("assumes", ())
+        self.is_generated = "generated_from" in written
         #: By module, for each of its members, the entries of which the first that applies counts.
         self.modules: Mapping[str, Sequence[Sequence[TableEntry]]] = {
             name: [_cases(*member) for member in _without_removed(members).items()]
@@ -129,7 +132,7 @@ def _entry(name: str, written: Written) -> TableEntry:
 
 def check_table(table: Table) -> None:
     """Raise TableError for bad syntax, and for a name that means nothing."""
-    known = {*table.defaults, *table.derived, *table.let}
+    known = {name.partition(".")[0] for name in (*table.defaults, *table.derived, *table.let)}
     for name in settings_read(table):
         _require(name, "setting", known)
     sizes: dict[str, int] = {}
@@ -160,6 +163,7 @@ def settings_read(table: Table) -> list[str]:
     for entry in entries:
         not_settings.update(entry.bindings, [entry.number or HEAD])
     expressions = [each for entry in entries for each in entry.expressions()]
+    expressions += table.assumes
     definitions = {**table.derived, **table.let}
     names: dict[str, None] = {}
     while expressions:

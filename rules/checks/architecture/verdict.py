@@ -23,6 +23,12 @@ from qlint.rules.checks.architecture.blame import Blame, find_blame, fitting_cou
 from qlint.rules.checks.architecture.comparison import Comparison, Expectation
 from qlint.rules.checks.architecture.description import CHECK, description_of, skip_architecture
 from qlint.rules.checks.architecture.expressions import TableError, Unknown
+from qlint.rules.checks.architecture.generated import (
+    find_accidents,
+    fitted,
+    is_explained_by_a_size,
+    severity_of,
+)
 from qlint.rules.checks.architecture.library import Library
 from qlint.rules.checks.architecture.settings import TableSetting
 from qlint.rules.checks.architecture.stored import Stored, gather_weights
@@ -74,7 +80,9 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
     if not is_whole or context.reported(Cause.NAMES):
         return Verdict()
     library = Library(description.scheme, context.settings.get("architectures", ()))
-    table = library.find(description.architecture)
+    table = library.find(description.architecture) or library.find_generated(
+        description.architecture
+    )
     if table is None:
         name = quote(description.architecture)
         skip_architecture(context, f"The architecture {name} has no table")
@@ -87,6 +95,11 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
     head, doubt = _head(table, description)
     invalid = {key: Unknown(f"{description.label(key)} is invalid") for key in description.invalid}
     expectation = Expectation(library, table, description.settings, head, invalid)
+    if uncovered := expectation.settings().uncovered():
+        skip_architecture(context, f"The table of {table.name} does not apply where {uncovered}")
+        return Verdict()
+    if table.is_generated:
+        expectation = fitted(expectation, stored)
     found = expectation.compare(stored)
     if description.is_partial:
         expectation = _without_defaults(expectation, stored, found)
@@ -97,11 +110,25 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
         return verdict._replace(impossible=impossible)
     if reason := next(iter(found.unknowns), None):
         context.skip(CHECK, f"The configuration is unclear ({reason})", "checks of some tensors")
+    elif table.is_generated and found.unchecked:
+        cause = f"The table of {table.name} lacks a kind of layer"
+        context.skip(CHECK, cause, "checks of some tensors")
     if not found.faults():
         context.verified(_what_was_verified(stored, found, table))
         return verdict
 
     belied = _main_sizes(description, found, model, context)
+    severity = doubt.severity if doubt else None
+    if table.is_generated and not is_explained_by_a_size(expectation, stored, found):
+        accidents = find_accidents(stored, found, is_doubted=doubt is not None)
+        severity = severity or severity_of(accidents)
+        if accidents.faults() != found.faults():
+            cause = f"The tensors are not laid out as in the generated table of {table.name}"
+            context.skip(CHECK, cause, "checks of some tensors")
+            if not accidents.faults():
+                return Verdict()
+            faults = Faults(description, stored, items, accidents, [], severity, belied)
+            return Verdict(faults, judged if accidents.misshapen else ())
     for field, setting in belied.items():
         fit = fitting_width if field == "width" else fitting_count
         if size := fit(setting, expectation, stored, found):
@@ -120,7 +147,8 @@ def _examine(description: Description, model: Model, context: Context) -> Verdic
         found, blames, verdict = _sure_losses(found, doubt), [], verdict._replace(judged=())
         if not found.faults():
             return verdict
-    severity = doubt.severity if doubt else None
+    if doubt:
+        severity = doubt.severity
     if any(blame.setting.key in description.disputed for blame in blames):
         severity = "warning"
     faults = Faults(description, stored, items, found, blames, severity, belied)

@@ -25,7 +25,6 @@ from qlint.api import (
     Tokenizer,
     Values,
     Whole,
-    quote,
     value_at,
     values_of,
 )
@@ -155,19 +154,19 @@ class TranslatedCheckpoint(Checkpoint):
         config = context.neighbours.data(CONFIG_NAME, "config")
         if not isinstance(config, dict) or loaded_instead(context):
             return None
-        architecture = config.get("model_type")
+        is_diffusers = isinstance(config.get("_class_name"), str) and (
+            context.name.startswith("diffusion_") or "model_type" not in config
+        )
+        architecture = config.get("_class_name" if is_diffusers else "model_type")
         if not isinstance(architecture, str):
-            if isinstance(diffusers_class := config.get("_class_name"), str):
-                skip_architecture(context, f"The class {quote(diffusers_class)} has no table")
-            else:
-                skip_architecture(context, f"{CONFIG_NAME} has no model_type")
+            skip_architecture(context, f"{CONFIG_NAME} has no model_type")
             return None
         return Description(
-            "transformers",
+            "diffusers" if is_diffusers else "transformers",
             architecture,
             config,
             file=CONFIG_NAME,
-            classes=_classes(config),
+            classes=[architecture] if is_diffusers else _classes(config),
             needs_head=MODULES.name not in context.neighbours.names(),  # sentence-transformers
             is_quantized=_is_quantized(self, context),
             doubt=_doubt(self, config, context),

@@ -1,14 +1,12 @@
-from pathlib import Path
-
 from qlint.rules.checks.architecture.comparison import Expectation
-from qlint.rules.checks.architecture.library import DEFAULT_SCHEME, FOLDER, Library
+from qlint.rules.checks.architecture.library import DEFAULT_SCHEME, Library, written_names
 from qlint.rules.checks.architecture.stored import Stored
 
 LIBRARY = Library(DEFAULT_SCHEME)
 
 
 def table_names(scheme=DEFAULT_SCHEME):
-    return sorted(path.stem for path in Path(FOLDER, scheme).glob("*.toml"))
+    return written_names(scheme)
 
 
 def expectation(config, library=LIBRARY):

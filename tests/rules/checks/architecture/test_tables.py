@@ -2,12 +2,19 @@ import json
 from pathlib import Path
 
 import jsonschema
+import jsonschema_rs
 import pytest
 
-from qlint.rules.checks.architecture.library import FOLDER, Library, read_built_in
+from qlint.rules.checks.architecture.library import (
+    FOLDER,
+    GENERATED,
+    Library,
+    generated_names,
+    read_built_in,
+)
 from qlint.rules.checks.architecture.table import check_table, entries_in_use
 from tests.rules.checks.architecture.support import LIBRARY, table_names
-from tests.support import ROOT
+from tests.support import ROOT, write
 
 SCHEMA = json.loads((ROOT / "schemas/architecture.schema.json").read_text("utf-8"))
 SCHEMES = sorted(folder.name for folder in Path(FOLDER).iterdir())
@@ -52,10 +59,27 @@ def test_each_name_in_a_table_means_something(scheme):
 )
 def test_a_model_can_name_only_a_table(name):
     assert LIBRARY.find(name) is None
+    assert LIBRARY.find_generated(name) is None
 
 
-def test_the_manual_lists_every_table():
-    manual = (ROOT / "docs/architectures.md").read_text("utf-8")
-    names = [name for name in table_names() if LIBRARY.find(name).classes]
-    assert [name for name in names if f"`{name}`" not in manual] == []
-    assert f"{len(names)} values of `model_type`" in manual
+@pytest.mark.parametrize("scheme", ["transformers", "diffusers"])
+def test_each_generated_table_is_sound_and_has_no_written_one(scheme):
+    validator = jsonschema_rs.validator_for(SCHEMA)
+    names = generated_names(scheme)
+    assert names and set(names).isdisjoint(table_names(scheme))
+    for name in names:
+        written = json.loads(Path(FOLDER, scheme, GENERATED, f"{name}.json").read_bytes())
+        assert (written["name"], written["scheme"]) == (name, scheme)
+        assert validator.is_valid(written), name
+        check_table(Library(scheme).find_generated(name))
+
+
+def test_the_list_of_architectures_says_where_each_table_is_from(cli):
+    write({"qlint.toml": 'architectures = ["a.toml"]', "a.toml": 'name = "opt"\nextends = ["opt"]'})
+    rows = [tuple(line.split()) for line in cli("--list-architectures").out.splitlines()]
+    origins = {(scheme, name): origin for scheme, name, origin in rows}
+    assert len(origins) == len(rows)
+    assert origins["transformers", "opt"] == "own"
+    assert origins["transformers", "llama"] == origins["gguf", "llama"] == "written"
+    assert origins["transformers", "resnet"] == "generated"
+    assert origins["diffusers", "AutoencoderKL"] == "written"

@@ -1,0 +1,1 @@
+"""Derives architecture tables from the installed transformers and diffusers."""
