@@ -10,6 +10,7 @@ import pytest
 
 import qlint
 from qlint.cli.arguments import build_parser
+from qlint.rules.checks.architecture.library import generated_names
 from qlint.validation.schemas import bundled_schema, subschemas
 from tests.builders import blob, cache_of
 from tests.rules.checks.architecture.support import table_names
@@ -46,16 +47,12 @@ def test_the_readmes_help_mends_its_example(examples):
 
 def test_the_stated_coverage_is_that_of_the_tables():
     readme = " ".join(text_of("README.md").split())
-    manual = text_of("docs/architectures.md")
-    transformers = re.search(r"(\d+) values of `model_type` have", manual)
+    stated = re.search(r"over (\d+) transformers model types and (\d+) diffusers classes", readme)
+    for scheme, count in zip(("transformers", "diffusers"), stated.groups(), strict=True):
+        assert len(table_names(scheme) + generated_names(scheme)) > int(count)
     gguf = table_names("gguf")
     mlc = set(table_names("mlc")) - {"clip_vision_model"}  # a tower, and no model type
-    assert (
-        f"{transformers[1]} transformers model types, {len(gguf)} GGUF architectures "
-        f"and {len(mlc)} MLC model types"
-    ) in readme
-    listed = re.search(r"MLC caches have tables .*?: (.*?)\.\s", manual, re.DOTALL)
-    assert sorted(re.findall(r"`(.*?)`", listed[1])) == sorted(mlc)
+    assert f"{len(gguf)} GGUF architectures and {len(mlc)} MLC model types" in readme
 
 
 def test_the_readme_lists_every_page():

@@ -214,6 +214,8 @@ def _settings_of(config, section=""):
             yield from _settings_of(inner, f"{section}{key}.")
         elif key.startswith("_") or key in ("id2label", "label2id", "architectures"):
             continue
+        elif type(inner) is int and inner != value and key != "sliding_window":
+            raise ValueError(f"{section}{key} is saved with another value than the model reads")
         elif isinstance(value, dict) and value and all(str(each).isidentifier() for each in value):
             yield from _members_of(_as_json(value), f"{section}{key}.")
         else:
