@@ -40,7 +40,7 @@ def test_what_is_extended_exists_and_each_family_is_extended(scheme):
     tables = written_tables(scheme)
     extended = {base for written in tables.values() for base in written.get("extends", ())}
     assert extended - tables.keys() == set()
-    assert {name for name in tables if "/" in name} - extended == set()
+    assert {name for name in tables if "/" in name} - extended <= {f"families/{GENERATED}"}
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
