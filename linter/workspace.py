@@ -309,7 +309,8 @@ class Workspace:
 
     def _load_siblings(self, job: Job) -> Iterator[Sibling]:
         for name in sorted(self.files.listing(folder_of(job.path))):
-            path, named_like = beside(job.path, name), self.detector.by_name(name)
+            path = beside(job.path, name)
+            named_like = self.detector.by_name(name) or self.detector.by_opening(path, self.files)
             is_declared = self.configs.for_file(path).declared_dialect(os.path.abspath(path))
             if not (named_like or is_declared or name.lower().endswith(self.detector.suffixes)):
                 continue

@@ -44,6 +44,12 @@ class Dialect(NamedTuple):
     #: A regular expression for the names under which a store keeps files of any kind. A walk
     #: tries `magic` on those too.
     blob_names: str | None = None
+    #: A suffix that unrelated files have too. Only the head of such a file is read, as text, and
+    #: it is a manifest only if `magic` or `remains` says so.
+    shared_suffix: str | None = None
+    #: The suffix of the payload that has a manifest's stem, and a regular expression for the head
+    #: of a ruined manifest. Beside such a payload, that or a pointer counts as `magic` does.
+    remains: tuple[str, bytes] | None = None
     #: Regular expressions for a name that other formats use too, and for a telltale file beside
     #: it. With both, a file that was emptied is still known to be a manifest.
     usual_name: tuple[str, str] | None = None

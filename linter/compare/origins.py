@@ -134,7 +134,9 @@ class Origins:
             name
             for name in sorted(entries)
             if entries[name] != "folder"
-            if detector.by_name(name) or detector.by_usual_name(name, entries)
+            if detector.by_name(name)
+            or detector.by_usual_name(name, entries)
+            or detector.by_opening(os.path.join(folder, name), self._workspace.files)
         ]
 
     def folders_below(self, folder: str, depth: int = _DEEPEST) -> Iterator[str]:

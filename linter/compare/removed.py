@@ -70,7 +70,7 @@ class Search(NamedTuple):
     def _whole_model(self, path: str) -> Version | None:
         old, name = self.old, os.path.basename(path)
         is_declared = old.configs.for_file(path).declared_dialect(path)
-        has_suffix = name.lower().endswith(old.detector.suffixes)
+        has_suffix = name.lower().endswith(old.detector.suffixes + old.detector.shared_suffixes)
         if not (is_declared or has_suffix or old.detector.by_name(name)):
             return None
         job = named_job(short_path(path), old.source)._replace(named=False)

@@ -133,7 +133,7 @@ def _readers(workspace: Workspace, job: Job) -> Iterator[Job]:
 
 def _payload_owners(workspace: Workspace, job: Job) -> list[Job]:
     """The manifests of the nearest folder that name this file, or may have lost it to a rename."""
-    if job.path.lower().endswith(TEXT_SUFFIXES):
+    if job.path.lower().endswith(TEXT_SUFFIXES + workspace.detector.shared_suffixes):
         return []
     absolute = os.path.abspath(job.path)
     steps = absolute.split(os.sep)

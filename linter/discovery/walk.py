@@ -183,6 +183,8 @@ class Walk:
             return True
         if detector.by_blob(name, self._workspace.files, folder.absolute_prefix):
             return True
+        if detector.by_opening(folder.prefix + name, self._workspace.files):
+            return True
         if (config.dialects or config.overrides) and config.declared_dialect(
             folder.absolute_prefix + name
         ):
@@ -240,7 +242,8 @@ class Walk:
         """Projects ignore their models for their size, and not because they do not matter."""
         if self._is_folder(folder, name):
             return False
-        dialect = self._detector.by_name(name)
+        detector, files = self._detector, self._workspace.files
+        dialect = detector.by_name(name) or detector.by_opening(folder.prefix + name, files)
         if self._source.is_for_hook:
             # A commit answers for ignored weights only through a file that describes them.
             return bool(dialect and dialect.reader and self._keeps_a_companion(dialect, folder))

@@ -8,7 +8,7 @@ from typing import Any
 from qlint.api import Dialect, Document
 from qlint.errors import reason
 from qlint.sources.files import Files
-from qlint.sources.paths import with_lower_suffix
+from qlint.sources.paths import folder_of, with_lower_suffix
 from qlint.syntax.decoding import as_utf8
 
 TEXT_SUFFIXES = (".json", ".yaml", ".yml", ".txt")
@@ -25,6 +25,8 @@ class Detector:
         self.dialects = list(dialects)
         self.own_suffixes = tuple(suffix for each in self.dialects for suffix in each.suffixes)
         self.suffixes = TEXT_SUFFIXES + self.own_suffixes
+        self._sharing = [(each.shared_suffix, each) for each in self.dialects if each.shared_suffix]
+        self.shared_suffixes = tuple(suffix for suffix, _ in self._sharing)
         implying = ("always", "if-strict") if strict else ("always",)
         #: By name, the companions that imply a manifest, and its dialect.
         self.anchors = {
@@ -78,6 +80,13 @@ class Detector:
                     return dialect
         return None
 
+    def by_opening(self, path: str, files: Files) -> Dialect | None:
+        """The file is opened only if it has a shared suffix."""
+        for suffix, dialect in self._sharing:
+            if path.lower().endswith(suffix) and _opens_like(dialect, path, files):
+                return dialect
+        return None
+
     def by_usual_name(self, name: str, siblings: Iterable[str]) -> Dialect | None:
         for dialect, is_usual, telltale in self._usual:
             if is_usual(name) and any(re.fullmatch(telltale, sibling) for sibling in siblings):
@@ -99,6 +108,23 @@ class Detector:
         if document.data is None or not document.text:
             return None
         return by_content(self.by_markers(document.text.encode(errors="replace")), document.data)
+
+
+def _opens_like(dialect: Dialect, path: str, files: Files) -> bool:
+    kind = files.look_at(path).kind
+    try:
+        head = as_utf8(files.head(path)) if kind == "file" else None
+    except OSError:
+        head = None
+    if head and dialect.magic and re.match(dialect.magic, head, re.DOTALL):
+        return True
+    if dialect.remains is None or kind == "missing":
+        return False
+    suffix, ruined = dialect.remains
+    payload = os.path.splitext(os.path.basename(path))[0] + suffix
+    if payload not in files.listing(folder_of(path)):
+        return False
+    return head is None or re.match(ruined, head, re.DOTALL) is not None
 
 
 def match_name(pattern: str, name: str) -> re.Match[str] | None:

@@ -69,6 +69,9 @@ def read(
     file: Candidate, claim: Claim | None, texts: Texts, neighbours: Neighbours
 ) -> list[Reading]:
     """Raises `Skipped` if the file is no manifest, and `OSError` if it cannot be read."""
+    if claim is None and file.name.lower().endswith(file.detector.shared_suffixes):
+        file.files.head(file.job.path)  # a file that cannot be read is not passed over in silence
+        raise Skipped(_NOT_A_MANIFEST)
     if claim and claim.holds == "if-emptied":
         return _read_text(file, claim, texts)
     if claim and (document := _read_binary(file, claim.dialect, neighbours)):
@@ -196,6 +199,8 @@ def first_claim(file: Candidate) -> Claim | None:
     if may_open and (dialect := detector.by_magic(files.head(path))):
         return Claim(dialect, "always")
     if dialect := detector.by_blob(file.name, files, folder_of(path)):
+        return Claim(dialect, "always")
+    if dialect := detector.by_opening(path, files):
         return Claim(dialect, "always")
     if dialect := detector.by_usual_name(file.name, files.listing(folder_of(path))):
         return Claim(dialect, "if-emptied")

@@ -115,6 +115,8 @@ class Checker:
             return True  # the server's own flags are wrong
         detector = self._configured.detector
         content = text.encode(errors="surrogatepass")
+        if path.lower().endswith(detector.shared_suffixes) and detector.by_magic(content):
+            return True
         return bool(detector.by_name(os.path.basename(path)) or detector.by_markers(content))
 
     def findings_in(self, path: str) -> list[Finding]:
