@@ -60,3 +60,11 @@ MODELOPT_CONFIG = Companion("hf_quant_config.json", needs_utf8=True)
 AWQ_CONFIG = Companion("quant_config.json")
 QUANTO_MAP = Companion("quanto_qmap.json")
 QUANTIZER_FILES = (GPTQ_CONFIG, MODELOPT_CONFIG, AWQ_CONFIG, QUANTO_MAP)
+
+
+def exported_files(folder: str) -> list[Companion]:
+    """The saved files and the tokenizer, of a model that may lie in this folder below them."""
+    return [
+        each._replace(subfolders="|".join(filter(None, [each.subfolders, folder])))
+        for each in (*SAVED_FILES, *TOKENIZER_FILES)
+    ]

@@ -27,6 +27,27 @@ op_shape_mismatch = declare_rule(
     needs="graph",
 )
 
+value_info_mismatch = declare_rule(
+    "value-info-mismatch",
+    "warning",
+    """A constant or a value of a graph is declared with another shape or type than it has.
+
+    The declaration is left over from before an edit. `onnx.checker` refuses the model. onnxruntime
+    ignores it in `value_info`, but refuses it on an input, which makes it an error. An empty shape
+    in `value_info` passes, since writers use it for one that they do not state. In `openvino`,
+    a port differs from its constant or from the other end of its edge. OpenVINO ignores ports.
+
+    Example model.onnx:
+        <ir_version: 10, opset_import: ["": 21]>
+        net (float[2] x) => (float[2] y)
+      - <float[2] bias = {1.0, 2.0}, float[3] bias>
+      + <float[2] bias = {1.0, 2.0}, float[2] bias>
+        { y = Add(x, bias) }
+    """,
+    topic="graphs",
+    stage=Stage.LAST,
+)
+
 kv_pair_missing = declare_rule(
     "kv-pair-missing",
     "error",

@@ -1,7 +1,7 @@
 """ONNX models, their external data, and the `genai_config.json` beside them."""
 
 from qlint.api import Companion, Dialect
-from qlint.rules.companions import SAVED_FILES, TOKENIZER_FILES
+from qlint.rules.companions import exported_files
 
 SUFFIX = ".onnx"
 MODEL_NAME = r"(?!\._).*\.onnx"  # macOS leaves `._name` files on other disks
@@ -9,10 +9,6 @@ GENAI_CONFIG = "genai_config.json"
 GENAI = Companion(GENAI_CONFIG, schema="genai-config", needs_utf8=True, implies_manifest="always")
 #: Exporters often put the models into a folder of this name, below their configs.
 EXPORT_FOLDER = "onnx"
-_SHARED_FILES = [
-    each._replace(subfolders="|".join(filter(None, [each.subfolders, EXPORT_FOLDER])))
-    for each in (*SAVED_FILES, *TOKENIZER_FILES)
-]
 
 dialect = Dialect(
     name="onnx",
@@ -20,7 +16,7 @@ dialect = Dialect(
     views=("tensors", "payloads"),
     build="qlint.rules.dialects.onnx.translation:TranslatedOnnx",
     names=MODEL_NAME,
-    companions=(GENAI, *_SHARED_FILES),
+    companions=(GENAI, *exported_files(EXPORT_FOLDER)),
     reader="qlint.rules.dialects.onnx.reading:read_model",
 )
 

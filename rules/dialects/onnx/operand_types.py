@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from qlint.api import Context, Problem, Related, Stage, dims, quote, rule
+from qlint.rules.checks.graphs.rules import value_info_mismatch
 from qlint.rules.dialects.onnx.graph import Node, Value, differ, show_shape
 from qlint.rules.dialects.onnx.inference import Clash, Contradiction
 from qlint.rules.dialects.onnx.model import Onnx
@@ -134,21 +135,8 @@ def _contradiction(fault: Contradiction) -> Problem:
     )
 
 
-@rule("value-info-mismatch", "warning", topic="graphs", on=Onnx, stage=Stage.LAST)
-def value_info_mismatch(model: Onnx, context: Context) -> Iterator[Problem]:
-    """An ONNX initializer is declared with another shape or type than it has.
-
-    The declaration is left over from before an edit. `onnx.checker` refuses the model. onnxruntime
-    ignores it in `value_info`, but refuses it on an input, which makes it an error. An empty shape
-    in `value_info` passes, since writers use it for one that they do not state.
-
-    Example model.onnx:
-        <ir_version: 10, opset_import: ["": 21]>
-        net (float[2] x) => (float[2] y)
-      - <float[2] bias = {1.0, 2.0}, float[3] bias>
-      + <float[2] bias = {1.0, 2.0}, float[2] bias>
-        { y = Add(x, bias) }
-    """
+@value_info_mismatch.also(on=Onnx)
+def initializer_is_misdeclared(model: Onnx, context: Context) -> Iterator[Problem]:
     for graph in model.graphs:
         inputs = {each.at for each in graph.inputs}
         for value in graph.values.values():

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from qlint.api import Context, Item, Model, Orphan, Problem, SpecialId, Tokenizer
+from qlint.rules.checks.folder.exports import tokenizer_folder
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.checks.tensors.parts import row_count, with_most_rows
 from qlint.rules.checks.tokenizer.configs import describe_by_config, placeholder_ids
-from qlint.rules.checks.tokenizer.files import has_tokenizer
 from qlint.rules.checks.tokenizer.ids import special_ids_beyond, token_out_of_range
 from qlint.rules.dialects.onnx import EXPORT_FOLDER, GENAI_CONFIG
 from qlint.rules.dialects.onnx.genai_config import GenaiConfig, read_genai_config
@@ -30,7 +30,7 @@ _MOST_STEPS = 8
 
 
 def describe_tokenizer(model: Model, context: Context) -> Tokenizer | None:
-    folder = tokenizer_folder(context)
+    folder = tokenizer_folder(context, EXPORT_FOLDER)
     if GENAI_CONFIG in context.neighbours.names():
         config = context.derive(read_genai_config, model)
         if config is None:
@@ -51,16 +51,6 @@ def describe_tokenizer(model: Model, context: Context) -> Tokenizer | None:
         # Another model of the folder may be the one that reads text, and this one sound codes.
         embedding = with_most_rows([embedding, *_other_embeddings(context)])
     return tokenizer._replace(embedding=embedding, embeds_tokens=True)
-
-
-def tokenizer_folder(context: Context) -> str | None:
-    if has_tokenizer(context):
-        return ""
-    return "../" if is_in_export_folder(context) and has_tokenizer(context, "../") else None
-
-
-def is_in_export_folder(context: Context) -> bool:
-    return context.neighbours.names(f"../{EXPORT_FOLDER}") == context.neighbours.names()
 
 
 def _describe_by_genai_config(config: GenaiConfig) -> Tokenizer:

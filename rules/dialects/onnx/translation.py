@@ -27,10 +27,10 @@ from qlint.api import (
 )
 from qlint.api.aspects import Aspects
 from qlint.rules.checks.changes.conversions import kept_aspects, without_window
+from qlint.rules.checks.folder.exports import config_folder, tokenizer_folder
 from qlint.rules.checks.settings.aspects import config_aspects, folder_aspects
 from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
-from qlint.rules.companions import MODEL_CONFIG
-from qlint.rules.dialects.onnx import GENAI_CONFIG
+from qlint.rules.dialects.onnx import EXPORT_FOLDER, GENAI_CONFIG
 from qlint.rules.dialects.onnx.block_operators import GROUP_INDEX, block_operands
 from qlint.rules.dialects.onnx.contents import Contents
 from qlint.rules.dialects.onnx.dataflow import graph_values
@@ -40,11 +40,7 @@ from qlint.rules.dialects.onnx.model import Onnx
 from qlint.rules.dialects.onnx.quantized import DEQUANTIZE, GATHER, NBITS, QUANTIZE, Use, Uses
 from qlint.rules.dialects.onnx.specification import STANDARD
 from qlint.rules.dialects.onnx.stored import StoredTensor
-from qlint.rules.dialects.onnx.tokenizer import (
-    describe_tokenizer,
-    is_in_export_folder,
-    tokenizer_folder,
-)
+from qlint.rules.dialects.onnx.tokenizer import describe_tokenizer
 
 #: What onnxruntime's quantizers and model builder add to the name of a weight.
 _QUANTIZED_SUFFIX = re.compile(r"(?:_quantized|(?:_DQ)?_Q[248](?:G\d+)?)$")
@@ -59,10 +55,10 @@ class TranslatedOnnx(GenaiModel, Onnx):
         return describe_tokenizer(self, context)
 
     def saved_folder(self, context: Context) -> SavedFolder | None:
-        return _saved_folder(context)
+        return config_folder(context, EXPORT_FOLDER)
 
     def aspects(self, context: Context) -> Iterator[Aspect]:
-        folder = tokenizer_folder(context) or ""
+        folder = tokenizer_folder(context, EXPORT_FOLDER) or ""
         yield from config_aspects("genai", context, GENAI_CONFIG)
         yield from folder_aspects(context, folder)
         yield from tokenizer_aspects(context, folder)
@@ -151,12 +147,7 @@ class UnfetchedOnnx(Unfetched):
         return describe_tokenizer(self, context)
 
     def saved_folder(self, context: Context) -> SavedFolder | None:
-        return _saved_folder(context)
-
-
-def _saved_folder(context: Context) -> SavedFolder:
-    has_config = MODEL_CONFIG.name in context.neighbours.names()
-    return SavedFolder("../" if is_in_export_folder(context) and not has_config else "")
+        return config_folder(context, EXPORT_FOLDER)
 
 
 def _opset(context: Context) -> Setting | None:
