@@ -160,7 +160,17 @@ def spoil_bytes(path, generator):
     return bytes(raw), [f"bytes {places}"]
 
 
-SPOILERS = dict.fromkeys(TEXT_SUFFIXES, spoil_text)
+def spoil_xml(path, generator):
+    """The value of an attribute becomes another of the file, or an odd one, or a line is lost."""
+    text = path.read_text("utf-8")
+    values = list(re.finditer(r'(?<==")[^"]*(?=")|(?<=<dim>)[^<]*', text))
+    old = generator.choice(values if generator.random() < 0.8 else list(re.finditer(".+", text)))
+    new = generator.choice([generator.choice(values)[0], "", "0", "1", "-1", "?", "9" * 19, "0,3"])
+    spoilt = text[: old.start()] + new + text[old.end() :]
+    return spoilt.encode(), [f"{old[0]!r} at {old.start()} to {new!r}"]
+
+
+SPOILERS = dict.fromkeys(TEXT_SUFFIXES, spoil_text) | {".xml": spoil_xml}
 SPOILERS |= {".safetensors": spoil_safetensors, ".gguf": spoil_bytes, ".onnx": spoil_bytes}
 SPOILERS |= dict.fromkeys((".tflite", ".task", ".litertlm"), spoil_bytes)
 

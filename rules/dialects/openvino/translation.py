@@ -23,6 +23,7 @@ from qlint.api import (
     value_at,
     values_of,
 )
+from qlint.api.inventory import count_elements
 from qlint.rules.checks.folder.exports import config_folder, tokenizer_folder
 from qlint.rules.checks.settings.aspects import folder_aspects
 from qlint.rules.checks.tensors.parts import row_count, with_most_rows
@@ -113,7 +114,8 @@ class TranslatedNet(_Exported, Net):
         return Inventory(items, complete=self.complete, quantization=self._quantization(context))
 
     def _constant(self, tensor: Tensor) -> Item:
-        return self.item(tensor)._replace(payload=self.weights_file, start=tensor.offset)
+        name = _weight_name(tensor.name)
+        return self.item(tensor)._replace(name=name, payload=self.weights_file, start=tensor.offset)
 
     def _input(self, layer: Layer) -> Item:
         written = Tensor(
@@ -157,6 +159,11 @@ class TranslatedNet(_Exported, Net):
                     yield values._replace(is_weight=layer in weights)
 
 
+def _weight_name(name: str) -> str:
+    """Without what `save_model` adds as it rounds a constant to half precision."""
+    return name.removesuffix("_compressed")
+
+
 def _is_literal(tensor: Tensor) -> bool:
     is_index = tensor.dtype in ("i32", "i64")
     return prod(tensor.shape or ()) <= (_LARGEST_LITERAL if is_index else 1)
@@ -184,6 +191,7 @@ def _origin(layer: Layer | None, kinds: Collection[str]) -> Layer | None:
 def _packings(model: Net, context: Context) -> dict[Layer, Packing]:
     """A compressed weight is converted, may lose a zero point, and is multiplied by its scale."""
     packings = {}
+    reshapes = {each.producer(0): each for each in model.layers() if each.kind == "Reshape"}
     for layer in model.layers():
         if layer.kind != "Multiply":
             continue
@@ -194,10 +202,15 @@ def _packings(model: Net, context: Context) -> dict[Layer, Packing]:
         tensor = values.tensor if values else None
         dtype = model.dtypes.get(tensor.dtype or "") if tensor else None
         if values and tensor and dtype and dtype.bits <= 8 and dtype.kind != "bool":
+            name = _weight_name(values.name)
             for part in (_origin(each, ("Convert",)) for each in parts):
                 if part and part.tensor:
-                    packings[part] = Packing(values.name)
-            packings[values] = Packing(values.name, True, tensor.shape, dtype.bits)
+                    packings[part] = Packing(name)
+            # A weight that is stored in groups gets its own shape back at the end.
+            ungrouped = reshapes[layer].ports("output") if layer in reshapes else []
+            is_same = ungrouped and count_elements(ungrouped[0].shape) == prod(tensor.shape or ())
+            shape = ungrouped[0].shape if is_same else tensor.shape
+            packings[values] = Packing(name, True, shape, dtype.bits)
     return packings
 
 
