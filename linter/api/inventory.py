@@ -112,6 +112,8 @@ class Values(NamedTuple):
     decode: Callable[[], Iterator[bytes]] | None = None
     #: True if the model uses it as a weight, whatever its name.
     is_weight: bool = False
+    #: The same for a quantizer's scale.
+    is_scale: bool = False
     #: The place and the subject of a finding about the values, if not those of the item's name.
     at: Path | None = None
     subject: str | None = None

@@ -55,7 +55,7 @@ def kind_of(values: Values) -> _TensorKind | None:
         return "adapter"
     if _is_named("spared", item):
         return None
-    if _is_named("scale", item):
+    if values.is_scale or _is_named("scale", item):
         return "scale"
     if _is_matrix(values) and (values.is_weight or _is_named("weight", item)):
         return "weight"
@@ -65,7 +65,7 @@ def kind_of(values: Values) -> _TensorKind | None:
 def is_weight_or_scale(values: Values) -> bool:
     """Of any shape, and so the weight of a norm too."""
     is_named = any(_is_named(key, values.item) for key in ("weight", "scale", "adapter"))
-    return is_named or values.is_weight or bool(values.dtype.scales)
+    return is_named or values.is_weight or values.is_scale or bool(values.dtype.scales)
 
 
 def can_be_faulty(values: Values) -> bool:

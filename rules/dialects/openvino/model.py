@@ -27,8 +27,6 @@ class _ElementTypes(DTypeNames):
         super().__init__((), TABLE["types"])
         for spelling, own in TABLE["own_types"].items():
             self.spellings[spelling] = DType(**own)
-        for spelling, usual in TABLE["precisions"].items():
-            self.spellings[spelling] = self.spellings[usual]
 
     def knows(self, spelling: str) -> bool:
         return spelling in self.spellings or spelling in TABLE["unsized_types"]
@@ -77,6 +75,11 @@ class Port(NamedTuple):
     def shape(self) -> Shape:
         """Empty for a scalar, and also where the rank is unknown."""
         return fixed_axes(self.entry["dim"])
+
+    @property
+    def element_type(self) -> str:
+        precision = self.entry.get("precision", "")
+        return str(TABLE["precisions"].get(precision, precision.lower()))
 
 
 class Graph:

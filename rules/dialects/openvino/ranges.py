@@ -38,7 +38,8 @@ def _ranges(model: Net, context: Context) -> list[_Range]:
 def ranges_meet(model: Net, context: Context) -> Iterator[Problem]:
     """Equal bytes are stored once, and the writer pads, so only an overlap in part is a fault."""
     ranges = [each for each in _ranges(model, context) if each.tensor.dtype != "string"]
-    starts = {each.start for each in ranges}
+    end_of_file = max((each.end for each in ranges), default=0)
+    starts = {end_of_file, *(each.start for each in ranges)}
     next_starts = {0, *(start for each in ranges for start in _padded(each.end))}
 
     def neighbours(each: _Range) -> tuple[int, bool]:

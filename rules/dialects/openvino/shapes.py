@@ -167,12 +167,12 @@ def _unlike_its_constant(layer: Layer, model: Net) -> Problem | None:
                 related=(Related((*layer.at, "data", "shape"), "the shape"),),
                 subject=layer.name,
             )
-        precision = port.entry.get("precision", "")
-        own, declared = model.dtypes.get(spelling), model.dtypes.get(precision)
+        own, declared = model.dtypes.get(spelling), model.dtypes.get(port.element_type)
         if own and declared and own != declared and own.bits == declared.bits:
             return Problem(
                 (*layer.at, "data", "element_type"),
-                f"{quote(layer.name)} has the type {spelling}, but its port says {precision}",
+                f"{quote(layer.name)} has the type {spelling}, "
+                f"but its port says {port.entry['precision']}",
                 help=f"OpenVINO reads the bytes as {spelling}",
                 related=(Related((*port.at, "precision"), "the port"),),
                 subject=layer.name,

@@ -126,8 +126,8 @@ class TranslatedNet(_Exported, Net):
     def _output(self, port: Port) -> Item:
         layer, source = port.layer, port.layer.source(0)
         names = layer.entry.get("output_names") or (source.entry.get("names") if source else None)
-        precision = (source or port).entry.get("precision")
-        written = Tensor(_best_name(names, layer.name), port.at, _PORT_FIELDS, dtype=precision)
+        dtype = (source or port).element_type or None
+        written = Tensor(_best_name(names, layer.name), port.at, _PORT_FIELDS, dtype=dtype)
         return self._declared(written, port.entry["dim"], "output")
 
     def _declared(self, written: Tensor, axes: list[int | str], role: Role) -> Item:
@@ -150,13 +150,16 @@ class TranslatedNet(_Exported, Net):
         packings, weights = context.derive(_packings, self), _weights(self)
         constants = [each for each in self.layers() if each.tensor and not _is_literal(each.tensor)]
         constants.sort(key=lambda layer: (layer.data["offset"], layer not in weights))
+        products = (each for each in self.layers() if each.kind == "Multiply")
+        factors = {_origin(each.producer(1), ("Convert",)) for each in products}
+        scales = {each for each, part in packings.items() if each in factors and not part.is_values}
         end = 0
         for layer in constants:
             if layer.tensor and layer.data["offset"] >= end and not context.reported(layer.at):
                 item = self._constant(layer.tensor)._replace(packing=packings.get(layer))
                 if values := values_of(item):
                     end = layer.data["offset"] + values.nbytes
-                    yield values._replace(is_weight=layer in weights)
+                    yield values._replace(is_weight=layer in weights, is_scale=layer in scales)
 
 
 def _weight_name(name: str) -> str:

@@ -24,6 +24,7 @@ REFUSED = [
     ('type="MatMul"', 'type=|"MatMull"', "W operator-unknown"),
     ('"Add" version="opset1"', '"Add" version=|"opset99"', "N operator-unknown"),
     ('"Add" version="opset1"', '"Add" version=|"extension"', "N operator-unknown"),
+    ('element_type="u4"', 'element_type=|"U4"', "W unknown-dtype"),
     ("</layers>", "</|layer>", "E syntax-error"),
 ]
 #: It loads these without a word.
@@ -53,7 +54,7 @@ HARMLESS = [
     ('name="fc.bias"', 'name="fc.weight"'),
     ('name="sum"', 'name="s&#01;m & &amp; é"'),
     ('type="MatMul"', 'type="Matmul"'),
-    ('element_type="f32" shape="4, 1"', 'element_type="FP32" shape="4,1"'),
+    ('shape="4, 1"', 'shape="4,1"'),
     ("<?xml", "\ufeff<?xml"),
     ("<?xml", "\n<!-- Licence -- <layers> ----->\n<?xml"),
     ("<net ", "<!-- é -->\n<net "),
