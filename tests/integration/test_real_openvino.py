@@ -91,7 +91,7 @@ def test_a_loop_and_a_state():
     loop.set_special_body_ports([-1, 0])
     loop.set_merged_input(inner, state.output(0), step.output(0))
     last = loop.get_iter_value(step.output(0), -1)
-    assert_clean(ov.Model([ops.result(last)], [ops.assign(last, "memory")], [source]))
+    assert_clean(ov.Model([ops.result(last)], [ops.assign(state, "memory")], [source]))
 
 
 def test_the_table_of_operators_is_current():

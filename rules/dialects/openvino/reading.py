@@ -167,7 +167,8 @@ def _damage(text: str, offset: int, cause: str) -> Unreadable:
     if marker := re.search(r"(?m)^<{7}(?= )", text):
         advice = "resolve the conflict, and delete the marker lines"
         return Unreadable("the file holds a merge conflict marker", help=advice, span=marker.span())
-    is_loaded = cause == expat.errors.XML_ERROR_DUPLICATE_ATTRIBUTE
+    is_after_the_model = "</net>" in text[:offset]
+    is_loaded = is_after_the_model or cause == expat.errors.XML_ERROR_DUPLICATE_ATTRIBUTE
     message = f"the XML does not parse: {cause}"
     return Unreadable(message, span=span, severity="warning" if is_loaded else None)
 

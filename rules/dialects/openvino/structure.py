@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from qlint.api import Context, Problem, Related, Stage, did_you_mean, quote, rule
 from qlint.api.engine_rules import duplicate_key
 from qlint.rules.checks.graphs.rules import input_undefined
+from qlint.rules.checks.tensors.rules import unknown_dtype
 from qlint.rules.dialects.openvino.model import TABLE, Graph, Layer, Net
 from qlint.rules.tables import read_data_file
 
@@ -29,6 +30,18 @@ def id_repeats_in_a_graph(model: Net, context: Context) -> Iterator[Problem]:
                 f"{layer.label} has the id {number}, and so has {other.label}",
                 help="edges name layers by their id, so each needs its own",
                 related=(Related((*other.at, "id"), "the other layer"),),
+                subject=layer.name,
+            )
+
+
+@unknown_dtype.also(on=Net)
+def input_has_an_unknown_type(model: Net, context: Context) -> Iterator[Problem]:
+    for layer in model.layers():
+        if layer.kind == "Parameter" and not model.dtypes.knows(layer.data["element_type"]):
+            yield Problem(
+                (*layer.at, "data", "element_type"),
+                f"{layer.label} has the unknown dtype {quote(layer.data['element_type'])}",
+                severity="warning",
                 subject=layer.name,
             )
 

@@ -23,7 +23,8 @@ from qlint.api import (
     value_at,
     values_of,
 )
-from qlint.api.inventory import count_elements
+from qlint.api.aspects import Aspects
+from qlint.rules.checks.changes.conversions import kept_aspects
 from qlint.rules.checks.folder.exports import config_folder, tokenizer_folder
 from qlint.rules.checks.settings.aspects import folder_aspects
 from qlint.rules.checks.tensors.parts import row_count, with_most_rows
@@ -97,6 +98,9 @@ class TranslatedNet(_Exported, Net):
         at = (*_COMPRESSION, "group_size", "value")
         if size := value_at(context.data, at):
             yield Aspect("group_size", Setting(size, at))
+
+    def kept_aspects(self, own: Aspects, source: Aspects, context: Context) -> Iterator[Aspect]:
+        return kept_aspects(own, source)
 
     def inventory(self, context: Context) -> Inventory:
         packings = context.derive(_packings, self)
@@ -194,7 +198,6 @@ def _origin(layer: Layer | None, kinds: Collection[str]) -> Layer | None:
 def _packings(model: Net, context: Context) -> dict[Layer, Packing]:
     """A compressed weight is converted, may lose a zero point, and is multiplied by its scale."""
     packings = {}
-    reshapes = {each.producer(0): each for each in model.layers() if each.kind == "Reshape"}
     for layer in model.layers():
         if layer.kind != "Multiply":
             continue
@@ -209,11 +212,7 @@ def _packings(model: Net, context: Context) -> dict[Layer, Packing]:
             for part in (_origin(each, ("Convert",)) for each in parts):
                 if part and part.tensor:
                     packings[part] = Packing(name)
-            # A weight that is stored in groups gets its own shape back at the end.
-            ungrouped = reshapes[layer].ports("output") if layer in reshapes else []
-            is_same = ungrouped and count_elements(ungrouped[0].shape) == prod(tensor.shape or ())
-            shape = ungrouped[0].shape if is_same else tensor.shape
-            packings[values] = Packing(name, True, shape, dtype.bits)
+            packings[values] = Packing(name, True, tensor.shape, dtype.bits)
     return packings
 
 

@@ -89,10 +89,10 @@ def test_every_neighbour_that_is_read_is_declared(example, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "readers"),
     [
-        ("chat_template.jinja", ["ai-hub", "onnx", "safetensors", "tensor-cache"]),
-        ("tokenizer.json", ["ai-hub", "onnx", "safetensors", "tensor-cache"]),
-        ("generation_config.json", ["onnx", "safetensors", "tensor-cache"]),
-        ("preprocessor_config.json", ["onnx", "safetensors", "tensor-cache"]),
+        ("chat_template.jinja", ["ai-hub", "onnx", "openvino", "safetensors", "tensor-cache"]),
+        ("tokenizer.json", ["ai-hub", "onnx", "openvino", "safetensors", "tensor-cache"]),
+        ("generation_config.json", ["onnx", "openvino", "safetensors", "tensor-cache"]),
+        ("preprocessor_config.json", ["onnx", "openvino", "safetensors", "tensor-cache"]),
         ("quant_config.json", ["safetensors"]),
         ("package.json", []),
     ],

@@ -24,7 +24,7 @@ REFUSED = [
     ('type="MatMul"', 'type=|"MatMull"', "W operator-unknown"),
     ('"Add" version="opset1"', '"Add" version=|"opset99"', "N operator-unknown"),
     ('"Add" version="opset1"', '"Add" version=|"extension"', "N operator-unknown"),
-    ('element_type="u4"', 'element_type=|"U4"', "W unknown-dtype"),
+    ('element_type="f32"', 'element_type=|"FP32"', "W unknown-dtype"),
     ("</layers>", "</|layer>", "E syntax-error"),
 ]
 #: It loads these without a word.
@@ -41,6 +41,7 @@ LOADED = [
         "W value-info-mismatch",
     ),
     ('element_type="u4"', 'element_type=|"i4"', "W value-info-mismatch"),
+    ("</net>", "</net>\n|<net/>", "W syntax-error"),
     ('name="sum"', 'name="sum" |name="total"', "W syntax-error"),
 ]
 #: These are as healthy as the model was.

@@ -48,7 +48,7 @@ def test_show(cli):
 def test_against_an_earlier_export():
     write(classifier().files(), "old")
     write(classifier().files() | {XML: replaced('shape="1,8"', 'shape="2,8"')}, "new")
-    assert found("new", against="old") == [f"E io-changed new/{XML}#/layers/0/data/shape/0"]
+    assert found("new", against="old") == [f"E io-changed new/{XML}#/layers/0/data/shape"]
 
 
 def test_a_weight_keeps_its_name_when_it_is_saved_in_half_precision():
@@ -58,7 +58,7 @@ def test_a_weight_keeps_its_name_when_it_is_saved_in_half_precision():
 
 
 def test_a_policy():
-    write({"qlint.toml": '[[policy]]\nid = "wide"\neach = "tensor"\nrequire.bits.minimum = 8\n'})
+    write({"qlint.toml": '[[policy]]\nid = "wide"\neach = "tensor"\nrequire.dtype = "float32"\n'})
     assert findings() == ["E wide " + place('element_type=|"u4"', TEXT)]
 
 
@@ -91,7 +91,8 @@ def test_values():
     at = place('name=|"fc.weight/scale"', TEXT)
     overflowed = WEIGHTS[:16] + struct.pack("<f", nan) + WEIGHTS[20:]
     assert findings(weights=overflowed) == [f"E payload-non-finite {at}"]
-    assert findings(weights=WEIGHTS[:16] + bytes(16) + WEIGHTS[32:]) == [f"W payload-all-zero {at}"]
+    blank = WEIGHTS[:16] + bytes(16) + WEIGHTS[32:]
+    assert findings(weights=blank, deep=True) == [f"W payload-all-zero {at}"]
 
 
 def test_a_scalar_may_be_infinite():
@@ -126,8 +127,8 @@ def test_the_files_around_the_weights(folder):
     write(language_model(rows=2), folder)
     assert found("tokenizer.json") == ["E token-out-of-range tokenizer.json#/model/vocab/c"]
     write(language_model(rows=3), folder)
-    write({"generation_config.json": "{"})
-    assert found() == ["E syntax-error generation_config.json#"]
+    write({"config.json": "{"})
+    assert found() == ["E syntax-error config.json#"]
 
 
 def test_a_tokenizer_model_gets_one_note():
