@@ -148,6 +148,7 @@ def test_the_examples():
         ("inc-fp8", 7, "measurement-invalid"),
         ("mx-dump", 16, "block-not-dividing"),
         ("onnx", 1, "scale-count-mismatch"),
+        ("openvino", 26, "offset-not-contiguous"),
         ("safetensors", 5, "quant-companion-missing"),
         ("tensor-cache", 29, "nbytes-mismatch"),
         ("tfjs", 19, "quant-dtype-mismatch"),
