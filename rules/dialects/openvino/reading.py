@@ -112,6 +112,8 @@ def read_net(name: str, neighbours: Neighbours, payloads: str) -> Document:
     try:
         document.data = _net(document.text)
     except Unreadable as failure:
+        if not re.match(rb"\s*<(?:!DOCTYPE\s+)?net\b", _markup(document.text)):
+            raise  # no line is shown of what may be another file, behind a link
         document.parsed = False
         document.faults = [failure.raised]
     return document

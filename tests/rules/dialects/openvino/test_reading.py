@@ -77,6 +77,15 @@ def test_the_name_of_optimum_needs_no_other_sign():
     assert found() == ["E syntax-error openvino_model.xml#"]
 
 
+@pytest.mark.parametrize("text", ["hunter2", "<hunter2/>", "<a>hunter2</b>"])
+def test_nothing_is_shown_of_another_file_behind_a_link(text, cli, tmp_path, monkeypatch):
+    write({"outside": text, "tree/notes": ""})
+    monkeypatch.chdir("tree")
+    (tmp_path / "tree/openvino_model.xml").symlink_to("../outside")
+    status, out, _ = cli(".")
+    assert (status, "hunter2" in out) == (1, False)
+
+
 @pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_place_is_the_same_however_the_file_is_saved(codec, line_end):
