@@ -80,7 +80,7 @@ class Wire:
             elif wire_type in (FOUR_BYTES, EIGHT_BYTES):
                 field_end = content + (4 if wire_type == FOUR_BYTES else 8)
             else:
-                raise Malformed("a field has a wire type that ONNX does not use", start)
+                raise Malformed("a field has a wire type that models do not use", start)
             if field_end > end:
                 raise Malformed("a field runs past the end of what holds it", start, field_end)
             yield WireField(tag, value, start, content, field_end)

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from qlint.rules.dialects.onnx.decoder import Decoder
+from qlint.rules.dialects.onnx.decoder import OnnxDecoder
 from qlint.rules.dialects.onnx.specification import type_name
 from qlint.rules.readers.protobuf import Wire
 from tests.builders import tensor_cache
@@ -23,7 +23,7 @@ WHOLE = SEEDS[-1]
 
 def decode(raw):
     wire = Wire(lambda start, length: raw[start : start + length], len(raw))
-    return Decoder(wire).decode("Model", {}, 0, len(raw))
+    return OnnxDecoder(wire).decode("Model", {}, 0, len(raw))
 
 
 def assert_same_graph(ours, theirs, raw):
@@ -163,7 +163,7 @@ def test_subgraphs_are_nested_only_so_deep(depth, expected):
     ],
 )
 def test_a_flood_of_empty_entries_is_refused_early(around, entry, monkeypatch):
-    monkeypatch.setattr("qlint.rules.dialects.onnx.decoder._LARGEST_SHORTFALL", 1000)
+    monkeypatch.setattr("qlint.rules.readers.protobuf_messages._LARGEST_SHORTFALL", 1000)
     flood = entry * 5000
     for number in around:
         flood = sized(number, flood)
@@ -172,7 +172,7 @@ def test_a_flood_of_empty_entries_is_refused_early(around, entry, monkeypatch):
 
 
 def test_many_short_nodes_are_no_flood(monkeypatch):
-    monkeypatch.setattr("qlint.rules.dialects.onnx.decoder._LARGEST_SHORTFALL", 1000)
+    monkeypatch.setattr("qlint.rules.readers.protobuf_messages._LARGEST_SHORTFALL", 1000)
     nodes = " ".join(f"v{n + 1} = Neg(v{n})" for n in range(2000))
     assert findings(f"(float v0) => (float v2000) {{ {nodes} }}") == []
 
@@ -203,7 +203,7 @@ def test_weights_are_not_read():
         lengths.append(length)
         return raw[start : start + length]
 
-    Decoder(Wire(read, len(raw))).decode("Model", {}, 0, len(raw))
+    OnnxDecoder(Wire(read, len(raw))).decode("Model", {}, 0, len(raw))
     assert sum(lengths) < len(raw) / 100
 
 
