@@ -4,7 +4,27 @@ from collections.abc import Iterator
 from pkgutil import resolve_name
 
 from qlint.analysis.payloads import is_lost, is_there
-from qlint.api import Companion, Context, Model, Orphan, Problem, Stage, quote, rule
+from qlint.api import Companion, Context, Model, Orphan, Problem, Stage, declare_rule, quote, rule
+
+manifest_missing = declare_rule(
+    "manifest-missing",
+    "error",
+    """The files of a model lack the manifest that describes them.
+
+    Without it, no loader knows what they hold. MLC shards beside `mlc-chat-config.json` need their
+    cache, and the hooks also report a commit that keeps the config and loses the cache. A Core ML
+    package needs `Manifest.json`, and a compiled folder with weights needs `model.mil`.
+
+    Example mlc-chat-config.json:
+        {"quantization": "q0f16"}
+    Example params_shard_0.bin:
+        <0 bytes>
+    Example tensor-cache.json:
+      + {"records": [
+      +   {"dataPath": "params_shard_0.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
+    """,
+    topic="folder",
+)
 
 
 @rule(

@@ -2,6 +2,24 @@
 
 from qlint.api import Stage, declare_rule
 
+ir_version_too_old = declare_rule(
+    "ir-version-too-old",
+    "warning",
+    """A model holds a type or an opset that is newer than the version of its format.
+
+    onnxruntime runs it, but `onnx.checker` and the tools that call it refuse it. Float8 needs IR
+    version 9, and int4 needs 10. Reported once for a model. In `coreml` it is an error: the opset
+    `CoreML7` needs specification version 8, and so on.
+
+    Example model.onnx:
+      - <ir_version: 9, opset_import: ["": 21]>
+      + <ir_version: 10, opset_import: ["": 21]>
+        net () => (uint4[2] w) <uint4[2] w = {33}> {}
+    """,
+    topic="graphs",
+    stage=Stage.RELATIONS,
+)
+
 op_shape_mismatch = declare_rule(
     "op-shape-mismatch",
     "error",

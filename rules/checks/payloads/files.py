@@ -27,6 +27,30 @@ from qlint.api import (
 )
 from qlint.rules.readers.npy import HEAD_BYTES, npy_damage
 
+weights_mismatch = declare_rule(
+    "weights-mismatch",
+    "error",
+    """A Core ML weight file lacks a blob that the model cites, or has it at the wrong size.
+
+    The weights come from another build of the model, or a part of the file was never written. Only
+    the file's table or its records are read. In `coreml` it is reported once for a file.
+
+    Example model.espresso.shape:
+        {"layer_shapes": {"x": {"n": 1, "k": 1, "h": 1, "w": 1},
+                          "y": {"n": 1, "k": 1, "h": 1, "w": 1}}}
+    Example model.espresso.net:
+        {"format_version": 200, "storage": "model.espresso.weights", "layers": [
+          {"name": "fc", "type": "inner_product", "bottom": "x", "top": "y", "nB": 1, "nC": 1,
+      -    "blob_weights": 3}]}
+      +    "blob_weights": 1}]}
+    Example model.espresso.weights:
+        <hex 0100000000000000 0100000000000000 0400000000000000 0000803f>
+    """,
+    topic="payloads",
+    stage=Stage.LATE_CONSEQUENCES,
+    needs="payloads",
+)
+
 shard_sequence_gap = declare_rule(
     "shard-sequence-gap",
     "warning",

@@ -9,8 +9,8 @@ from math import prod
 from typing import NamedTuple
 
 from qlint.analysis.payloads import locate_payloads, pointers_cause, size_advice
-from qlint.api import Cause, Context, Path, Problem, Stage, plural, quote, rule
-from qlint.rules.checks.payloads.files import payload_size_mismatch
+from qlint.api import Cause, Context, Path, Problem, plural, quote
+from qlint.rules.checks.payloads.files import payload_size_mismatch, weights_mismatch
 from qlint.rules.dialects.espresso.model import Espresso
 from qlint.rules.dialects.espresso.net import Layer
 
@@ -56,30 +56,8 @@ def weights_file_size(model: Espresso, context: Context) -> Iterator[Problem]:
     yield Problem(("storage",), message, help=advice, file=model.net.file, covers=covers)
 
 
-@rule(
-    "weights-mismatch",
-    "error",
-    topic="payloads",
-    on=Espresso,
-    stage=Stage.LATE_CONSEQUENCES,
-    needs="payloads",
-)
-def weights_mismatch(model: Espresso, context: Context) -> Iterator[Problem]:
-    """The `.weights` file lacks a blob that a layer cites, or has it at the wrong size.
-
-    The weights come from another build of the model. Only the file's table is read.
-
-    Example model.espresso.shape:
-        {"layer_shapes": {"x": {"n": 1, "k": 1, "h": 1, "w": 1},
-                          "y": {"n": 1, "k": 1, "h": 1, "w": 1}}}
-    Example model.espresso.net:
-        {"format_version": 200, "storage": "model.espresso.weights", "layers": [
-          {"name": "fc", "type": "inner_product", "bottom": "x", "top": "y", "nB": 1, "nC": 1,
-      -    "blob_weights": 3}]}
-      +    "blob_weights": 1}]}
-    Example model.espresso.weights:
-        <hex 0100000000000000 0100000000000000 0400000000000000 0000803f>
-    """
+@weights_mismatch.also(on=Espresso)
+def cited_blobs(model: Espresso, context: Context) -> Iterator[Problem]:
     table = context.derive(_read_table, model)
     if not model.net or not table or table.rows is None or context.reported(Cause.WEIGHTS):
         return

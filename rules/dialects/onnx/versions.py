@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from qlint.api import Context, Former, Problem, Related, Stage, quote, rule
+from qlint.rules.checks.graphs.rules import ir_version_too_old
 from qlint.rules.dialects.onnx.model import Onnx
 from qlint.rules.dialects.onnx.signatures import misfits
 from qlint.rules.dialects.onnx.specification import BY_NAME
@@ -45,18 +46,8 @@ def opset_too_old(model: Onnx, context: Context) -> Iterator[Problem]:
         )
 
 
-@rule("ir-version-too-old", "warning", topic="graphs", on=Onnx, stage=Stage.RELATIONS)
-def ir_version_too_old(model: Onnx, context: Context) -> Iterator[Problem]:
-    """An ONNX model holds a type that is newer than its IR version.
-
-    onnxruntime runs it, but `onnx.checker` and the tools that call it refuse it. Float8 needs IR
-    version 9, and int4 needs 10. Reported once for a model.
-
-    Example model.onnx:
-      - <ir_version: 9, opset_import: ["": 21]>
-      + <ir_version: 10, opset_import: ["": 21]>
-        net () => (uint4[2] w) <uint4[2] w = {33}> {}
-    """
+@ir_version_too_old.also(on=Onnx)
+def types_newer_than_the_model(model: Onnx, context: Context) -> Iterator[Problem]:
     too_new = [
         stored
         for stored in model.stored

@@ -19,7 +19,7 @@ from qlint.api import (
     show,
     value_at,
 )
-from qlint.rules.checks.folder.rules import folder_incomplete
+from qlint.rules.checks.folder.rules import folder_incomplete, manifest_missing
 from qlint.rules.dialects.tensor_cache import CONFIG_NAME
 from qlint.rules.dialects.tensor_cache.model import TensorCache
 
@@ -61,21 +61,8 @@ def tokenizer_absent(cache: TensorCache, context: Context) -> Iterator[Problem]:
     yield Problem(at, message, help=advice, file=CONFIG_NAME, subject=_KEY)
 
 
-@rule("manifest-missing", "error", topic="folder", on=Orphan)
-def manifest_missing(orphan: Orphan, context: Context) -> Iterator[Problem]:
-    """MLC shard files lie beside `mlc-chat-config.json`, with no manifest.
-
-    Without it, no loader knows what the shards hold. The hooks also report a commit that keeps
-    the config and loses the manifest.
-
-    Example mlc-chat-config.json:
-        {"quantization": "q0f16"}
-    Example params_shard_0.bin:
-        <0 bytes>
-    Example tensor-cache.json:
-      + {"records": [
-      +   {"dataPath": "params_shard_0.bin", "format": "raw-shard", "nbytes": 0, "records": []}]}
-    """
+@manifest_missing.also(on=Orphan)
+def cache_without_manifest(orphan: Orphan, context: Context) -> Iterator[Problem]:
     if context.name != CONFIG_NAME:
         return
     names = context.neighbours.names()
