@@ -263,8 +263,10 @@ class Workspace:
             return []
         config = self.configs.for_file(job.path)
         nothing = TextDocument(Decoded(""), "json", parsed=False)
+        name = os.path.basename(job.path)
+        nothing.stand_in = next((c.orphan for c in dialect.companions if c.name == name), None)
         manifest = build(nothing, dialect, [], self._neighbours(job, config), config)
-        return [manifest._replace(model=Orphan())]
+        return [manifest._replace(model=manifest.model or Orphan())]
 
     def load_unchecked(self, job: Job, fault: Raised) -> Manifest:
         """A path that nothing reads, as a manifest with this one fault."""

@@ -60,6 +60,8 @@ class Companion(NamedTuple):
     #: When the file is checked as an `Orphan` if its folder has no manifest. "if-strict" means
     #: under `--strict` or `--for-commit`. It needs a `name`.
     implies_manifest: Literal["never", "if-strict", "always"] = "never"
+    #: A "module:function" that builds that `Orphan` from its context, if it has views of its own.
+    orphan: str | None = None
     #: A regular expression for the folders beside it whose manifests it belongs to as well. Naming
     #: a companion in one of them that has no manifest is like naming this file. It needs a `name`.
     subfolders: str | None = None

@@ -308,6 +308,9 @@ class Neighbours(Protocol):
     the checked tree counts as missing, and only regular files are opened.
     """
 
+    #: True if every read is a request.
+    is_remote: bool
+
     def names(self, folder: str = "") -> frozenset[str]:
         """What a folder holds."""
 
