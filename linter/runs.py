@@ -90,8 +90,9 @@ def _check_source(workspace: Workspace, paths: list[str], given: Iterable[Job]) 
 
 
 def _add_unchecked(workspace: Workspace, found: Found, outcome: Outcome) -> None:
-    """A plugin or a declared dialect may have read a file after all."""
+    """A plugin or a declared dialect may have read a file after all. So may a bundle be read."""
     checked = {path for path, _ in outcome.files}
+    checked |= {path[:end] for path in checked for end, mark in enumerate(path) if mark == "/"}
     for job, skip, suffix in found.unchecked():
         label = workspace.source.label(job.path)
         if label in checked:

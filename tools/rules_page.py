@@ -33,7 +33,8 @@ gets the rules for what it maps.
 In the examples, text in angle brackets describes binary content, and a `.safetensors` file is shown
 by its header. A `.gguf` file is shown as `key = value` and `name: TYPE [shape]` lines, which may
 amend `<a tiny llama>`, and an `.onnx` file in ONNX's text syntax.
-A `.tflite` file is shown as YAML, with each operator as `NAME inputs -> outputs`."""
+A `.tflite` file is shown as YAML, with each operator as `NAME inputs -> outputs`.
+An `.mlmodel` file is shown as JSON."""
 
 
 def _content(name, text):
@@ -50,6 +51,8 @@ def _content(name, text):
         return import_module(f"tests.rules.dialects.{name[-4:]}.examples").from_example(text)
     if name.endswith(".tflite"):
         return import_module("tests.rules.dialects.litert.builder").from_example(text)
+    if name.endswith(".mlmodel"):
+        return import_module("tests.rules.dialects.coreml.builder").encode(json.loads(text))
     if name.endswith(".safetensors"):
         header, _, digits = text.partition("<hex ")
         data = bytes.fromhex(digits.removesuffix(">\n"))

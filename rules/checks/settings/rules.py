@@ -64,7 +64,8 @@ label_count_mismatch = declare_rule(
     """A classifier has not one label for each of its scores.
 
     Its writer accepts that, and the runtime fails once it classifies. In `litert`, empty lines at
-    the end do not count, and labels that fit another output are left alone.
+    the end do not count, and labels that fit another output are left alone. In a `coreml` network,
+    the scores are counted at the inner product that only softmax layers follow.
 
     Example model.tflite:
         tensors: {x: {shape: [1, 3]}, y: {shape: [1, 3]}}
