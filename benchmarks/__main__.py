@@ -6,12 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import editor, gguf, growth, litert, onnx, show, speed
+from benchmarks import coreml, editor, gguf, growth, litert, onnx, show, speed
 
 _BENCHMARKS = [
     *(speed.files, speed.small, speed.walk, speed.checkpoint, speed.tokenizer),
     *(speed.encodings, speed.payloads, speed.checksums, gguf.gguf, onnx.onnx, editor.editor),
     litert.litert,
+    coreml.coreml,
     *(growth.dialects, growth.growth, growth.tables, growth.policies),
     *(growth.baseline, growth.flood, show.show),
 ]

@@ -78,9 +78,9 @@ class Survey:
             seen = set()
             while pending:
                 job = pending.pop()
-                path = os.path.abspath(job.path)
-                if path not in seen and not job.anchor_of and not job.is_gone:
-                    seen.add(path)
+                key = os.path.abspath(job.path), job.anchor_of
+                if key not in seen and not job.is_gone:
+                    seen.add(key)
                     pending += self._try_file(workspace, job, earlier)
             if earlier and self.removed is not None:
                 self.errors += earlier.errors()
@@ -100,6 +100,9 @@ class Survey:
     def _add_file(self, workspace: Workspace, job: Job, earlier: Earlier | None) -> list[Job]:
         """Returns the files that this one leads to."""
         workspace.enter(folder_of(job.path))
+        if job.anchor_of:
+            orphans = workspace.load_orphan(job, workspace.registry.dialects[job.anchor_of])
+            return follow_ups(workspace, job, orphans)
         self.files.append(job.path)
         try:
             versions = load_versions(workspace, job)

@@ -163,6 +163,7 @@ def spoil_bytes(path, generator):
 SPOILERS = dict.fromkeys(TEXT_SUFFIXES, spoil_text)
 SPOILERS |= {".safetensors": spoil_safetensors, ".gguf": spoil_bytes, ".onnx": spoil_bytes}
 SPOILERS |= dict.fromkeys((".tflite", ".task", ".litertlm"), spoil_bytes)
+SPOILERS |= {".mlmodel": spoil_bytes, ".mil": spoil_bytes}
 
 
 def spoilable(folder):

@@ -1,9 +1,11 @@
 """The older kind of model: a list of layers, with their weights inside the file."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import Any, NamedTuple
 
 from qlint.api import Context, Expected, Fields, PackedWeight, Path, Tensor
+from qlint.rules.dialects.coreml.specification import ELEMENT_TYPES
 
 _DEFAULT_KERNEL = (3, 3)
 _FLOAT_BYTES, _TAGGED_FLOAT_BYTES = 4, 5
@@ -38,6 +40,9 @@ def layer_weights(at: Path, graph: str, context: Context) -> Iterator[LayerWeigh
             entry = settings.get(key, {})
             tensor, start = _stored(f"{name}.{key}", (*place, key), sizes, entry)
             yield LayerWeight(tensor, graph, start, _packed(tensor, entry, channels))
+            dtype = ELEMENT_TYPES.spellings[tensor.dtype or ""]
+            if tensor.nbytes != dtype.nbytes(prod(sizes)):
+                break  # a wrong number of outputs would upset the bias too
 
 
 def _count_floats(entry: dict[str, Any]) -> int:

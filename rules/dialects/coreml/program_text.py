@@ -21,7 +21,7 @@ _BLOB = (
 _INTEGERS = r"\[?(?P<integers>-?[0-9]{1,18}(?:, -?[0-9]{1,18}){0,31})\]?\)"
 _FUNCTION = re.compile(r"\s*func (?P<name>\w+)<(?P<opset>\w+)>\(")
 _RETURN = re.compile(r"\s*\} -> \((?P<names>[\w, ]*)\);")
-_NAMED = re.compile(rf"(?<=[( ]){_TYPE} (?P<name>\w+)(?=[,)]| = )")
+_NAMED = re.compile(rf"(?<![^(\s]){_TYPE} (?P<name>\w+)(?=[,)]| = )")
 _CALL = re.compile(r" = (?P<type>\w+)\(")
 _OPERAND = re.compile(
     rf"\b(?P<name>\w+) = (?:{_TYPE}\((?:{_BLOB}|{_INTEGERS})?|(?P<source>\w+)(?=[,)]))"
@@ -31,12 +31,19 @@ _PLAIN_INTEGER = re.compile(r"[0-9]{1,18}")
 
 class ProgramText(Document):
     def __init__(self, text: str) -> None:
-        _require_whole(text)
         self.text = text
         self._regions: dict[Path, Region] = {}
         self._blobs_read = 0
+        if damage := _damage(text):
+            super().__init__(None)
+            self.parsed, self.faults = False, [damage.raised]
+            return
+        functions = self._functions(text)
+        unread = text.count("BLOBFILE(") - self._blobs_read
+        super().__init__({"program": {"functions": functions}, "unread_blobs": unread})
+
+    def _functions(self, text: str) -> Entry:
         functions: Entry = {}
-        super().__init__({"program": {"functions": functions}})
         at: Path = ()
         block: Entry = {}
         for line in re.finditer(r"[^\r\n]+", text):
@@ -54,7 +61,7 @@ class ProgramText(Document):
                 block["outputs"] = re.findall(r"\w+", found["names"])
             elif at and (found := _CALL.search(text, start, end)):
                 self._add_operation(block["operations"], at, found, start, end)
-        self.data["unread_blobs"] = text.count("BLOBFILE(") - self._blobs_read
+        return functions
 
     def locate(self, paths: Collection[Path]) -> Mapping[Path, Region]:
         return {path: self._region(path) for path in paths}
@@ -93,13 +100,14 @@ class ProgramText(Document):
         operations[key] = {"type": call["type"], "operands": operands, "outputs": outputs}
 
 
-def _require_whole(text: str) -> None:
+def _damage(text: str) -> Unreadable | None:
     if not re.match(r"\s*program\(", text):
-        raise Unreadable("the file is not a Core ML program: it does not start as one does")
+        return Unreadable("the file is not a Core ML program: it does not start as one does")
     _, arrow, tail = text.rpartition("->")
     if not arrow or not re.fullmatch(r"\s*\([^()]*\);\s*\}\s*", tail):
         message = "the program does not end: it is cut short, or something was appended"
-        raise Unreadable(message, help=COPY_AGAIN, span=(len(text) - 1, len(text)))
+        return Unreadable(message, help=COPY_AGAIN, span=(len(text) - 1, len(text)))
+    return None
 
 
 def _type_of(found: re.Match[str]) -> Entry:

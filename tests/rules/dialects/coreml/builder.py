@@ -213,3 +213,24 @@ def quantized(blocks=2):
 
 def package(model, weights):
     return {MANIFEST: ITEMS, MODEL: encode(model), WEIGHTS: bytes(weights)}
+
+
+def _blob_text(offset):
+    return (
+        f'BLOBFILE(path = string("@model_path/weights/weight.bin"), offset = uint64({offset}))'
+    )
+
+
+#: What a compiler makes of `quantized()`.
+PROGRAM_TEXT = f"""program(1.3)
+[buildInfo = dict<string, string>({{{{"version", "1"}}}})]
+{{
+    func main<ios18>(tensor<fp16, [1, 32]> x) {{
+        tensor<fp16, [8, 32]> w = constexpr_blockwise_shift_scale(\
+data = tensor<int4, [8, 32]>({_blob_text(64)}), \
+scale = tensor<fp16, [8, 2]>({_blob_text(256)}))[name = string("w")];
+        tensor<fp16, [8]> b = const()[name = string("b"), \
+val = tensor<fp16, [8]>({_blob_text(384)})];
+        tensor<fp16, [1, 8]> y = linear(bias = b, weight = w, x = x)[name = string("y")];
+    }} -> (y);
+}}"""
