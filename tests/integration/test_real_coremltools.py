@@ -84,7 +84,9 @@ PROGRAMS = {
     "affine whole": lambda: linear(convert(OLD), granularity="per_tensor"),
     "blocks": lambda: linear(convert(NEW), mode="linear", dtype="uint4", granularity="per_block"),
     "flat palette": lambda: palette(convert(OLD), nbits=6),
-    "palette": lambda: palette(convert(NEW), nbits=3, granularity="per_grouped_channel", group_size=8),
+    "palette": lambda: palette(
+        convert(NEW), nbits=3, granularity="per_grouped_channel", group_size=8
+    ),
     "sparse bytes": lambda: pruned(convert(OLD)),
     "sparse": lambda: pruned(convert(NEW)),
     "flexible": flexible,

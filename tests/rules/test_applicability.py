@@ -87,7 +87,7 @@ def test_a_dialect_names_the_views_that_its_models_set(seen, dialect):
 def test_a_rule_is_not_listed_with_a_dialect_that_lacks_its_view():
     assert LISTED["block-exceeds-axis"] == ["mx-dump"]
     assert LISTED["no-tensors"] == ["gguf", "safetensors"]
-    assert LISTED["folder-incomplete"] == ["onnx", "safetensors", "tensor-cache"]
+    assert LISTED["folder-incomplete"] == ["coreml", "onnx", "safetensors", "tensor-cache"]
     assert LISTED["big-endian"] == ["gguf"]
     assert LISTED["syntax-error"] == list(REGISTRY.dialects)
     assert [rule for rule, dialects in LISTED.items() if not dialects] == []

@@ -10,8 +10,8 @@ from qlint.api import (
     Problem,
     Related,
     Stage,
-    listing,
     dims,
+    listing,
     plural,
     quote,
     rule,
@@ -28,7 +28,6 @@ from qlint.rules.dialects.coreml.network import score_layer
 from qlint.rules.dialects.coreml.program import Function
 
 
-
 @payload_unreadable.also(on=CoreMl)
 def weight_file_header(model: CoreMl, context: Context) -> list[Problem]:
     return context.derive(read_weight_files, model).unreadable
@@ -39,7 +38,7 @@ def weight_file_size(model: CoreMl, context: Context) -> list[Problem]:
     return context.derive(read_weight_files, model).too_short
 
 
-@weights_mismatch.also(on=CoreMl)
+@weights_mismatch.also(on=CoreMl, stage=Stage.CONSEQUENCES)
 def weight_file_records(model: CoreMl, context: Context) -> Iterator[Problem]:
     for problem in context.derive(read_weight_files, model).mismatches:
         constant_at = problem.at[:-2]

@@ -106,7 +106,8 @@ def _damage(text: str) -> Unreadable | None:
     _, arrow, tail = text.rpartition("->")
     if not arrow or not re.fullmatch(r"\s*\([^()]*\);\s*\}\s*", tail):
         message = "the program does not end: it is cut short, or something was appended"
-        return Unreadable(message, help=COPY_AGAIN, span=(len(text) - 1, len(text)))
+        end = len(text.rstrip())
+        return Unreadable(message, help=COPY_AGAIN, span=(end - 1, end))
     return None
 
 

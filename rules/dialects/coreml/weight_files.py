@@ -118,5 +118,4 @@ def _mismatch(value: Value, file: str, fault: str, *, is_blank: bool) -> Problem
         f"but at byte {value.offset} {quote(file)} has {fault}"
     )
     advice = f"a part of it was never written, or {_OTHER_EXPORT}" if is_blank else _OTHER_EXPORT
-    problem = _problem((*value.at, "blob", "offset"), file, message, advice)
-    return problem._replace(covers=(*problem.covers, value.at))
+    return _problem((*value.at, "blob", "offset"), file, message, advice)

@@ -216,9 +216,7 @@ def package(model, weights):
 
 
 def _blob_text(offset):
-    return (
-        f'BLOBFILE(path = string("@model_path/weights/weight.bin"), offset = uint64({offset}))'
-    )
+    return f'BLOBFILE(path = string("@model_path/weights/weight.bin"), offset = uint64({offset}))'
 
 
 #: What a compiler makes of `quantized()`.

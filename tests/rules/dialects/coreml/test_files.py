@@ -224,8 +224,8 @@ def test_the_inventory_serves_policies_and_comparisons(cli):
     model = edited(quantized()[0], {"/description/input": {}})
     write({MODEL: encode(model)}, "new")
     assert [each.rule for each in lint("new", against="old").findings] == ["io-changed"]
-    policy = '[[policy]]\nid = "wide"\neach = "tensor"\nrequire = { name = { pattern = "^[bxy]|scale" } }'
-    write({"qlint.toml": policy})
+    needs = 'require = { name = { pattern = "^[bxy]|scale" } }'
+    write({"qlint.toml": f'[[policy]]\nid = "wide"\neach = "tensor"\n{needs}'})
     assert found("old") == [f"E wide old/{DATA}"]
 
 

@@ -34,7 +34,9 @@ def affine(scale, zero_point=(), axis=0):
 
 def blockwise(scale, offset=None):
     parts = {"offset": tensor("int4", *offset)} if offset else {}
-    return compressed("blockwise_shift_scale", data=tensor("int4", 8, 32), scale=half(*scale), **parts)
+    return compressed(
+        "blockwise_shift_scale", data=tensor("int4", 8, 32), scale=half(*scale), **parts
+    )
 
 
 def flat_palette(entries, nbytes):
