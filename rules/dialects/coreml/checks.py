@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from math import prod
 
 from qlint.api import (
+    Cause,
     Context,
     Path,
     Problem,
@@ -29,13 +30,13 @@ from qlint.rules.dialects.coreml.program import Function
 
 
 @payload_unreadable.also(on=CoreMl)
-def weight_file_header(model: CoreMl, context: Context) -> list[Problem]:
-    return context.derive(read_weight_files, model).unreadable
+def weight_file_header(model: CoreMl, context: Context) -> Iterator[Problem]:
+    return map(_explaining_its_checksum, context.derive(read_weight_files, model).unreadable)
 
 
 @payload_size_mismatch.also(on=CoreMl)
-def weight_file_size(model: CoreMl, context: Context) -> list[Problem]:
-    return context.derive(read_weight_files, model).too_short
+def weight_file_size(model: CoreMl, context: Context) -> Iterator[Problem]:
+    return map(_explaining_its_checksum, context.derive(read_weight_files, model).too_short)
 
 
 @weights_mismatch.also(on=CoreMl, stage=Stage.CONSEQUENCES)
@@ -43,7 +44,11 @@ def weight_file_records(model: CoreMl, context: Context) -> Iterator[Problem]:
     for problem in context.derive(read_weight_files, model).mismatches:
         constant_at = problem.at[:-2]
         if not context.reported(constant_at):
-            yield problem
+            yield _explaining_its_checksum(problem)
+
+
+def _explaining_its_checksum(problem: Problem) -> Problem:
+    return problem._replace(covers=(Cause.truncated(problem.subject or ""),))
 
 
 @ir_version_too_old.also(on=CoreMl)

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Mapping, Sequence
 
 from qlint.analysis.payloads import Found
-from qlint.api import Cause, Context, Path, Problem, dims, plural, quote, show
+from qlint.api import Context, Path, Problem, dims, plural, quote, show
 from qlint.rules.dialects.coreml.program import Value
 from qlint.rules.dialects.coreml.specification import TYPE_BY_BLOB
 from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind
@@ -45,7 +45,7 @@ class WeightFiles:
         neighbours = self._context.neighbours
         if why := _header_fault(neighbours.read(file, 0, RECORD_BYTES)):
             at = *values[0].at, "blob", "file"
-            self.unreadable.append(_problem(at, file, f"{quote(file)} {why}", COPY_AGAIN))
+            self.unreadable.append(Problem(at, f"{quote(file)} {why}", COPY_AGAIN, subject=file))
             return False
         if neighbours.is_remote and not self._context.deep and len(values) > 2:
             cause = "Only the first and the last record of a remote weight file are read"
@@ -84,11 +84,9 @@ class WeightFiles:
                 f"{quote(file)} has {plural(size, 'byte')}, but the program needs {show(needed)}"
             )
             advice = f"it is truncated from {quote(first.name)} on, or comes from another export"
-            self.too_short.append(_problem((*first.at, "blob", "offset"), file, message, advice))
-
-
-def _problem(at: Path, file: str, message: str, advice: str) -> Problem:
-    return Problem(at, message, advice, subject=file, covers=(Cause.truncated(file),))
+            self.too_short.append(
+                Problem((*first.at, "blob", "offset"), message, advice, subject=file)
+            )
 
 
 def _header_fault(header: bytes) -> str | None:
@@ -118,4 +116,4 @@ def _mismatch(value: Value, file: str, fault: str, *, is_blank: bool) -> Problem
         f"but at byte {value.offset} {quote(file)} has {fault}"
     )
     advice = f"a part of it was never written, or {_OTHER_EXPORT}" if is_blank else _OTHER_EXPORT
-    return _problem((*value.at, "blob", "offset"), file, message, advice)
+    return Problem((*value.at, "blob", "offset"), message, advice, subject=file)

@@ -21,7 +21,7 @@ SAMPLES = """
     a.onnx_data_1, a_hooks_maxabs.json, a_hooks_maxabs_mod_list.json, a_hooks_maxabs.npz, a.npy,
     a.safetensors, adapter_model.bin, tensor-cache.json, params_shard_0.bin, params_shard_0,
     weights_manifest.json, group1-shard1of1, group1-shard1of1 (1), group1-shard1of1 (1).bin,
-    tool_use.jinja
+    tool_use.jinja, a.mlmodel, model.mil
 """
 SAMPLE_NAMES = [name.strip() for name in SAMPLES.split(",")]
 PLUGIN = """
