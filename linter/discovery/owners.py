@@ -117,6 +117,11 @@ def _bereft_anchors(workspace: Workspace, job: Job) -> Iterator[Job]:
     name = os.path.basename(job.path)
     if dialect := workspace.detector.by_name(name):
         yield from _anchor(workspace, job, dialect)
+        # An orphan with views of its own may list the files of the folders below it.
+        listing = {each.name for each in dialect.companions if each.orphan}
+        for level in _upward(workspace, job) if listing else ():
+            anchors = _anchor(workspace, level, dialect)
+            yield from (each for each in anchors if os.path.basename(each.path) in listing)
     elif unread_kind(name, workspace):
         for dialect in workspace.detector.dialects:
             yield from _anchor(workspace, job, dialect)

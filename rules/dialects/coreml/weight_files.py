@@ -14,6 +14,7 @@ from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind
 
 RECORD_BYTES = 64
 _VERSION = 2
+_MOST_REMOTE_RECORDS = 8
 _SENTINEL = 0xDEADBEEF
 #: The sentinel, the type, the size of the data and its position. Old writers leave junk after it.
 _RECORD = struct.Struct("<IIQQ")
@@ -47,8 +48,8 @@ class WeightFiles:
             at = *values[0].at, "blob", "file"
             self.unreadable.append(Problem(at, f"{quote(file)} {why}", COPY_AGAIN, subject=file))
             return False
-        if neighbours.is_remote and not self._context.deep and len(values) > 2:
-            cause = "Only the first and the last record of a remote weight file are read"
+        if neighbours.is_remote and not self._context.deep and len(values) > _MOST_REMOTE_RECORDS:
+            cause = "Only the first and the last record of a large remote weight file are read"
             self._context.skip("blobs", cause, "other record checks")
             values = [values[0], values[-1]]
         starts: dict[Path, int] = {}

@@ -143,6 +143,7 @@ def test_the_examples():
     assert [(each.path.split("/")[2], each.line, each.rule) for each in findings] == [
         ("ai-hub", 36, "io-pair-mismatch"),
         ("aimet", 11, "zero-point-out-of-range"),
+        ("coreml", 1, "quant-shape-mismatch"),
         ("espresso", 4, "op-shape-mismatch"),
         ("gguf", 1, "tensor-shape-mismatch"),
         ("inc-fp8", 7, "measurement-invalid"),

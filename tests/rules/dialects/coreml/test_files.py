@@ -243,11 +243,14 @@ def test_a_recorded_checksum():
     assert found(deep=True) == [f"E checksum-mismatch {WEIGHTS}#"]
 
 
-def test_a_commit_that_loses_the_weights(cli):
+@pytest.mark.parametrize(
+    ("lost", "rule"), [(WEIGHTS, "payload-missing"), (MODEL, "package-item-missing")]
+)
+def test_a_commit_that_loses_a_file(lost, rule, cli):
     committed(HEALTHY)
-    git("rm", "-q", WEIGHTS)
+    git("rm", "-q", lost)
     result = cli("--for-commit", "--no-default-path", "--format", "json")
-    assert [each["rule"] for each in json.loads(result.out)["findings"]] == ["payload-missing"]
+    assert [each["rule"] for each in json.loads(result.out)["findings"]] == [rule]
 
 
 def test_the_hub_is_asked_for_few_records(tmp_path_factory):
