@@ -7,7 +7,7 @@
   entry: qlint --allow-empty --force-exclude --for-commit --no-default-path
   language: python
   always_run: true
-  files: (?i)(\.(json|ya?ml|xml|txt|jinja|shape|net|weights|encodings|safetensors|gguf|mlmodel|mil|dlc|tflite|task|litertlm|onnx([._]data(_\d+)?)?|bin|np[yz])|shard_?\d+(of\d+)?( \(\d+\))?|(tokenizer|spiece)[._]model|(^|/)(\.?qlint|pyproject)\.toml)$
+  files: (?i)(\.(json|ya?ml|xml|txt|jinja|shape|net|weights|encodings|safetensors|gguf|mlmodel|mil|dlc|tflite|task|litertlm|onnx([._]data(_\d+)?)?|bin|pth?|ckpt|np[yz])|shard_?\d+(of\d+)?( \(\d+\))?|(tokenizer|spiece)[._]model|(^|/)(\.?qlint|pyproject)\.toml)$
   types: []
   types_or: [file, symlink]
   require_serial: true

@@ -34,7 +34,7 @@ In the examples, text in angle brackets describes binary content, and a `.safete
 by its header. A `.gguf` file is shown as `key = value` and `name: TYPE [shape]` lines, which may
 amend `<a tiny llama>`, and an `.onnx` file in ONNX's text syntax.
 A `.tflite` file is shown as YAML, with each operator as `NAME inputs -> outputs`.
-An `.mlmodel` file is shown as JSON."""
+An `.mlmodel` file is shown as JSON. A `.pt` file is shown as `name: dtype [shape]` lines."""
 
 
 def _content(name, text):
@@ -53,6 +53,8 @@ def _content(name, text):
         return import_module("tests.rules.dialects.litert.builder").from_example(text)
     if name.endswith(".mlmodel"):
         return import_module("tests.rules.dialects.coreml.builder").encode(json.loads(text))
+    if name.endswith(".pt"):
+        return import_module("tests.rules.dialects.torch.builder").from_example(text)
     if name.endswith(".safetensors"):
         header, _, digits = text.partition("<hex ")
         data = bytes.fromhex(digits.removesuffix(">\n"))

@@ -119,6 +119,8 @@ class Values(NamedTuple):
     subject: str | None = None
     #: True to have such a finding point at the faulty bytes, which lie in the manifest itself.
     shows_bytes: bool = False
+    #: For a `Weight` whose rows do not follow each other in `ranges`. The scan takes no such data.
+    strides: tuple[int, ...] | None = None
 
     @property
     def nbytes(self) -> int:
@@ -133,12 +135,18 @@ def count_elements(shape: Dimensions | None) -> int | None:
     return prod(sizes) if len(sizes) == len(shape) else None
 
 
+def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How many elements lie from a tensor's first to its last."""
+    steps = zip(shape, strides, strict=True)
+    return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in steps)
+
+
 def values_of(item: Item) -> Values | None:
     """An item as one range of its payload. None unless its place and its size are known."""
     stored_as = item.written.stored_as
     dtype = DTYPES[stored_as] if stored_as else item.dtype
     elements = item.written.elements if item.shape is None else item.elements
     nbytes = dtype.nbytes(elements) if dtype and elements is not None else item.nbytes
-    if item.payload is None or item.start is None or not nbytes:
+    if item.payload is None or item.start is None or not nbytes or item.written.strides:
         return None
     return Values(item, dtype or DTYPES["uint8"], [(item.payload, item.start, nbytes)])

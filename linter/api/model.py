@@ -113,6 +113,8 @@ class Model:
     complete: bool = True
     #: Neighbours that are manifests too, and are checked whenever this one is.
     members: Sequence[str] = ()
+    #: The dialect of its members, if that is not its own.
+    stored_in: str | None = None
     #: True if payload paths may start from a parent of the manifest's folder.
     payloads_from_parents: bool = False
     #: True if the manifest never ships without its payloads, so their absence always counts.

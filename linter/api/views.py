@@ -45,6 +45,8 @@ class Tensor(NamedTuple):
     elements: int | None = None
     #: The list that the name must be unique in, for a format that has several.
     namespace: int = 0
+    #: In elements, for each axis. None if the values lie row after row, without gaps.
+    strides: tuple[int, ...] | None = None
 
     @property
     def name_at(self) -> Path:

@@ -30,8 +30,10 @@ class Version(NamedTuple):
 
     @property
     def format(self) -> str:
-        """The name of its dialect, or of the one that this extends."""
+        """The dialect that holds its tensors, or the one that this extends."""
         manifest = self.manifest
+        if manifest and manifest.model and manifest.model.stored_in:
+            return manifest.model.stored_in
         return manifest.config.base_name(manifest.dialect) if manifest else self.dialect
 
     @property

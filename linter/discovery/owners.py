@@ -45,10 +45,14 @@ def follow_ups(workspace: Workspace, job: Job, manifests: list[Manifest]) -> lis
 
 
 def _stands_alone(manifest: Manifest) -> bool:
-    """False for a binary file whose dialect has indexes, since it may be a shard of one."""
-    dialect = manifest.dialect
+    """False for a binary file that is a part, or whose dialect has indexes that it may be in."""
+    dialect, model = manifest.dialect, manifest.model
     is_only_binary = dialect.reader is not None and dialect.detect is None
-    return manifest.document.text is not None or (is_only_binary and manifest.document.parsed)
+    if manifest.document.text is not None:
+        return True
+    if not (is_only_binary and manifest.document.parsed):
+        return False
+    return model is None or manifest.context.inventory(model).whole is None
 
 
 def _is_excluded(workspace: Workspace, job: Job, reached_from: Job) -> bool:
@@ -116,7 +120,12 @@ def _bereft_anchors(workspace: Workspace, job: Job) -> Iterator[Job]:
     """The files that a deleted model may leave with nothing to describe."""
     name = os.path.basename(job.path)
     if dialect := workspace.detector.by_name(name):
-        yield from _anchor(workspace, job, dialect)
+        # A config that two dialects require is the anchor of only one.
+        known = workspace.detector.anchors
+        required = (each.name for each in dialect.companions if each.required)
+        others = {known[name].name: known[name] for name in required if name in known}
+        for owner in (others | {dialect.name: dialect}).values():
+            yield from _anchor(workspace, job, owner)
         # An orphan with views of its own may list the files of the folders below it.
         listing = {each.name for each in dialect.companions if each.orphan}
         for level in _upward(workspace, job) if listing else ():

@@ -73,6 +73,8 @@ def dialects_by_rule(registry: Registry) -> dict[str, list[str]]:
         kinds = _model_classes(dialect)
         # A dialect's module also holds the shared rules that it imports, to add a check to them.
         rules = [rule for rule in registry.own_rules(dialect) if rule not in shared]
+        if registry.shares_package(dialect):
+            rules = [rule for rule in rules if _applies(rule, dialect, kinds)]
         rules += [rule for rule in shared if rule.check and _applies(rule, dialect, kinds)]
         rules += [rule for rule in registry.plugin_rules if _applies(rule, dialect, kinds)]
         for rule_id in {rule.id for rule in (*registry.engine_rules, *rules)}:

@@ -38,9 +38,14 @@ class Registry:
             for dialect in _defined_in(import_module(package), Dialect):
                 self.dialects[dialect.name] = dialect
                 self._package_of[dialect.name] = package
+        self.dialects = dict(sorted(self.dialects.items()))
 
     def is_built_in(self, dialect: Dialect) -> bool:
         return dialect.name in self._package_of
+
+    def shares_package(self, dialect: Dialect) -> bool:
+        """Dialects that differ only in their container are one package."""
+        return list(self._package_of.values()).count(self._package_of.get(dialect.name, "")) > 1
 
     def add_plugin(self, module: ModuleType, origin: str) -> None:
         self.catalogue()

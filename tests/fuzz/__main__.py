@@ -1,4 +1,4 @@
-"""Usage: python -m tests.fuzz positions|binary_headers -max_total_time=600"""
+"""Usage: python -m tests.fuzz positions|binary_headers|checkpoints -max_total_time=600"""
 
 import sys
 import tempfile

@@ -13,6 +13,7 @@ from qlint.syntax import lines
 from qlint.syntax.decoding import decode
 from qlint.syntax.parsing import parse
 from qlint.workspace import Workspace
+from tests.rules.dialects.torch.builder import Saved, legacy_file, pickle_of, zip_file
 
 
 def all_paths(value, at=()):
@@ -46,6 +47,7 @@ _MANIFESTS = {
     "m.espresso.shape": {"layer_shapes": {"x": {"n": 1, "k": 1, "h": 1, "w": 1}}},
     "m.espresso.net": {"storage": "m.espresso.weights", "layers": [_LAYER]},
 }
+_SAVED = {"fc.weight": Saved((2, 2), strides=(1, 2)), "step": [1]}
 _READERS = [
     ("model.safetensors", "model.safetensors"),
     ("ids.npy", "dump.json"),
@@ -73,7 +75,18 @@ def binary_headers(raw):
     assert check_file(workspace, Job(str(Path(folder.name, manifest)), folder.name)).errors == []
 
 
+def checkpoints(raw):
+    """A pickle is put into a zip, and anything else is the whole file. Nothing crashes."""
+    folder, workspace = _workspace()
+    is_pickle = raw.startswith(b"\x80\2}")
+    path = Path(folder.name, "pytorch_model.bin")
+    path.write_bytes(zip_file(_SAVED, {"data.pkl": raw}) if is_pickle else raw)
+    workspace.invalidate()
+    assert check_file(workspace, Job(str(path), folder.name)).errors == []
+
+
 SEEDS = {
+    "checkpoints": [zip_file(_SAVED), legacy_file(_SAVED), pickle_of(_SAVED, {})],
     "positions": [
         '{"a": [1, {"b\\/": "\\ud83d\\ude00é"}, NaN],\r\n "a": {"": -1e5}}'.encode(),
         "a: &x {b: 1e-05, c: ['é', ~]}\r\n".encode()

@@ -79,21 +79,23 @@ def test_a_dialect_names_the_views_that_its_models_set(seen, dialect):
     named = set(REGISTRY.dialects[dialect].views)
     assert views[dialect] - named == set()
     # No example has some of them, such as the pairs of AIMET.
-    package = ROOT / "rules" / "dialects" / dialect.replace("-", "_")
+    package = ROOT / "rules" / "dialects" / REGISTRY.dialects[dialect].build.split(".")[3]
     source = "".join(path.read_text("utf-8") for path in package.rglob("*.py"))
     assert {view for view in named if f"self.{view}" not in source} == set()
 
 
 def test_a_rule_is_not_listed_with_a_dialect_that_lacks_its_view():
     assert LISTED["block-exceeds-axis"] == ["mx-dump"]
-    assert LISTED["no-tensors"] == ["gguf", "safetensors"]
+    assert LISTED["no-tensors"] == ["gguf", "safetensors", "torch"]
     assert LISTED["folder-incomplete"] == [
         "coreml",
         "onnx",
         "openvino",
         "safetensors",
         "tensor-cache",
+        "torch",
     ]
+    assert (LISTED["storage-compressed"], LISTED["index-stale"]) == (["torch"], ["safetensors"])
     assert LISTED["big-endian"] == ["gguf"]
     assert LISTED["syntax-error"] == list(REGISTRY.dialects)
     assert [rule for rule, dialects in LISTED.items() if not dialects] == []

@@ -76,6 +76,7 @@ def weight_empty(model: Model, context: Context) -> Iterator[Problem]:
 
     DeepSpeed's ZeRO-3 and FSDP leave this placeholder where a weight lives on other devices. The
     trained values are not in the file, and the loader refuses it. Empty buffers pass.
+    A PyTorch tensor on the meta device counts too, as a warning unless transformers loads it.
 
     Example config.json:
         {"model_type": "acme"}

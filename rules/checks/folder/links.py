@@ -8,7 +8,7 @@ from qlint.analysis.payloads import is_there
 from qlint.api import Context, Model, Problem, Related, Setting
 from qlint.rules.checks.architecture.verdict import examine
 
-_WEIGHTS = r"(?:diffusion_pytorch_)?model\.safetensors(?:\.index\.json)?"
+_WEIGHTS = r"(?:diffusion_)?(?:pytorch_)?model\.(?:safetensors|bin)(?:\.index\.json)?"
 
 
 def mismatch(setting: Setting, message: str, others: Iterable[Setting], help: str) -> Problem:
@@ -23,7 +23,7 @@ def is_belied(setting: Setting, context: Context) -> bool:
     """
     folder = posixpath.dirname(str(setting.file))
     for name in sorted(context.neighbours.names(folder)):
-        if re.fullmatch(_WEIGHTS, name):
+        if re.fullmatch(_WEIGHTS, name) and name != "model.bin":  # CTranslate2's own format
             model = context.neighbours.model(posixpath.join(folder, name), "config")
             verdict = context.derive(examine, model) if model else None
             if verdict and (verdict.faults or verdict.fitting):

@@ -114,7 +114,7 @@ class Stored:
             return None
         if self._context.payloads == "skip" or item.nbytes > _SHORT_VECTOR_BYTES:
             return None
-        if item.start + item.nbytes > neighbours.state(item.payload).size:
+        if item.written.strides or item.start + item.nbytes > neighbours.state(item.payload).size:
             return None
         data = neighbours.read(item.payload, item.start, item.nbytes)
         return [

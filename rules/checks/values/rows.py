@@ -52,6 +52,10 @@ def read_rows(
 def read_elements(values: Values, indexes: Indexes, context: Context) -> NDArray[Any]:
     """The numbers at these places of the flattened tensor, in the shape of `indexes`."""
     dtype = values.dtype
+    if values.strides:
+        axes = np.unravel_index(indexes.ravel(), values.item.written.shape or ())
+        indexes = (np.array(values.strides) @ np.array(axes)).reshape(indexes.shape)
+        values = values._replace(strides=None)
     if dtype.bits >= 8:
         size = dtype.bits // 8
         data = _gather(values, indexes * size, size, context)
@@ -93,7 +97,7 @@ def to_numbers(data: NDArray[np.uint8], dtype: DType, byte_order: str = "<") -> 
 
 
 def read_numbers(values: Values, width: int, rows: Sequence[int], context: Context) -> NDArray[Any]:
-    if values.dtype.bits < 8:  # a row may start within a byte
+    if values.dtype.bits < 8 or values.strides:  # a row may start within a byte, or have gaps
         starts = np.asarray(rows, np.int64)[:, None] * width
         return read_elements(values, starts + np.arange(width), context)
     data = read_rows(values, values.dtype.nbytes(width), rows, context)

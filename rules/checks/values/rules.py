@@ -47,7 +47,7 @@ def checksum_mismatch(model: Model, context: Context) -> Iterator[Problem]:
     The file is corrupt, or from another export. No loader checks this, so the model would run and
     talk nonsense. A manifest may state an MD5, SHA-1 or SHA-256 for each payload. The manifest,
     its payloads and its companions are also held to `SHA256SUMS`, to the Hub's listing, cache and
-    download records, and to the names of Ollama's blobs.
+    download records, and to the names of Ollama's blobs. A PyTorch zip is held to its own CRCs.
 
     Options: --deep
 

@@ -1,4 +1,4 @@
-"""Hugging Face checkpoints: shard indexes, and the headers of `.safetensors` files."""
+"""Checkpoints and adapters, in two dialects that differ only in their container."""
 
 from typing import Any
 
@@ -12,6 +12,13 @@ ADAPTER_CONFIG_NAME = "adapter_config.json"
 ADAPTER_WEIGHTS = r"adapter_model\.(?:safetensors|bin)(?:\.index\.json)?"
 #: A length that is below 4 GiB, and the opening of a JSON object.
 MAGIC = rb'.{4}\0{4}\{\s*"'
+#: The pickle of one fixed number, in any protocol from 2 on.
+LEGACY_MAGIC = rb"\x80.(?:\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
+#: Anything can be a `.bin` file, so only those with a loader's name are opened.
+PICKLE_NAME = (
+    r"(?!\._)(?:.*\.(?:pt|pth|ckpt)"
+    r"|(?:.*(?:pytorch|adapter|gptq)_model.*|model-\d+-of-\d+)\.bin)"
+)
 
 ADAPTER_CONFIG = Companion(
     ADAPTER_CONFIG_NAME,
@@ -40,7 +47,7 @@ def _detect(data: Any) -> bool:
     )
 
 
-dialect = Dialect(
+safetensors_dialect = Dialect(
     name="safetensors",
     description="Hugging Face shard indexes (*.index.json) and .safetensors headers",
     views=("tensors", "shards", "payloads"),
@@ -52,4 +59,16 @@ dialect = Dialect(
     strict_integers=True,
     reader="qlint.rules.dialects.safetensors.container:read_header",
     magic=MAGIC,
+)
+
+torch_dialect = Dialect(
+    name="torch",
+    description="PyTorch checkpoints: pytorch_model.bin, adapter_model.bin, *.pt, *.pth, *.ckpt",
+    views=("tensors",),
+    build="qlint.rules.dialects.safetensors.torch.model:build",
+    names=PICKLE_NAME,
+    # A config without weights is reported once, by the dialect above.
+    companions=tuple(each._replace(implies_manifest="never") for each in _COMPANIONS),
+    reader="qlint.rules.dialects.safetensors.torch.reading:read_checkpoint",
+    magic=rb"PK\x03\x04.{26}[^/]{0,255}/data\.pkl|" + LEGACY_MAGIC,
 )

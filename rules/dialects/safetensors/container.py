@@ -35,6 +35,14 @@ def index_of(name: str, neighbours: Neighbours) -> str | None:
     return min((index for index, shards in indexes.items() if name in (shards or ())), default=None)
 
 
+def skip_if_left_to_index(name: str, neighbours: Neighbours, payloads: str) -> None:
+    state = neighbours.state(name)
+    if payloads == "skip" and is_shard(name, neighbours):
+        raise Skipped("a payload, and payloads are turned off")
+    if state.kind == "pointer" and is_shard(name, neighbours):
+        raise Skipped(f"a {state.keeper} pointer, whose size is checked through its index")
+
+
 def is_binary(name: str, neighbours: Neighbours) -> bool:
     """Whether a manifest is a weight file. The other kind is an index, which is text."""
     if name.lower().endswith(SUFFIX):
@@ -51,11 +59,8 @@ def read_header(name: str, neighbours: Neighbours, payloads: str) -> Document | 
     if not is_binary(name, neighbours):
         return None
     state = neighbours.state(name)
-    if payloads == "skip" and is_shard(name, neighbours):
-        raise Skipped("a payload, and payloads are turned off")
+    skip_if_left_to_index(name, neighbours, payloads)
     if state.kind == "pointer":
-        if is_shard(name, neighbours):
-            raise Skipped(f"a {state.keeper} pointer, whose size is checked through its index")
         return unfetched(
             state, payloads, "qlint.rules.dialects.safetensors.translation:TranslatedPointer"
         )

@@ -12,6 +12,7 @@ from qlint.rules.checks.payloads.files import payload_missing
 from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME, CONFIG_NAME
 from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.safetensors.roles import lacks_config
+from qlint.rules.dialects.safetensors.translation import TranslatedCheckpoint
 from qlint.rules.tables import read_data_file
 
 _ADAPTER_WEIGHTS = r"adapter_model[.-].*"
@@ -32,16 +33,18 @@ _WITH_AUTO_MAP = (
 
 
 def is_named_as_adapter(model: Model, context: Context) -> bool:
-    return isinstance(model, Checkpoint) and bool(re.fullmatch(_ADAPTER_WEIGHTS, context.name))
+    return isinstance(model, TranslatedCheckpoint) and bool(
+        re.fullmatch(_ADAPTER_WEIGHTS, context.name)
+    )
 
 
 def needs_model_config(model: Model, context: Context) -> bool:
-    if not isinstance(model, Checkpoint) or is_named_as_adapter(model, context):
+    if not isinstance(model, TranslatedCheckpoint) or is_named_as_adapter(model, context):
         return False
     return lacks_config(model, context)
 
 
-@folder_incomplete.also(on=Checkpoint)
+@folder_incomplete.also(on=TranslatedCheckpoint)
 def named_files_absent(checkpoint: Checkpoint, context: Context) -> Iterator[Problem]:
     if not context.strict or context.inventory(checkpoint).scope != "model":
         return

@@ -114,14 +114,15 @@ def total_size_mismatch(index: Index, context: Context) -> Iterator[Problem]:
     )
     if len(headers) < len(index.members) or not is_sound or context.reported(Cause.NAMES):
         return  # a shard has a sharper finding
-    if len(headers) == len(sizes):
-        actual = sum(tensor.nbytes or 0 for tensor in tensors)
+    actual = sum(tensor.nbytes or 0 for tensor in tensors)
+    has_pickles = any(not each.name.endswith(SUFFIX) for each in found)
+    if has_pickles:
+        # Writers count tied weights once or twice, and a mask by its bits or its bytes.
+        fits, has = 0 < declared <= max(actual, sum(sizes)), f"files have {sum(sizes)}"
+    elif len(headers) == len(sizes):
         fits, has = declared in (actual, sum(sizes)), f"tensors take {actual}"
     else:
         overhead = _OVERHEAD_PER_TENSOR * len(index.tensors) + _OVERHEAD_PER_SHARD * len(sizes)
-        has_pickles = any(not each.name.endswith(SUFFIX) for each in found)
-        surplus = sum(sizes) - declared
-        fits = surplus >= 0 and (has_pickles or surplus <= overhead)
-        has = f"files have {sum(sizes)}"
+        fits, has = 0 <= sum(sizes) - declared <= overhead, f"files have {sum(sizes)}"
     if not fits:
         yield Problem(at, f"total_size is {declared}, but the shards' {has} bytes")

@@ -1,6 +1,7 @@
 """A checkpoint, as one file's header or as an index of several files."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence, Set
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ from qlint.analysis.numbering import parse_numbered
 from qlint.analysis.payloads import Unfetched, is_local, locate_payloads, pointers_cause
 from qlint.analysis.sizes import has_right_size
 from qlint.api import (
+    DTYPES,
     Context,
     DTypeNames,
     Fields,
@@ -18,19 +20,25 @@ from qlint.api import (
     Shard,
     StateDict,
     Tensor,
+    Values,
     Weight,
     value_at,
+    values_of,
 )
 from qlint.rules.checks.quantizers.declared import quantization_name
 from qlint.rules.checks.quantizers.survey import with_packing
-from qlint.rules.dialects.safetensors import CONFIG_NAME, SUFFIX
+from qlint.rules.dialects.safetensors import CONFIG_NAME, PICKLE_NAME, SUFFIX
 from qlint.rules.dialects.safetensors.container import (
     data_start,
     index_of,
     is_shard,
     shards_by_index,
 )
-from qlint.rules.dialects.safetensors.weight_names import is_described_by_config, variant_of
+from qlint.rules.dialects.safetensors.weight_names import (
+    is_described_by_config,
+    is_superseded,
+    variant_of,
+)
 
 WEIGHT_MAP = ("weight_map",)
 _HEADER_FIELDS = Fields(nbytes=("data_offsets", 1), offset=("data_offsets", 0), nbytes_is_end=True)
@@ -77,36 +85,50 @@ class Checkpoint(Model):
         return context.derive(checkpoint_weights, self)
 
 
-class Header(Checkpoint):
+class WeightFile(Checkpoint):
+    """One file of tensors, in either container."""
+
+    #: Those of its entries that are no usable tensors too.
+    names: Set[str]
+    #: The framework that wrote the file, if it says.
+    format: str | None = None
+
     def __init__(self, context: Context) -> None:
-        entries = context.members(())
-        #: Those that failed the schema too.
-        self.names = entries.keys() - {"__metadata__"}
-        #: The framework that wrote the file, if it says.
-        self.format = context.get(("__metadata__", "format"))
-        self.metadata = context.members(("__metadata__",))
-        is_valid = context.valid(())
-        self.tensors: list[Tensor] = [
-            _header_tensor(name, entry)
-            for name, entry in entries.items()
-            if name != "__metadata__" and (is_valid or context.valid((name,)))
-        ]
-        self.complete = isinstance(context.data, dict) and len(self.tensors) == len(self.names)
-        start = data_start(context.name, context.neighbours)
-        size = context.neighbours.state(context.name).size - start
-        files = [context.name]
-        self.shards = [Shard(files[0], (), self.tensors, size, None, self.complete, files, start)]
-        is_main = is_described_by_config(context.name, context.neighbours)
+        self.metadata: dict[str, Any] = {}
         self._is_listed = is_shard(context.name, context.neighbours)
-        self.is_whole_model = is_main and not self._is_listed
+        is_main = is_described_by_config(context.name, context.neighbours)
+        self.is_described = self.is_whole_model = is_main and not self._is_listed
 
     @cached_property
-    def sound_tensors(self) -> list[Tensor]:
+    def sound_tensors(self) -> Sequence[Tensor]:
         """Those whose sizes add up. The others are reported in this file."""
         return [tensor for tensor in self.tensors if has_right_size(tensor, self)]
 
+    def item_of(self, tensor: Tensor) -> Item:
+        return self.item(tensor, self.shards[0])
+
     def stored_items(self, context: Context) -> Sequence[Item]:
-        return [self.item(tensor, self.shards[0]) for tensor in self.tensors]
+        return list(map(self.item_of, self.tensors))
+
+    def locate_values(self, context: Context) -> Iterator[Values]:
+        for item in context.derive(type(self).stored_items, self):
+            if values := self.stored_values(item, context):
+                yield values
+
+    def stored_values(self, item: Item, context: Context) -> Values | None:
+        values = values_of(item)
+        if values is None or context.reported(item.written.at):
+            return None
+        if values.dtype.has_floats and self._is_packed(item.written, context):
+            return values._replace(dtype=DTYPES["uint8"])
+        return values
+
+    def _is_packed(self, tensor: Tensor, context: Context) -> bool:
+        """bitsandbytes and HQQ use float storage for FSDP. The scales may be in another shard."""
+        if tensor.name.endswith(".weight") and (tensor.shape or ())[1:] == (1,):
+            has_scales = f"{tensor.name}.absmax" in self.names
+            return has_scales or quantization_name(context) == "bitsandbytes"
+        return tensor.name.endswith(".W_q")
 
     def read_metadata(self, context: Context) -> dict[str, Any] | None:
         return self.metadata
@@ -128,6 +150,28 @@ class Header(Checkpoint):
             architecture=_model_type(context) if self.is_whole_model else None,
             quantization=quantization_name(context) if self.is_whole_model else None,
         )
+
+
+class Header(WeightFile):
+    """A `.safetensors` file."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        entries = context.members(())
+        self.names = entries.keys() - {"__metadata__"}
+        self.format = context.get(("__metadata__", "format"))
+        self.metadata = context.members(("__metadata__",))
+        is_valid = context.valid(())
+        self.tensors: list[Tensor] = [
+            _header_tensor(name, entry)
+            for name, entry in entries.items()
+            if name != "__metadata__" and (is_valid or context.valid((name,)))
+        ]
+        self.complete = isinstance(context.data, dict) and len(self.tensors) == len(self.names)
+        start = data_start(context.name, context.neighbours)
+        size = context.neighbours.state(context.name).size - start
+        files = [context.name]
+        self.shards = [Shard(files[0], (), self.tensors, size, None, self.complete, files, start)]
 
 
 class UnfetchedCheckpoint(Unfetched, Checkpoint):
@@ -158,12 +202,17 @@ class Index(Checkpoint):
         self.members = [
             shard
             for shard in first_tensors
-            if context.payloads != "skip" and shard.endswith(SUFFIX) and is_local(shard)
+            if context.payloads != "skip" and _is_read(shard) and is_local(shard)
             if context.neighbours.state(shard).kind == "file"
         ]
+        if first_tensors and not any(shard.endswith(SUFFIX) for shard in first_tensors):
+            self.stored_in = "torch"
+            if is_superseded(context.name, context.neighbours):
+                self.is_whole_model = False
+                self.severities = {**self.severities, "index-header-mismatch": "warning"}
 
     def _with_headers(self, context: Context) -> dict[str, Tensor]:
-        """The tensors by name, each as its header has it if that was read. Those have an offset."""
+        """The tensors by name, each as its header has it if that was read. Those have a shape."""
         tensors = dict(zip(self.shard_of, self.tensors, strict=True))
         for shard, header in context.derive(read_headers, self).items():
             for tensor in header.sound_tensors:
@@ -172,8 +221,13 @@ class Index(Checkpoint):
         return tensors
 
     def file_of(self, tensor: Tensor, context: Context) -> str | None:
-        is_from_header = context.derive(Index._with_headers, self)[tensor.name].offset is not None
-        return self.shard_of[tensor.name] if is_from_header else None
+        is_from_header = context.derive(Index._with_headers, self)[tensor.name].shape is not None
+        shard = self.shard_of[tensor.name]
+        return shard if is_from_header and shard.endswith(SUFFIX) else None
+
+    def locate_values(self, context: Context) -> Iterator[Values]:
+        """Each shard answers for its own."""
+        return iter(())
 
     def inventory(self, context: Context) -> Inventory:
         total = context.get(("metadata", "total_size"))
@@ -199,22 +253,19 @@ class Index(Checkpoint):
         items = []
         for name, shard in self.shard_of.items():
             tensor = tensors[name]
-            if tensor.offset is None:
+            if tensor.shape is None:
                 items.append(Item(name, self.role, tensor, payload=shard))
-                continue
-            item = Item(
-                name=name,
-                role=self.role,
-                written=tensor,
-                shape=tensor.shape,
-                dtype=self.dtypes.get(tensor.dtype or ""),
-                nbytes=tensor.nbytes,
-                payload=shard,
-                start=headers[shard].shards[0].start + tensor.offset,
-                file=shard,
-            )
-            items.append(item)
+            elif shard.endswith(SUFFIX):
+                items.append(headers[shard].item_of(tensor)._replace(file=shard))
+            else:
+                # A pickle has no text to point at, so findings stay at the line of the index.
+                written = tensor._replace(at=(*WEIGHT_MAP, name), fields=_INDEX_FIELDS)
+                items.append(headers[shard].item_of(written))
         return items
+
+
+def _is_read(shard: str) -> bool:
+    return shard.endswith(SUFFIX) or re.fullmatch(PICKLE_NAME, shard) is not None
 
 
 def _is_one_of_several(name: str) -> bool:
@@ -233,12 +284,12 @@ def _header_tensor(name: str, entry: dict[str, Any]) -> Tensor:
     return Tensor(name, (name,), _HEADER_FIELDS, shape, entry["dtype"], end - start, offset=start)
 
 
-def read_headers(index: Index, context: Context) -> dict[str, Header]:
+def read_headers(index: Index, context: Context) -> dict[str, WeightFile]:
     found = context.derive(locate_payloads, index).found.values()
     pointers = [each for each in found if each.state.kind == "pointer"]
-    if pointers and pointers[0].name.endswith(SUFFIX):
+    if pointers:
         context.skip("headers", pointers_cause(pointers[0].state), "header checks")
-    elif any(not each.name.endswith(SUFFIX) for each in found):
-        context.skip("headers", "Shards are pickles", "header checks")
+    elif any(not _is_read(each.name) for each in found):
+        context.skip("headers", "Shards have names of no known format", "header checks")
     models = {shard: context.neighbours.model(shard, "header") for shard in index.members}
-    return {shard: model for shard, model in models.items() if isinstance(model, Header)}
+    return {shard: model for shard, model in models.items() if isinstance(model, WeightFile)}

@@ -11,10 +11,11 @@ from qlint.api import Cause, Context, Former, Payload, Problem, Stage, listing, 
 from qlint.rules.checks.payloads.files import shard_sequence_gap
 from qlint.rules.dialects.safetensors import SUFFIX
 from qlint.rules.dialects.safetensors.container import is_shard, shards_by_index
-from qlint.rules.dialects.safetensors.model import WEIGHT_MAP, Header, Index
+from qlint.rules.dialects.safetensors.model import WEIGHT_MAP, Header, Index, WeightFile
 from qlint.rules.dialects.safetensors.roles import folder_config, is_mlx
 from qlint.rules.dialects.safetensors.weight_names import (
     index_name_of,
+    is_superseded,
     loaded_instead,
     single_file_of,
     variant_of,
@@ -200,8 +201,8 @@ def _absent_shards(present: Collection[int], total: int) -> str:
     return list_absent(range(total) if 0 in present else range(1, total + 1), present, 5)
 
 
-@rule("index-missing", "warning", topic="folder", on=Header)
-def index_missing(header: Header, context: Context) -> Iterator[Problem]:
+@rule("index-missing", "warning", topic="folder", on=WeightFile)
+def index_missing(header: WeightFile, context: Context) -> Iterator[Problem]:
     """A model's shards are numbered K-of-M, and no index names them.
 
     transformers and diffusers find shards only through their index, and fail. Loaders that read
@@ -220,7 +221,7 @@ def index_missing(header: Header, context: Context) -> Iterator[Problem]:
     names, index = context.neighbours.names(), index_name_of(single)
     if single in names or index in names or is_shard(context.name, context.neighbours):
         return
-    if folder_config(context) is None:
+    if folder_config(context) is None or is_superseded(single, context.neighbours):
         return
     shards = context.neighbours.remember(_numbered_sets, lambda: _numbered_sets(names))
     present = shards.get((own.series, own.of), {own.number: context.name})

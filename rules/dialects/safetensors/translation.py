@@ -7,7 +7,6 @@ from typing import Any
 from qlint.analysis.settings import is_size
 from qlint.analysis.shapes import without_point
 from qlint.api import (
-    DTYPES,
     Aspect,
     Context,
     Description,
@@ -21,12 +20,9 @@ from qlint.api import (
     SourceKind,
     SourceRole,
     SpecialId,
-    Tensor,
     Tokenizer,
-    Values,
     Whole,
     value_at,
-    values_of,
 )
 from qlint.api.aspects import Aspects
 from qlint.rules.checks.architecture.description import skip_architecture
@@ -207,14 +203,7 @@ class TranslatedPointer(TranslatedCheckpoint, UnfetchedCheckpoint):
 
 
 class TranslatedHeader(TranslatedCheckpoint, Header):
-    def locate_values(self, context: Context) -> Iterator[Values]:
-        for item in context.derive(type(self).stored_items, self):
-            tensor, values = item.written, values_of(item)
-            if values is None or context.reported(tensor.at):
-                continue
-            if values.dtype.has_floats and _is_packed(tensor, self, context):
-                values = values._replace(dtype=DTYPES["uint8"])
-            yield values
+    pass
 
 
 class TranslatedIndex(TranslatedCheckpoint, Index):
@@ -305,11 +294,3 @@ def _special_ids(checkpoint: Checkpoint, context: Context) -> list[SpecialId]:
     if not classes or re.search(_GENERATIVE_CLASS, str(classes)):
         ids += map(SpecialId, (*settings.start_ids, *settings.end_ids))
     return ids
-
-
-def _is_packed(tensor: Tensor, header: Header, context: Context) -> bool:
-    """bitsandbytes and HQQ use float storage for FSDP. The scales may be in another shard."""
-    if tensor.name.endswith(".weight") and (tensor.shape or ())[1:] == (1,):
-        has_scales = f"{tensor.name}.absmax" in header.names
-        return has_scales or quantization_name(context) == "bitsandbytes"
-    return tensor.name.endswith(".W_q")

@@ -23,7 +23,10 @@ _SHARD_NUMBER = r"-\d+-of-\d+"
 _STANDARD_NAME = r"(?:model|(?:diffusion_)?pytorch_model)\..*"
 _FORMAT_WORDS = ("safetensors", "bin", "index", "json")
 
-_SINGLE_FILE = r"((?:diffusion_pytorch_)?model)(?:\.(\w+))?\.safetensors"
+_SINGLE_FILES = (
+    r"((?:diffusion_pytorch_)?model)(?:\.(\w+))?\.(safetensors)",
+    r"((?:diffusion_)?pytorch_model)(?:\.(\w+))?\.(bin)",
+)
 _SAME_LAYOUT = (None, "fp16", "bf16", "fp32", "ema", "non_ema")
 
 
@@ -45,7 +48,7 @@ def is_gptq_name(name: str, neighbours: Neighbours) -> bool:
     if not isinstance(settings, dict):
         return False
     usual = f"gptq_model-{settings.get('bits')}bit-{settings.get('group_size', -1)}g"
-    base_name = name.removesuffix(".index.json").removesuffix(SUFFIX)
+    base_name = name.removesuffix(".index.json").removesuffix(SUFFIX).removesuffix(".bin")
     return base_name in (usual, settings.get("model_file_base_name"))
 
 
@@ -61,18 +64,31 @@ def _with_variant(name: str, variant: str) -> str:
 
 def loaded_instead(context: Context) -> str | None:
     """The file that is loaded in place of this one, if there is one."""
-    names = _DIFFUSERS_ORDER if context.name.startswith("diffusion_") else _TRANSFORMERS_ORDER
-    order = [_with_variant(name, variant_of(context.name) or "") for name in names]
-    if context.name not in order:
+    return _loaded_in_place_of(context.name, context.neighbours)
+
+
+def _loaded_in_place_of(own: str, neighbours: Neighbours) -> str | None:
+    names = _DIFFUSERS_ORDER if own.startswith("diffusion_") else _TRANSFORMERS_ORDER
+    order = [_with_variant(name, variant_of(own) or "") for name in names]
+    if own not in order:
         return None
-    chosen = value_at(context.neighbours.data(CONFIG_NAME, "config"), ("transformers_weights",))
+    chosen = value_at(neighbours.data(CONFIG_NAME, "config"), ("transformers_weights",))
     candidates = [chosen] if isinstance(chosen, str) else order
     for name in candidates:
-        if name == context.name:
+        if name == own:
             break
-        if name in context.neighbours.names():
+        if name in neighbours.names():
             return name
     return None
+
+
+def is_superseded(name: str, neighbours: Neighbours) -> bool:
+    """Whether this is a pickle, or an index of pickles, beside safetensors that are taken first."""
+    if SUFFIX in name:
+        return False
+    if name.removesuffix(".bin") + SUFFIX in neighbours.names():
+        return True
+    return SUFFIX in (_loaded_in_place_of(name, neighbours) or "")
 
 
 def single_file_of(index_name: str) -> str:
@@ -89,9 +105,9 @@ def index_name_of(single_file: str) -> str:
 
 def is_described_by_config(name: str, neighbours: Neighbours) -> bool:
     """A variant such as `model.fp8.safetensors` may be packed unlike the main weights beside it."""
-    match = re.fullmatch(_SINGLE_FILE, name)
+    match = next(filter(None, (re.fullmatch(each, name) for each in _SINGLE_FILES)), None)
     if match is None:
         return is_gptq_name(name, neighbours)
-    stem, variant = match.groups()
-    main_files = (f"{stem}.safetensors", f"{stem}.safetensors.index.json")
+    stem, variant, suffix = match.groups()
+    main_files = (f"{stem}.{suffix}", f"{stem}.{suffix}.index.json")
     return variant in _SAME_LAYOUT or neighbours.names().isdisjoint(main_files)

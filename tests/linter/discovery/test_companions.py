@@ -89,11 +89,14 @@ def test_every_neighbour_that_is_read_is_declared(example, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "readers"),
     [
-        ("chat_template.jinja", ["ai-hub", "onnx", "openvino", "safetensors", "tensor-cache"]),
-        ("tokenizer.json", ["ai-hub", "onnx", "openvino", "safetensors", "tensor-cache"]),
-        ("generation_config.json", ["onnx", "openvino", "safetensors", "tensor-cache"]),
-        ("preprocessor_config.json", ["onnx", "openvino", "safetensors", "tensor-cache"]),
-        ("quant_config.json", ["safetensors"]),
+        (
+            "chat_template.jinja",
+            ["ai-hub", "onnx", "openvino", "safetensors", "tensor-cache", "torch"],
+        ),
+        ("tokenizer.json", ["ai-hub", "onnx", "openvino", "safetensors", "tensor-cache", "torch"]),
+        ("generation_config.json", ["onnx", "openvino", "safetensors", "tensor-cache", "torch"]),
+        ("preprocessor_config.json", ["onnx", "openvino", "safetensors", "tensor-cache", "torch"]),
+        ("quant_config.json", ["safetensors", "torch"]),
         ("package.json", []),
     ],
 )

@@ -105,16 +105,16 @@ def test_an_ignored_model_is_checked_unless_its_folder_is_ignored(name, pattern)
 
 
 def test_an_ignored_model_in_an_unread_format_is_counted():
-    committed({".gitignore": "*.pt\nruns/"})
-    write({"m/a.pt": "", "runs/b.pt": ""})
-    assert [each.path for each in lint().unchecked] == ["m/a.pt"]
+    committed({".gitignore": "*.pte\nruns/"})
+    write({"m/a.pte": "", "runs/b.pte": ""})
+    assert [each.path for each in lint().unchecked] == ["m/a.pte"]
 
 
 @pytest.mark.parametrize("is_staged", [True, False])
 @pytest.mark.parametrize("name", ["model.gguf", "model.onnx", "model.safetensors"])
 def test_a_hook_checks_ignored_weights_only_with_a_kept_config(cli, name, is_staged):
-    committed({".gitignore": f"{name}\n*.pt", "kept/config.json": {}})
-    write({f"kept/{name}": b"\xff" * 40, f"scratch/{name}": b"\xff" * 40, "a.pt": ""})
+    committed({".gitignore": f"{name}\n*.pte", "kept/config.json": {}})
+    write({f"kept/{name}": b"\xff" * 40, f"scratch/{name}": b"\xff" * 40, "a.pte": ""})
     if is_staged:
         write({"notes.md": ""})
         git("add", "-A")

@@ -14,7 +14,7 @@ from tests.support import EXAMPLES, found, lfs_pointer, lint, write
 GATE = ("--strict", "--fail-on", "note")
 
 
-@pytest.mark.parametrize("name", ["net.pte", "pytorch_model.bin", "net.mlpackage/data"])
+@pytest.mark.parametrize("name", ["net.pte", "flax_model.msgpack", "net.mlpackage/data"])
 def test_the_gate_refuses_an_unread_format(cli, name):
     write({"w.safetensors": WEIGHTS})
     assert cli(*GATE).status == 0
@@ -27,8 +27,8 @@ def test_the_gate_refuses_an_unread_format(cli, name):
 
 
 def test_a_named_file_that_is_excluded_is_no_skipped_check():
-    write({"a.pt": ""})
-    assert found("a.pt", strict=True, exclude=["*.pt"]) == []
+    write({"a.pte": ""})
+    assert found("a.pte", strict=True, exclude=["*.pte"]) == []
 
 
 def test_the_gate_refuses_a_linked_folder(cli):
@@ -52,9 +52,9 @@ def test_a_linked_folder_that_a_walk_would_leave_out_anyway():
 
 
 def test_the_note_can_be_baselined_or_ignored(cli):
-    write({"w.safetensors": WEIGHTS, "a.pt": "", "b.pt": ""})
-    write({"qlint.toml": '[[ignore]]\npaths = ["a.pt"]\nrules = ["check-skipped"]\n'})
-    assert found(strict=True) == ["N check-skipped b.pt#"]
+    write({"w.safetensors": WEIGHTS, "a.pte": "", "b.pte": ""})
+    write({"qlint.toml": '[[ignore]]\npaths = ["a.pte"]\nrules = ["check-skipped"]\n'})
+    assert found(strict=True) == ["N check-skipped b.pte#"]
     assert cli("--strict", "--write-baseline", "accepted.yaml").status == 0
     report = lint(strict=True, baseline="accepted.yaml")
     assert (report.findings, report.baselined, report.unmatched) == ([], 1, 0)
@@ -66,13 +66,13 @@ def test_a_file_that_was_read_after_all_is_not_counted():
 
 
 def test_reports_for_machines_name_the_path(cli):
-    write({"w.safetensors": WEIGHTS, "a.pt": ""})
+    write({"w.safetensors": WEIGHTS, "a.pte": ""})
     report = json.loads(cli("--format", "json").out)
-    assert report["unchecked"] == [{"path": "a.pt", "skipped_checks": ["format"]}]
+    assert report["unchecked"] == [{"path": "a.pte", "skipped_checks": ["format"]}]
     (invocation,) = json.loads(cli("--format", "sarif").out)["runs"][0]["invocations"]
     (note,) = invocation["toolExecutionNotifications"]
-    assert note["message"]["text"] == "Not checked: qlint does not read .pt files."
-    assert note["locations"] == [{"physicalLocation": {"artifactLocation": {"uri": "a.pt"}}}]
+    assert note["message"]["text"] == "Not checked: qlint does not read .pte files."
+    assert note["locations"] == [{"physicalLocation": {"artifactLocation": {"uri": "a.pte"}}}]
 
 
 @pytest.mark.parametrize(

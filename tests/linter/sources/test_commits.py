@@ -128,7 +128,7 @@ def test_a_config_that_loses_its_only_weights(judged, config, weights):
     git("rm", "-q", f"m/{weights}")
     lost = [(f"m/{config}", "payload-missing", f'"{weights}" is deleted or renamed by this commit')]
     assert judged() == judged("notes.md") == lost
-    write({"m/pytorch_model.bin": ""})
+    write({"m/flax_model.msgpack": ""})
     git("add", "-A")
     assert judged() == []
 

@@ -99,16 +99,16 @@ def test_ignoring_a_rule_adds_no_finding():
 
 
 def test_unread_models_are_counted(cli):
-    write(dict.fromkeys(["a.pte", "m/b.PTE", "c.pt", "d.mlpackage/x", "e.bin"], ""))
+    write(dict.fromkeys(["a.pte", "m/b.PTE", "c.ptl", "d.mlpackage/x", "e.bin"], ""))
     write(dict.fromkeys(["f.pb", "g.hdf5", "h.param", "i.pdiparams"], ""))
     write({"a.json": espresso()})
     status, out, _ = cli()
     assert (status, out.splitlines()[-1]) == (
         0,
         "  - Not checked: 8 model files in a format that qlint does not read "
-        "(1 .hdf5, 1 .mlpackage, 1 .param, 1 .pb, 1 .pdiparams, 1 .pt and 2 .pte).",
+        "(1 .hdf5, 1 .mlpackage, 1 .param, 1 .pb, 1 .pdiparams, 2 .pte and 1 .ptl).",
     )
-    assert (cli("c.pt").status, lint("c.pt").unread) == (2, {".pt": 1})
+    assert (cli("c.ptl").status, lint("c.ptl").unread) == (2, {".ptl": 1})
 
 
 @pytest.mark.parametrize(

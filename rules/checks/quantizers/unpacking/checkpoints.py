@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from qlint.api import DTYPES, Context, Item, Model, PackedWeight, Skipped, Values, Weight, values_of
+from qlint.api.inventory import span_of
 from qlint.rules.checks.quantizers.blame import is_faulty
 from qlint.rules.checks.quantizers.declared import read_quantization, state_dict_of
 from qlint.rules.checks.quantizers.kinds import lay_out_singly
@@ -57,7 +58,11 @@ def _is_wide_float(item: Item) -> bool:
 
 
 def _values(item: Item) -> Values:
-    return values_of(item) or Values(item, item.dtype or DTYPES["uint8"], ())
+    dtype, strides = item.dtype or DTYPES["uint8"], item.written.strides
+    if strides and item.payload and item.start is not None:
+        nbytes = dtype.nbytes(span_of(item.written.shape or (), strides))
+        return Values(item, dtype, [(item.payload, item.start, nbytes)], strides=strides)
+    return values_of(item) or Values(item, dtype, ())
 
 
 def _plain(item: Item, context: Context) -> Weight:

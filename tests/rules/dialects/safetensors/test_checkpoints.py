@@ -6,6 +6,7 @@ import pytest
 
 from tests.builders import header_of, safetensors_file
 from tests.rules.checks.architecture.models import llama_config, llama_shapes, save
+from tests.rules.dialects.torch.builder import Saved, zip_file
 from tests.support import found, lint, write
 
 MODEL, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -195,7 +196,8 @@ def test_a_repeated_key(check):
 
 @pytest.mark.parametrize(("settings", "is_reported"), [({}, True), ({"has_lora": True}, False)])
 def test_an_adapter_beside_a_model(check, settings, is_reported):
-    write({"adapter_config.json": {"peft_type": "LORA"}, "adapter_model.bin": b"PK"})
+    adapter = zip_file({"prompt_embeddings": Saved((2, 2))})
+    write({"adapter_config.json": {"peft_type": "PROMPT_TUNING"}, "adapter_model.bin": adapter})
     expected = ["W adapter-beside-model adapter_config.json#/peft_type"] * is_reported
     assert check(settings) == found("adapter_model.bin") == expected
 
