@@ -113,6 +113,8 @@ class Model:
     complete: bool = True
     #: Neighbours that are manifests too, and are checked whenever this one is.
     members: Sequence[str] = ()
+    #: True for a file that is no model, such as a trainer's state. `--against` passes over it.
+    is_auxiliary: bool = False
     #: The dialect of its members, if that is not its own.
     stored_in: str | None = None
     #: True if payload paths may start from a parent of the manifest's folder.

@@ -60,7 +60,7 @@ class Earlier:
             new = version_of(manifest, self._workspace)
             if whole := new.whole:
                 wholes.append(whole)
-            elif new.manifest and not manifest.job.anchor_of:
+            elif new.manifest and not (manifest.job.anchor_of or new.is_auxiliary):
                 self.compare(new, index).hand_to(manifest)
         return wholes
 

@@ -79,4 +79,4 @@ class Search(NamedTuple):
         except (Skipped, OSError):
             return None
         is_model = version.manifest is not None or version.is_pointer
-        return version if is_model and not version.whole else None
+        return version if is_model and not (version.whole or version.is_auxiliary) else None

@@ -47,6 +47,10 @@ class Version(NamedTuple):
         )
 
     @property
+    def is_auxiliary(self) -> bool:
+        return bool(self.manifest and self.manifest.model and self.manifest.model.is_auxiliary)
+
+    @property
     def whole(self) -> Job | None:
         """For a part, the file that describes the whole model."""
         name = self.inventory.whole

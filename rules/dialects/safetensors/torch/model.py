@@ -48,6 +48,7 @@ class Pickled(WeightFile):
         self.is_whole_model = False
         #: True if it goes to a loader that is stricter than `torch.load`.
         self.is_for_transformers = False
+        self.is_auxiliary = is_trainer_state(context.name)
         self.file = context.name
         self.storages: dict[str, dict[str, Any]] = context.data["storages"]
         self.wrapper: str | None = context.data["wrapper"]
@@ -67,7 +68,7 @@ class Pickled(WeightFile):
         self.names = {*entries, *objects}
         self.tensors = [view.tensor for view in named]
         self.complete = len(named) == len(entries) and not (objects and context.data["unnamed"])
-        if not self.complete and not is_trainer_state(context.name):
+        if not self.complete and not self.is_auxiliary:
             _skip_objects(context)
 
     def _view(self, name: str, at: Path, entry: dict[str, Any]) -> View:
@@ -89,7 +90,7 @@ class Pickled(WeightFile):
 
     def locate_values(self, context: Context) -> Iterator[Values]:
         """Tied weights are read once, and transposed ones in the order of their storage."""
-        if is_trainer_state(context.name):
+        if self.is_auxiliary:
             return
         if not self._is_little_endian:
             context.skip("values", "The storages are big-endian", "value checks")
@@ -116,7 +117,7 @@ class Pickled(WeightFile):
         return Inventory(()) if self.wrapper is not None else super().siblings(context)
 
     def as_source(self, context: Context) -> SourceRole | None:
-        is_state_dict = self.tensors and self.wrapper is None and not is_trainer_state(self.file)
+        is_state_dict = self.tensors and self.wrapper is None and not self.is_auxiliary
         has_rival = any(name.endswith(SUFFIX) for name in context.neighbours.names())
         is_adapter = re.fullmatch(ADAPTER_WEIGHTS, self.file)
         return SourceRole("checkpoint") if is_state_dict and not (has_rival or is_adapter) else None

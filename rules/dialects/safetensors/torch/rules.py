@@ -11,7 +11,6 @@ from qlint.rules.checks.bytes.ranges import nbytes_mismatch
 from qlint.rules.checks.payloads.files import payload_missing, payload_size_mismatch
 from qlint.rules.checks.values.rules import checksum_mismatch
 from qlint.rules.dialects.safetensors.torch.model import Pickled, View
-from qlint.rules.dialects.safetensors.torch.uses import is_trainer_state
 from qlint.rules.dialects.safetensors.training_leftovers import tensor_name_wrapped
 from qlint.rules.readers.file_kinds import COPY_AGAIN
 
@@ -136,7 +135,7 @@ def needs_full_unpickling(model: Pickled, context: Context) -> Iterator[Problem]
         w: float32 [2, 3]
       - args: argparse.Namespace
     """
-    if (refused := context.data["refused"]) and not is_trainer_state(context.name):
+    if (refused := context.data["refused"]) and not model.is_auxiliary:
         yield Problem(
             ("refused",),
             f"the pickle uses {refused}, which torch.load refuses by default",

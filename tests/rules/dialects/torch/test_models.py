@@ -191,3 +191,10 @@ def test_on_the_hub_it_takes_few_requests(container, tmp_path_factory):
         assert [f["rule"] for f in json.loads(each.stdout)["findings"]] == ["view-out-of-range"]
     assert requests < 12
     assert sent < 600_000
+
+
+def test_a_trainer_s_state_is_not_compared():
+    state = {"w": Saved((2, 2))}
+    write(dict.fromkeys(["w.pt", "optimizer.pt", "scheduler.pt"], zip_file(state)), "old")
+    write({"w.pt": zip_file(state), "optimizer.pt": zip_file({})}, "new")
+    assert found("new", against="old") == []
