@@ -9,8 +9,8 @@ from jsonschema import Draft202012Validator
 import qlint
 from qlint.api.paths import split_pointer, to_pointer, value_at
 from qlint.rules.dialects.aimet.model import Encodings
+from qlint.rules.dialects.checkpoints.model import Checkpoint
 from qlint.rules.dialects.mx_dump.model import MxDump
-from qlint.rules.dialects.safetensors.model import Checkpoint
 from qlint.rules.dialects.tensor_cache.model import TensorCache
 from qlint.rules.dialects.tfjs.model import DECODES_TO, Tfjs
 from qlint.syntax.decoding import decode

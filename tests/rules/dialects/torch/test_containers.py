@@ -145,7 +145,7 @@ def test_nothing_is_imported_or_called():
 def test_limits(monkeypatch, limit, opcodes):
     content = zip_file(Raw(opcodes))
     assert "E input-too-large" not in faults(BIN, content)
-    monkeypatch.setattr(f"qlint.rules.dialects.safetensors.torch.{limit}", 50)
+    monkeypatch.setattr(f"qlint.rules.dialects.checkpoints.torch.{limit}", 50)
     assert faults(BIN, content) == ["E input-too-large"]
     assert (faults(PT, content), skipped(PT)) == ([], {PT: ["format"]})
 

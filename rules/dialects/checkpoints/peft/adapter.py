@@ -10,9 +10,9 @@ from qlint.analysis.patterns import Patterns, Undecidable
 from qlint.api import Cause, Context, Item, Path, plural
 from qlint.rules.checks.architecture.whole_models import loaded_as
 from qlint.rules.checks.tensors.parts import is_part
-from qlint.rules.dialects.safetensors import ADAPTER_CONFIG, ADAPTER_CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
+from qlint.rules.dialects.checkpoints import ADAPTER_CONFIG, ADAPTER_CONFIG_NAME
+from qlint.rules.dialects.checkpoints.model import Checkpoint
+from qlint.rules.dialects.checkpoints.roles import PEFT_PREFIX
 
 #: The methods whose tensor names are known.
 _METHODS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR")

@@ -9,11 +9,11 @@ from itertools import pairwise
 
 from qlint.analysis.payloads import pointers_cause
 from qlint.api import Document, Neighbours, Skip, Skipped, Unreadable, plural
-from qlint.rules.dialects.safetensors import LEGACY_MAGIC, MAGIC
-from qlint.rules.dialects.safetensors.container import skip_if_left_to_index
-from qlint.rules.dialects.safetensors.torch.listing import Listing
-from qlint.rules.dialects.safetensors.torch.opcodes import Damaged, Pickle, TooLarge, Unsupported
-from qlint.rules.dialects.safetensors.torch.uses import is_for_loader, is_trainer_state
+from qlint.rules.dialects.checkpoints import LEGACY_MAGIC, MAGIC
+from qlint.rules.dialects.checkpoints.container import skip_if_left_to_index
+from qlint.rules.dialects.checkpoints.torch.listing import Listing
+from qlint.rules.dialects.checkpoints.torch.opcodes import Damaged, Pickle, TooLarge, Unsupported
+from qlint.rules.dialects.checkpoints.torch.uses import is_for_loader, is_trainer_state
 from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind, unfetched
 from qlint.rules.readers.zip import STORED, Archive, BadZip, DirectoryTooLarge, Member, NoDirectory
 
@@ -26,7 +26,7 @@ _COUNT_BYTES = 8
 _ALIGNMENT, _DESCRIPTOR_BYTES = 64, (16, 24)
 #: OpenVINO and ncnn name their weights after the graph, which may be named after its source.
 _GRAPH_SUFFIXES = (".xml", ".param")
-_POINTER = "qlint.rules.dialects.safetensors.translation:TranslatedPointer"
+_POINTER = "qlint.rules.dialects.checkpoints.translation:TranslatedPointer"
 
 
 def read_checkpoint(name: str, neighbours: Neighbours, payloads: str) -> Document:

@@ -49,18 +49,18 @@ from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
 from qlint.rules.checks.tokenizer.configs import describe_by_config
 from qlint.rules.checks.tokenizer.files import has_tokenizer
 from qlint.rules.companions import MODEL_CONFIG, MODULES
-from qlint.rules.dialects.safetensors import ADAPTER_WEIGHTS, CONFIG_NAME
-from qlint.rules.dialects.safetensors.container import is_binary
-from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, UnfetchedCheckpoint
-from qlint.rules.dialects.safetensors.peft.adapter import adapter_sets_apart
-from qlint.rules.dialects.safetensors.roles import (
+from qlint.rules.dialects.checkpoints import ADAPTER_WEIGHTS, CONFIG_NAME
+from qlint.rules.dialects.checkpoints.container import is_binary
+from qlint.rules.dialects.checkpoints.model import Checkpoint, Header, Index, UnfetchedCheckpoint
+from qlint.rules.dialects.checkpoints.peft.adapter import adapter_sets_apart
+from qlint.rules.dialects.checkpoints.roles import (
     is_mlx,
     lacks_config,
     model_config,
     severity_under,
     transformers_config,
 )
-from qlint.rules.dialects.safetensors.weight_names import (
+from qlint.rules.dialects.checkpoints.weight_names import (
     is_loaded_by_name,
     loaded_instead,
     variant_of,

@@ -8,9 +8,9 @@ from qlint.api import Cause, Context, Item, Problem, Stage, quote, rule, value_a
 from qlint.rules.checks.architecture.description import description_of
 from qlint.rules.checks.architecture.rules import tensor_unexpected
 from qlint.rules.checks.architecture.whole_models import and_others, at_name, loaded_as
-from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.roles import (
+from qlint.rules.dialects.checkpoints import ADAPTER_CONFIG_NAME
+from qlint.rules.dialects.checkpoints.model import Checkpoint
+from qlint.rules.dialects.checkpoints.roles import (
     PEFT_PREFIX,
     model_config,
     severity_under,

@@ -9,11 +9,11 @@ from qlint.analysis.payloads import is_local, locate_payloads
 from qlint.analysis.voting import majority
 from qlint.api import Cause, Context, Former, Payload, Problem, Stage, listing, plural, quote, rule
 from qlint.rules.checks.payloads.files import shard_sequence_gap
-from qlint.rules.dialects.safetensors import SUFFIX
-from qlint.rules.dialects.safetensors.container import is_shard, shards_by_index
-from qlint.rules.dialects.safetensors.model import WEIGHT_MAP, Header, Index, WeightFile
-from qlint.rules.dialects.safetensors.roles import folder_config, is_mlx
-from qlint.rules.dialects.safetensors.weight_names import (
+from qlint.rules.dialects.checkpoints import SUFFIX
+from qlint.rules.dialects.checkpoints.container import is_shard, shards_by_index
+from qlint.rules.dialects.checkpoints.model import WEIGHT_MAP, Header, Index, WeightFile
+from qlint.rules.dialects.checkpoints.roles import folder_config, is_mlx
+from qlint.rules.dialects.checkpoints.weight_names import (
     index_name_of,
     is_superseded,
     loaded_instead,

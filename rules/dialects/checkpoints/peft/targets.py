@@ -6,15 +6,15 @@ from qlint.api import Cause, Context, Item, Problem, Related, Stage, quote, rule
 from qlint.rules.checks.architecture.whole_models import and_others, at_name
 from qlint.rules.checks.tensors.parts import embeddings, modules_of, row_count, with_most_rows
 from qlint.rules.checks.tokenizer.files import read_tokenizer
-from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.peft.adapter import (
+from qlint.rules.dialects.checkpoints import ADAPTER_CONFIG_NAME
+from qlint.rules.dialects.checkpoints.model import Checkpoint
+from qlint.rules.dialects.checkpoints.peft.adapter import (
     Adapter,
     endings,
     place_adapter,
     read_adapter,
 )
-from qlint.rules.dialects.safetensors.roles import PEFT_PREFIX
+from qlint.rules.dialects.checkpoints.roles import PEFT_PREFIX
 
 _SAVED = "modules_to_save"
 #: PEFT adds all of a task's names to the list, and a model has only some of them.

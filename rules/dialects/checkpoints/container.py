@@ -3,7 +3,7 @@
 import re
 
 from qlint.api import Document, JsonHeader, Neighbours, Skipped, Unreadable, plural, value_at
-from qlint.rules.dialects.safetensors import INDEX_NAME, MAGIC, SUFFIX
+from qlint.rules.dialects.checkpoints import INDEX_NAME, MAGIC, SUFFIX
 from qlint.rules.readers.file_kinds import describe_other_kind, unfetched
 
 LENGTH_BYTES = 8
@@ -62,7 +62,7 @@ def read_header(name: str, neighbours: Neighbours, payloads: str) -> Document | 
     skip_if_left_to_index(name, neighbours, payloads)
     if state.kind == "pointer":
         return unfetched(
-            state, payloads, "qlint.rules.dialects.safetensors.translation:TranslatedPointer"
+            state, payloads, "qlint.rules.dialects.checkpoints.translation:TranslatedPointer"
         )
     length = _header_length(neighbours.read(name, 0, 64), state.size)
     return JsonHeader(neighbours.read(name, LENGTH_BYTES, length), LENGTH_BYTES, "header")

@@ -9,10 +9,10 @@ from qlint.analysis.payloads import is_lost, is_there
 from qlint.api import Context, Model, Orphan, Path, Problem, quote, value_at
 from qlint.rules.checks.folder.rules import folder_incomplete
 from qlint.rules.checks.payloads.files import payload_missing
-from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME, CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.roles import lacks_config
-from qlint.rules.dialects.safetensors.translation import TranslatedCheckpoint
+from qlint.rules.dialects.checkpoints import ADAPTER_CONFIG_NAME, CONFIG_NAME
+from qlint.rules.dialects.checkpoints.model import Checkpoint
+from qlint.rules.dialects.checkpoints.roles import lacks_config
+from qlint.rules.dialects.checkpoints.translation import TranslatedCheckpoint
 from qlint.rules.tables import read_data_file
 
 _ADAPTER_WEIGHTS = r"adapter_model[.-].*"

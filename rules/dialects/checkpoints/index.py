@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from qlint.analysis.names import is_typo
 from qlint.analysis.payloads import locate_payloads
 from qlint.api import Cause, Context, Problem, Stage, quote, rule
-from qlint.rules.dialects.safetensors import SUFFIX
-from qlint.rules.dialects.safetensors.model import WEIGHT_MAP, Index, read_headers
-from qlint.rules.dialects.safetensors.roles import is_mlx
+from qlint.rules.dialects.checkpoints import SUFFIX
+from qlint.rules.dialects.checkpoints.model import WEIGHT_MAP, Index, read_headers
+from qlint.rules.dialects.checkpoints.roles import is_mlx
 
 # What a file may hold besides tensor data. Real headers take 110 to 392 bytes for a tensor.
 _OVERHEAD_PER_TENSOR, _OVERHEAD_PER_SHARD = 1 << 10, 1 << 16

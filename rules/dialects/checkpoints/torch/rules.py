@@ -10,8 +10,8 @@ from qlint.rules.checks.architecture.completeness import weight_empty
 from qlint.rules.checks.bytes.ranges import nbytes_mismatch
 from qlint.rules.checks.payloads.files import payload_missing, payload_size_mismatch
 from qlint.rules.checks.values.rules import checksum_mismatch
-from qlint.rules.dialects.safetensors.torch.model import Pickled, View
-from qlint.rules.dialects.safetensors.training_leftovers import tensor_name_wrapped
+from qlint.rules.dialects.checkpoints.torch.model import Pickled, View
+from qlint.rules.dialects.checkpoints.training_leftovers import tensor_name_wrapped
 from qlint.rules.readers.file_kinds import COPY_AGAIN
 
 

@@ -27,14 +27,14 @@ from qlint.api import (
 )
 from qlint.rules.checks.quantizers.declared import quantization_name
 from qlint.rules.checks.quantizers.survey import with_packing
-from qlint.rules.dialects.safetensors import CONFIG_NAME, PICKLE_NAME, SUFFIX
-from qlint.rules.dialects.safetensors.container import (
+from qlint.rules.dialects.checkpoints import CONFIG_NAME, PICKLE_NAME, SUFFIX
+from qlint.rules.dialects.checkpoints.container import (
     data_start,
     index_of,
     is_shard,
     shards_by_index,
 )
-from qlint.rules.dialects.safetensors.weight_names import (
+from qlint.rules.dialects.checkpoints.weight_names import (
     is_described_by_config,
     is_superseded,
     variant_of,

@@ -18,9 +18,9 @@ from qlint.api import (
 )
 from qlint.rules.checks.adapters.rules import adapter_pair_mismatch
 from qlint.rules.checks.architecture.whole_models import and_others, at_name
-from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.peft.adapter import (
+from qlint.rules.dialects.checkpoints import ADAPTER_CONFIG_NAME
+from qlint.rules.dialects.checkpoints.model import Checkpoint
+from qlint.rules.dialects.checkpoints.peft.adapter import (
     AdaptedModule,
     Adapter,
     PlacedModule,

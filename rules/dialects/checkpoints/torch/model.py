@@ -20,11 +20,11 @@ from qlint.api import (
     value_at,
 )
 from qlint.api.inventory import span_of
-from qlint.rules.dialects.safetensors import ADAPTER_CONFIG_NAME, ADAPTER_WEIGHTS, SUFFIX
-from qlint.rules.dialects.safetensors.model import WeightFile
-from qlint.rules.dialects.safetensors.roles import folder_config
-from qlint.rules.dialects.safetensors.torch.uses import is_for_loader, is_trainer_state
-from qlint.rules.dialects.safetensors.translation import TranslatedCheckpoint
+from qlint.rules.dialects.checkpoints import ADAPTER_CONFIG_NAME, ADAPTER_WEIGHTS, SUFFIX
+from qlint.rules.dialects.checkpoints.model import WeightFile
+from qlint.rules.dialects.checkpoints.roles import folder_config
+from qlint.rules.dialects.checkpoints.torch.uses import is_for_loader, is_trainer_state
+from qlint.rules.dialects.checkpoints.translation import TranslatedCheckpoint
 
 _FIELDS = Fields(nbytes=("shape",))
 

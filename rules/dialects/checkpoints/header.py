@@ -8,7 +8,7 @@ from qlint.analysis.payloads import size_advice
 from qlint.api import Cause, Context, Problem, dims, plural, quote
 from qlint.rules.checks.bytes.ranges import nbytes_mismatch
 from qlint.rules.checks.payloads.files import payload_size_mismatch
-from qlint.rules.dialects.safetensors.model import Header
+from qlint.rules.dialects.checkpoints.model import Header
 
 
 @nbytes_mismatch.also(on=Header)

@@ -4,7 +4,7 @@ import re
 
 from qlint.api import Context, Neighbours, value_at
 from qlint.rules.checks.quantizers.declared import GPTQ_CONFIG_NAME
-from qlint.rules.dialects.safetensors import CONFIG_NAME, SUFFIX
+from qlint.rules.dialects.checkpoints import CONFIG_NAME, SUFFIX
 
 # Each loader takes the first of its names that exists.
 _TRANSFORMERS_ORDER = (

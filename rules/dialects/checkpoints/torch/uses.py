@@ -3,9 +3,9 @@
 import re
 
 from qlint.api import Neighbours
-from qlint.rules.dialects.safetensors import ADAPTER_WEIGHTS
-from qlint.rules.dialects.safetensors.container import index_of
-from qlint.rules.dialects.safetensors.weight_names import (
+from qlint.rules.dialects.checkpoints import ADAPTER_WEIGHTS
+from qlint.rules.dialects.checkpoints.container import index_of
+from qlint.rules.dialects.checkpoints.weight_names import (
     is_described_by_config,
     is_superseded,
     without_shard_number,

@@ -25,9 +25,9 @@ from qlint.rules.checks.settings.reading import TIE_KEYS
 from qlint.rules.checks.settings.rules import contradiction
 from qlint.rules.checks.tensors.parts import decoder_layers, find_embedding
 from qlint.rules.checks.values.scan import scan_ahead
-from qlint.rules.dialects.safetensors import CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint
-from qlint.rules.dialects.safetensors.roles import transformers_config
+from qlint.rules.dialects.checkpoints import CONFIG_NAME
+from qlint.rules.dialects.checkpoints.model import Checkpoint
+from qlint.rules.dialects.checkpoints.roles import transformers_config
 
 _LAYER_LISTS = ("layer_types", "mlp_layer_types")
 _DRAFT_COUNTS = (

@@ -24,12 +24,12 @@ ADAPTER_CONFIG = Companion(
     ADAPTER_CONFIG_NAME,
     schema="adapter-config",
     needs_utf8=True,
-    required="qlint.rules.dialects.safetensors.folder:is_named_as_adapter",
+    required="qlint.rules.dialects.checkpoints.folder:is_named_as_adapter",
     implies_manifest="if-strict",
 )
 _COMPANIONS = (
     MODEL_CONFIG._replace(
-        required="qlint.rules.dialects.safetensors.folder:needs_model_config",
+        required="qlint.rules.dialects.checkpoints.folder:needs_model_config",
         implies_manifest="if-strict",
     ),
     *(each for each in SAVED_FILES if each is not MODEL_CONFIG),
@@ -51,13 +51,13 @@ safetensors_dialect = Dialect(
     name="safetensors",
     description="Hugging Face shard indexes (*.index.json) and .safetensors headers",
     views=("tensors", "shards", "payloads"),
-    build="qlint.rules.dialects.safetensors.translation:build",
+    build="qlint.rules.dialects.checkpoints.translation:build",
     detect=_detect,
     markers=(("weight_map",),),
     names=INDEX_NAME + r"|(?!\._).*\.safetensors",  # macOS leaves `._name` files on other disks
     companions=_COMPANIONS,
     strict_integers=True,
-    reader="qlint.rules.dialects.safetensors.container:read_header",
+    reader="qlint.rules.dialects.checkpoints.container:read_header",
     magic=MAGIC,
 )
 
@@ -65,10 +65,10 @@ torch_dialect = Dialect(
     name="torch",
     description="PyTorch checkpoints: pytorch_model.bin, adapter_model.bin, *.pt, *.pth, *.ckpt",
     views=("tensors",),
-    build="qlint.rules.dialects.safetensors.torch.model:build",
+    build="qlint.rules.dialects.checkpoints.torch.model:build",
     names=PICKLE_NAME,
     # A config without weights is reported once, by the dialect above.
     companions=tuple(each._replace(implies_manifest="never") for each in _COMPANIONS),
-    reader="qlint.rules.dialects.safetensors.torch.reading:read_checkpoint",
+    reader="qlint.rules.dialects.checkpoints.torch.reading:read_checkpoint",
     magic=rb"PK\x03\x04.{26}[^/]{0,255}/data\.pkl|" + LEGACY_MAGIC,
 )

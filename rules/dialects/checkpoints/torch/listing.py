@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from qlint.api import DTYPES, Document, Path, Region
-from qlint.rules.dialects.safetensors.torch.opcodes import (
+from qlint.rules.dialects.checkpoints.torch.opcodes import (
     MAX_NAME,
     Opaque,
     Pairs,

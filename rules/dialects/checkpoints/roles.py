@@ -7,9 +7,9 @@ from qlint.rules.checks.folder.modules import listed_modules
 from qlint.rules.checks.quantizers.declared import read_quantization
 from qlint.rules.checks.settings.reading import has_own_code
 from qlint.rules.companions import MODEL_CONFIG
-from qlint.rules.dialects.safetensors import CONFIG_NAME
-from qlint.rules.dialects.safetensors.model import Checkpoint, Header, Index, read_headers
-from qlint.rules.dialects.safetensors.weight_names import is_loaded_by_name, loaded_instead
+from qlint.rules.dialects.checkpoints import CONFIG_NAME
+from qlint.rules.dialects.checkpoints.model import Checkpoint, Header, Index, read_headers
+from qlint.rules.dialects.checkpoints.weight_names import is_loaded_by_name, loaded_instead
 
 PEFT_PREFIX = "base_model.model."
 # These modules of sentence-transformers save weights, and have no config.json.
