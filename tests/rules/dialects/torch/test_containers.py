@@ -177,7 +177,7 @@ def test_a_training_folder():
 
 def test_other_files_with_these_suffixes_stay_silent():
     write({"site.pth": "import os", "weights.bin": b"PK\3\4", BIN: b"\1" * 9})
-    write({"pytorch_model.xml": "", "w.pt": zip_file(W)})
+    write({"pytorch_model.xml": "<notes/>", "w.pt": zip_file(W)})
     assert ([each.path for each in lint().files], found(strict=True)) == (["w.pt"], [])
 
 
