@@ -39,6 +39,10 @@ class Cut(NamedTuple):
         return self.length % self.row_bytes > _SLACK
 
     @property
+    def lies_in_first_row(self) -> bool:
+        return self.start == 0 and self.length < self.row_bytes
+
+    @property
     def takes_rows(self) -> bool:
         """Tokens that are never used have rows of zeros, at either end."""
         module = weight_name(self.values.item).removesuffix(".weight")
@@ -55,6 +59,8 @@ def find_holes(tensors: Sequence[Scanned]) -> Iterator[list[Cut]]:
         if not each.facts.is_blank or kind_of(each.values) in ("weight", "scale")
     ]
     for cuts in _long_runs(sorted(solid, key=lambda each: each.values.ranges[0])):
+        if len(cuts) == 1 and cuts[0].lies_in_first_row:
+            continue  # a sinusoidal table starts with the sines of 0
         if _joins_two_weights(cuts) or any(cut.splits_a_row for cut in cuts):
             yield cuts
     # safetensors and llama-quantize write tensors by name. A file that is made from theirs

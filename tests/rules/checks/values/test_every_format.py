@@ -7,6 +7,7 @@ from math import inf, nan
 import numpy
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from safetensors.numpy import save_file
 
 from qlint.sources.disk import Disk
 from qlint.sources.source import CHUNK_BYTES
@@ -214,3 +215,12 @@ def test_a_quantized_onnx_weight_in_varints(final):
     write({"m.onnx": result.SerializeToString()})
     expected = [] if final else [f"W {ZERO} m.onnx#/graph/initializer/t/int32_data"]
     assert found(deep=True) == expected
+
+
+@pytest.mark.parametrize(("blank", "is_hole"), [(256, False), (768, True)])
+def test_a_table_of_positions_starts_with_the_sines_of_zero(blank, is_hole):
+    table = numpy.ones((8, 512), "float32")
+    table.flat[:blank] = 0
+    save_file({"embed_positions.weight": table}, "model.safetensors")
+    hole = f"W {ZERO} model.safetensors#/embed_positions.weight"
+    assert found(deep=True) == ([hole] if is_hole else [])
