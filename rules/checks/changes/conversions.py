@@ -72,7 +72,7 @@ def _with_common_ids(aspect: Aspect, original: dict[int, str]) -> Aspect:
     tokens: dict[int, str] = aspect.setting.value
     last = max(tokens, default=-1)
     common = {
-        number: text if {text, tokens[number]} == _TAB else tokens[number]
+        number: text if text in _TAB and tokens[number] in _TAB else tokens[number]
         for number, text in original.items()
         if number in tokens
     }

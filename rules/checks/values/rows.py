@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from qlint.analysis.payloads import is_local, pointers_cause
@@ -122,13 +121,14 @@ def _gather(values: Values, starts: Indexes, length: int, context: Context) -> N
     if not starts.size or not length:
         return np.zeros((*starts.shape, length), np.uint8)
     ordered = np.sort(starts, axis=None)
-    gaps = np.flatnonzero(np.diff(ordered) > length + _LONGEST_GAP)
-    firsts = ordered[np.append(0, gaps + 1)]
-    ends = ordered[np.append(gaps, -1)] + length
+    is_edge = np.ones(len(ordered) + 1, bool)
+    is_edge[1:-1] = ordered[1:] - ordered[:-1] > length + _LONGEST_GAP
+    firsts, ends = ordered[is_edge[:-1]], ordered[is_edge[1:]] + length
     data = _read(values, list(map(range, firsts.tolist(), ends.tolist())), context)
-    left_out = ends - np.cumsum(ends - firsts)
-    positions = starts - left_out[np.searchsorted(firsts, starts, "right") - 1]
-    windows = sliding_window_view(np.frombuffer(data, np.uint8), length)
+    left_out = ends - (ends - firsts).cumsum()
+    positions = starts - left_out[firsts.searchsorted(starts, "right") - 1]
+    # A window starts at each byte.
+    windows = np.ndarray((len(data) - length + 1, length), np.uint8, data, strides=(1, 1))
     return np.ascontiguousarray(windows[positions])
 
 

@@ -45,9 +45,10 @@ def _read_blocks(
     """Only the blocks that hold these columns are decoded."""
     dtype = values.dtype
     blocks, offsets = np.divmod(np.asarray(columns, np.int64), dtype.block_elements)
-    wanted, places = np.unique(blocks, return_inverse=True)
+    wanted = np.bincount(blocks).nonzero()[0]
+    places = wanted.searchsorted(blocks)
     data = read_rows(values, dtype.nbytes(width), rows, context)
-    chosen = data.reshape(len(rows), -1, dtype.block_bytes)[:, wanted]
+    chosen = data.reshape(len(rows), -1, dtype.block_bytes).take(wanted, axis=1)
     try:
         with np.errstate(all="ignore"):  # a scale may be anything
             numbers = quants.dequantize(chosen.reshape(1, -1), GGMLQuantizationType[dtype.name])

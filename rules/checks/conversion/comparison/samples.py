@@ -1,7 +1,8 @@
 """A few rows of a pair, and the tests that tell rounding from damage."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain
+from math import sqrt
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -34,14 +35,12 @@ _STANDARD_ERRORS = 3
 class Sample(NamedTuple):
     pair: Pair
     runs: Sequence[range]
+    #: Those of all the runs.
+    rows: Indexes
     columns: Indexes
     actual: Floats
     expected: Floats
     steps: Floats | None
-
-    @property
-    def rows(self) -> Indexes:
-        return indexes(self.runs)
 
     @property
     def is_vector(self) -> bool:
@@ -56,12 +55,14 @@ class Sample(NamedTuple):
     def gain(self) -> float:
         """The factor that best fits what is expected to what is there."""
         power = norm(self.expected) ** 2
-        return float(np.sum(self.actual * self.expected)) / power if power else 1
+        return float((self.actual * self.expected).sum()) / power if power else 1
 
     def against(self, matrix: Matrix) -> "Sample":
         expected = matrix.read(self.rows, self.columns).values.astype(np.float64)
-        # Whatever is not finite in the source is not the converter's doing.
         is_finite = np.isfinite(expected)
+        if is_finite.all():
+            return self._replace(expected=expected)
+        # Whatever is not finite in the source is not the converter's doing.
         return self._replace(
             actual=np.where(is_finite, self.actual, 0), expected=np.where(is_finite, expected, 0)
         )
@@ -90,9 +91,10 @@ def take_sample(pair: Pair, is_remote: bool) -> Sample:
 
 
 def read_sample(pair: Pair, runs: Sequence[range], columns: Indexes) -> Sample:
-    values, steps = pair.converted.read(indexes(runs), columns)
+    rows = indexes(runs)
+    values, steps = pair.converted.read(rows, columns)
     actual = values.astype(np.float64)
-    sample = Sample(pair, runs, columns, actual, actual, steps)
+    sample = Sample(pair, runs, rows, columns, actual, actual, steps)
     usual = sample.against(pair.expected)
     if pair.alternative is None or first_failure(usual) is None:
         return usual
@@ -102,11 +104,11 @@ def read_sample(pair: Pair, runs: Sequence[range], columns: Indexes) -> Sample:
 
 
 def indexes(runs: Sequence[range]) -> Indexes:
-    return np.concatenate([np.arange(run.start, run.stop) for run in runs])
+    return np.fromiter(chain(*runs), np.int64)
 
 
 def norm(values: Floats) -> float:
-    return float(np.sqrt(np.sum(np.square(values))))
+    return sqrt(np.square(values).sum())
 
 
 def first_failure(sample: Sample) -> Failure | None:
@@ -114,7 +116,7 @@ def first_failure(sample: Sample) -> Failure | None:
     if not np.isfinite(actual).all():
         return "non-finite"
     rounding = 0 if steps is None else limits().rounding * np.abs(steps)
-    if np.all(np.abs(actual - expected) <= rounding + _UNDERFLOW):
+    if (np.abs(actual - expected) <= rounding + _UNDERFLOW).all():
         return None
     if len(zero_rows(sample)):
         return "zero"
@@ -155,13 +157,14 @@ def keeps_signs(sample: Sample) -> bool:
         counted &= _is_not_faint(sample.expected)[:, None]
     agreeing = counted & ((sample.actual > 0) == (sample.expected > 0))
 
-    def holds(start: int, end: int, least: float) -> bool:
-        total = np.count_nonzero(counted[start:end])
-        return bool(total < _FEWEST_SIGNS or np.count_nonzero(agreeing[start:end]) >= least * total)
+    def holds(total: int, agreed: int, least: float) -> bool:
+        return total < _FEWEST_SIGNS or agreed >= least * total
 
-    bounds = pairwise(accumulate(map(len, sample.runs), initial=0))
-    in_runs = all(holds(start, end, limits().signs_in_a_run) for start, end in bounds)
-    return in_runs and holds(0, len(counted), limits().signs)
+    starts = list(accumulate(map(len, sample.runs[:-1]), initial=0))
+    totals = np.add.reduceat(counted.sum(axis=1), starts).tolist()
+    agreed = np.add.reduceat(agreeing.sum(axis=1), starts).tolist()
+    in_runs = all(holds(*run, limits().signs_in_a_run) for run in zip(totals, agreed, strict=True))
+    return in_runs and holds(sum(totals), sum(agreed), limits().signs)
 
 
 def errors_in_steps(sample: Sample) -> Floats:
@@ -175,7 +178,7 @@ def errors_in_steps(sample: Sample) -> Floats:
 
 
 def _is_not_faint(values: Floats) -> Floats:
-    powers = np.sum(values**2, axis=1)
+    powers = np.square(values).sum(axis=1)
     return np.asarray(powers > _FAINT_ROW**2 * np.sort(powers)[len(powers) // 2])
 
 
