@@ -23,6 +23,7 @@ from qlint.rules.checks.conversion.comparison.source import (
     SourceTensor,
 )
 from qlint.rules.checks.conversion.comparison.tables import (
+    is_optional_part,
     plain_name,
     same_input,
     split_suffix,
@@ -184,13 +185,15 @@ def _account_for_the_rest(
             turned = matrix if matrix.size == size else matrix.transposed()
             pairing.pairs.extend(_pairs(weight, turned, parts))
             found |= {part.name for part in parts}
+    unknown_sizes = {size for size, weights in free.items() if weights}
     for name, tensor in matrices.items():
         if name in found:
             continue
         has_neighbours = module_pattern(name) in patterns and layer_of(name) in layers
         if has_neighbours or (name == HEAD and embeddings > 1):
             pairing.lost.append(tensor)
-        else:
+        # A weight that resembles nothing may be that part, damaged.
+        elif not is_optional_part(name) or frozenset(tensor.weight.shape) in unknown_sizes:
             pairing.unplaced.append(tensor.weight.name)
     pairing.unplaced.extend(
         tensor.weight.name for tensor in source.tensors.values() if len(tensor.weight.shape) > 2

@@ -67,14 +67,23 @@ def feeds() -> list[list[str]]:
     return list(_table()["feeds"])
 
 
+@cache
+def _renames() -> list[tuple[re.Pattern[str], str]]:
+    return [(re.compile(pattern), replacement) for pattern, replacement in _table()["renames"]]
+
+
 def plain_name(name: str) -> str:
-    for pattern, replacement in _table()["renames"]:
-        name = re.sub(pattern, replacement, name)
+    for pattern, replacement in _renames():
+        name = pattern.sub(replacement, name)
     return name
 
 
 def is_buffer(name: str) -> bool:
     return matches(name, _table()["buffers"])
+
+
+def is_optional_part(name: str) -> bool:
+    return matches(name, _table()["optional_parts"])
 
 
 def matches(name: str, globs: Iterable[str]) -> bool:

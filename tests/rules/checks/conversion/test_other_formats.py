@@ -204,3 +204,12 @@ def test_a_wrong_offset_in_a_cache_is_one_finding():
     write({"dist/ndarray-cache.json": cache})
     write({"dist/tensor-cache.json": edited(cache, {"/records/0/records/2/byteOffset": 1})})
     assert said() == ["offset-not-contiguous"]
+
+
+def test_a_graph_may_lack_the_pooler_but_not_hold_a_damaged_one():
+    pooler = np.random.default_rng(5).normal(0, 0.1, (2, 24, 64)).astype("f4")
+    save("source", SOURCE | {"pooler.dense.weight": pooler[0]}, config())
+    save_graph(SOURCE)
+    assert skip_causes() == []
+    save_graph(SOURCE | {"pooler.dense.weight": pooler[1]})
+    assert skip_causes() == ['No counterpart is known of "pooler.dense.weight"']
