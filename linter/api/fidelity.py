@@ -8,7 +8,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from qlint.api.inventory import Item
-from qlint.api.problems import Raised
+from qlint.api.problems import Raised, Skip
+
+#: The name of the skipped check.
+WEIGHTS = "weights"
+#: The rules that report a difference.
+DIFFERS, NOT_CONVERTED = "weight-differs-from-source", "weight-not-converted"
+
+
+def uncompared(cause: str) -> Skip:
+    return Skip(WEIGHTS, cause, "comparisons of weights with the source")
 
 
 class WeightFidelity(NamedTuple):

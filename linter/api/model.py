@@ -129,6 +129,8 @@ class Model:
     allows_empty: bool = True
     #: False if its tensors never have data, so that no inventory is taken to look for any.
     has_values: bool = True
+    #: True if it only describes the weights of its source, and a rule of its own compares them.
+    describes_source = False
     #: What the default inventory takes the tensors for.
     role: Role = "unknown"
     #: Default severities that differ in this dialect, by rule id.
@@ -228,6 +230,8 @@ class Model:
 
     def kept_aspects(self, own: Aspects, source: Aspects, context: "Context") -> Iterable[Aspect]:
         """Those of its own that a faithful conversion shares with its source, spelled as there."""
+        cause = "It is not known which settings the format keeps"
+        context.skip(COMPARISON, cause, "comparisons of settings with the source")
         return ()
 
     def state_dict(self, context: "Context") -> StateDict | None:

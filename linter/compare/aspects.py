@@ -119,6 +119,8 @@ def _describe(before: Aspect, after: Aspect, wording: Wording) -> str:
         return f"{label} {_describe_list(was, now, wording)}"
     if isinstance(was, str) and isinstance(now, str) and len(was + now) > 4 * _EXCERPT:
         return f"{label} {_describe_text(was, now, wording)}"
+    if isinstance(was, list) and isinstance(now, list) and len(was) == len(now) == 1:
+        (was,), (now,) = was, now
     return f"{label} is {_text(now)}, {wording.was} {_text(was)}"
 
 

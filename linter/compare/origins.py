@@ -5,8 +5,18 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from qlint.api import AspectChange, Skipped, SourceKind, SourceModel, SourceRole, listing, plural
+from qlint.api import (
+    AspectChange,
+    Model,
+    Skipped,
+    SourceKind,
+    SourceModel,
+    SourceRole,
+    listing,
+    plural,
+)
 from qlint.api.aspects import COMPARISON
+from qlint.api.fidelity import uncompared
 from qlint.compare.aspects import OF_SOURCE, by_name
 from qlint.compare.removed import short_path
 from qlint.compare.versions import Version, version_of
@@ -81,10 +91,18 @@ class Comparison(NamedTuple):
                 old.manifest.model, old.manifest.context, old.path, is_remote
             )
             manifest.neighbours.secrets_of_source = partial(workspace.secrets, old.manifest)
+            if not _compares_weights(manifest.model):
+                context.skip(*uncompared("The format's weights are not decoded"))
         else:
             context._earlier = old.inventory
             tensors = plural(len(context.inventory(manifest.model).items), "tensor")
             context.verified(f"{tensors} against {old.path}")
+
+
+def _compares_weights(model: Model) -> bool:
+    return (
+        model.describes_source or type(model).compare_with_source is not Model.compare_with_source
+    )
 
 
 def wanted_kind(new: Version) -> SourceKind | None:

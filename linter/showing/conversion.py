@@ -16,7 +16,8 @@ def describe_conversion(
     shown: Shown, difference: Difference, measured: Measured, *, is_verbose: bool, picture_rows: int
 ) -> Page:
     weights, differences = measured
-    tally = [f"{plural(len(weights), 'weight')} compared", *aspect_tally(difference.aspects)]
+    tally = [f"{plural(len(weights), 'weight')} compared"] if weights else []
+    tally += aspect_tally(difference.aspects)
     if differences:
         tally.append(f"{plural(len(differences), 'difference')} that rounding does not explain")
     facts = [[*identity(shown), f"against its source {difference.path}"], tally]

@@ -44,6 +44,8 @@ def measure(manifest: Manifest, workspace: Workspace) -> tuple[Measured, list[st
     departures = [Departure(rule, censored(problem.message)) for rule, problem in differences]
     skips = dict.fromkeys(manifest.neighbours.skips)
     notes = [f"{censored(skip.cause)}, so its {skip.what} were skipped" for skip in skips]
+    if model.describes_source:
+        notes.append("It holds no weights: run without --show to check it against its source")
     return Measured(weights, departures), notes
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from qlint.analysis.names import name_pattern
 from qlint.api import Aspect, AspectChange, Cause, Context, Model, Problem, Stage, listing, rule
 from qlint.api.aspects import AspectKind
+from qlint.api.fidelity import NOT_CONVERTED
 from qlint.rules.checks.changes.conversions import conversion_table
 
 
@@ -32,7 +33,7 @@ def settings_changed(model: Model, context: Context) -> Iterator[Problem]:
             subject = f"{aspect.name} of {aspect.tensor}"
             group = aspect.name, str(change.before.setting.value), str(aspect.setting.value)
             yield _problem(change)._replace(subject=subject, group=group)
-        elif not _is_reported(aspect, context):
+        elif not (_is_reported(aspect, context) or _counts_lost_layers(aspect, model, context)):
             yield _problem(change)._replace(group=name_pattern(aspect.name))
 
 
@@ -92,6 +93,13 @@ def _is_reported(aspect: Aspect, context: Context) -> bool:
     if aspect.is_written:
         return context.reported(setting.at)
     return aspect.name in conversion_table()["needed"] and context.reported(Cause.ABSENT_KEY)
+
+
+def _counts_lost_layers(aspect: Aspect, model: Model, context: Context) -> bool:
+    """Their tensors are reported, as an error."""
+    if aspect.name != "layers":
+        return False
+    return any(each.rule == NOT_CONVERTED for each in context.fidelity(model).differences)
 
 
 def _changes(context: Context, kind: AspectKind) -> list[AspectChange]:

@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 
 from qlint.api import Context, Model, Problem, Stage, rule
-
-#: The name of the skipped check.
-CHECK = "weights"
-DIFFERS, NOT_CONVERTED = "weight-differs-from-source", "weight-not-converted"
+from qlint.api.fidelity import DIFFERS, NOT_CONVERTED, WEIGHTS, uncompared
 
 
 def skip_weights(context: Context, cause: str) -> None:
-    context.skip(CHECK, cause, "comparisons of weights with the source")
+    context.skip(*uncompared(cause))
 
 
-@rule(DIFFERS, "error", topic="conversion", stage=Stage.LAST, needs=CHECK)
+@rule(DIFFERS, "error", topic="conversion", stage=Stage.LAST, needs=WEIGHTS)
 def weight_differs_from_source(model: Model, context: Context) -> Iterator[Problem]:
     """With `--against` a checkpoint: a weight is further from its source than rounding explains.
 
@@ -46,7 +43,7 @@ def weight_differs_from_source(model: Model, context: Context) -> Iterator[Probl
     return _raised(DIFFERS, model, context)
 
 
-@rule(NOT_CONVERTED, "error", topic="conversion", stage=Stage.LAST, needs=CHECK)
+@rule(NOT_CONVERTED, "error", topic="conversion", stage=Stage.LAST, needs=WEIGHTS)
 def weight_not_converted(model: Model, context: Context) -> Iterator[Problem]:
     """With `--against` a checkpoint: a tensor of the source has no counterpart.
 

@@ -29,6 +29,7 @@ from qlint.api import (
     Variant,
     value_at,
 )
+from qlint.api.aspects import Aspects
 from qlint.rules.checks.settings.aspects import config_aspects
 from qlint.rules.checks.settings.reading import read_config
 from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
@@ -36,6 +37,7 @@ from qlint.rules.checks.tokenizer.configs import strings_at
 from qlint.rules.companions import MODEL_CONFIG
 from qlint.rules.dialects.ai_hub import CONTAINERS, GENIE, GENIE_CONFIG
 from qlint.rules.dialects.ai_hub.bundle import Bundle, entries
+from qlint.rules.dialects.ai_hub.converted_aspects import converted_aspects
 
 PARAMETERS = "quantization_parameters"
 _FILES = ("model_files",)
@@ -170,7 +172,12 @@ class AiHub(Model):
 
     def aspects(self, context: Context) -> Iterator[Aspect]:
         yield from config_aspects("genie", context, GENIE_CONFIG)
+        if self.parts:
+            yield from config_aspects("transformers", context, MODEL_CONFIG.name)
         yield from tokenizer_aspects(context)
+
+    def kept_aspects(self, own: Aspects, source: Aspects, context: Context) -> Iterator[Aspect]:
+        return converted_aspects(own, source, context)
 
     def describe_tokenizer(self, context: Context) -> Tokenizer | None:
         settings = context.model_settings(self)

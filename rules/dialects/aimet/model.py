@@ -19,6 +19,7 @@ from qlint.api import (
     SourceKind,
     Tensor,
 )
+from qlint.api.aspects import Aspects
 from qlint.rules.checks.settings.aspects import own_aspects
 from qlint.rules.dialects.aimet import SECTIONS
 from qlint.rules.dialects.aimet.entries import Entry, doubtful_entries, read_entries
@@ -51,6 +52,7 @@ class _OutputTypes(DTypeNames):
 
 class Encodings(Model):
     has_values = False
+    describes_source = True
     dtypes = _OutputTypes()
     has_uniform_layers = False
 
@@ -83,6 +85,10 @@ class Encodings(Model):
 
     def converted_from(self, context: Context) -> SourceKind:
         return "graph"
+
+    def kept_aspects(self, own: Aspects, source: Aspects, context: Context) -> list[Aspect]:
+        """A graph has none of the quantizer's settings."""
+        return []
 
     def inventory(self, context: Context) -> Inventory:
         return Inventory(list(encoded_items(context, self._encoding, self.dtypes)))

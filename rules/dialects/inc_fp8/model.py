@@ -31,6 +31,7 @@ _BARE_VALUE = Fields(shape=(), dtype=(), scale=())
 
 class Calibration(Model):
     has_values = False
+    describes_source = True
 
     def __init__(self, context: Context) -> None:
         self.severities = {"byte-order-mark": "error"}

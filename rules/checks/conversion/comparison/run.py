@@ -20,6 +20,7 @@ from qlint.api import (
     plural,
     quote,
 )
+from qlint.api.fidelity import DIFFERS, NOT_CONVERTED, WEIGHTS
 from qlint.rules.checks.conversion.comparison.by_name import pair_by_name
 from qlint.rules.checks.conversion.comparison.by_value import pair_by_value
 from qlint.rules.checks.conversion.comparison.causes import Diagnosis, Fault
@@ -42,7 +43,7 @@ from qlint.rules.checks.conversion.comparison.source import (
     comparable,
 )
 from qlint.rules.checks.conversion.comparison.tables import find_recipe, storage_named
-from qlint.rules.checks.conversion.rules import CHECK, DIFFERS, NOT_CONVERTED, skip_weights
+from qlint.rules.checks.conversion.rules import skip_weights
 
 #: Of a remote source, only the first experts of a layer are read.
 _REMOTE_EXPERTS = 2
@@ -81,7 +82,7 @@ def _compare(
         with np.errstate(all="ignore"):  # a damaged weight may hold anything
             weights = comparable(model.weights(context))
             if not weights:
-                return Fidelity()
+                raise Skipped("The model holds no weights")
             source = Source(context.source)
             return _Comparison(source, context).run(pair(weights, source))
     except Skipped as skipped:
@@ -101,10 +102,10 @@ class _Comparison:
         source, context = self._source, self._context
         pairs = [pair for pair in pairing.pairs if self._is_sampled(pair)]
         if source.is_remote and not all(map(source.is_sampled, source.tensors)):
-            context.skip(CHECK, "The source is remote", "weight comparisons in all but 3 layers")
+            context.skip(WEIGHTS, "The source is remote", "weight comparisons in all but 3 layers")
         if names := pairing.unplaced:
             what = f"comparisons of {plural(len(names), 'tensor')}"
-            context.skip(CHECK, f"No counterpart is known of {quote(names[0])}", what)
+            context.skip(WEIGHTS, f"No counterpart is known of {quote(names[0])}", what)
         diagnosis = Diagnosis(pairs, source)
         pairs.sort(key=_layer)
         for _, members in groupby(pairs, key=_layer):
@@ -137,7 +138,7 @@ class _Comparison:
             fault = diagnosis.explain(sample, failure) if failure else None
             if fault and fault.kind == "columns" and sample.pair.may_be_rescaled:
                 cause = "Some weights are rescaled in a way that the graph may undo"
-                self._context.skip(CHECK, cause, "comparisons of those weights")
+                self._context.skip(WEIGHTS, cause, "comparisons of those weights")
                 continue
             if fault:
                 self._faults.append(fault)

@@ -115,7 +115,7 @@ def test_what_a_healthy_converter_does(keys, source):
             "",
             "num_local_experts is gone, but the source has 8",
         ),
-        ({EOS: 2}, {}, f"/{EOS}", f"{EOS} is [2], but the source has [1]"),
+        ({EOS: 2}, {}, f"/{EOS}", f"{EOS} is 2, but the source has 1"),
         ({EOS: DELETE}, {}, "", "eos_token_id is gone, but the source has [1]"),
         ({BOS: DELETE}, {}, "", "bos_token_id is gone, but the source has [0]"),
     ],

@@ -243,3 +243,8 @@ def test_a_remote_source_is_read_in_three_layers(hub, remote):  # noqa: F811
     output = remote("dist", "--against", MODEL).stdout
     assert '"blk.3.ffn_up.weight" and "blk.6.ffn_up.weight", in all 3 layers' in output
     assert "weight comparisons in all but 3 layers were skipped" in output
+
+
+def test_a_lost_last_layer_is_one_finding():
+    save_gguf({name: values for name, values in TENSORS.items() if "blk.2." not in name}, layers=2)
+    assert said() == ["weight-not-converted"]
