@@ -10,6 +10,7 @@ import pytest
 from tests import builders
 from tests.fuzz.campaign import add_policies, spoilable, trial
 from tests.rules.checks.architecture import models as architectures
+from tests.rules.checks.conversion import models as conversions
 from tests.rules.checks.quantizers import models as quantizers
 from tests.rules.checks.tokenizer import test_tokenizers
 from tests.rules.dialects.ai_hub import test_ai_hub_genie
@@ -66,6 +67,12 @@ def with_mod_list():
     write({"a_hooks_maxabs_mod_list.json": list(measurements["Nodes"])})
 
 
+def converted():
+    tensors = conversions.checkpoint(layers=1)
+    conversions.save("source", tensors, conversions.config(layers=1))
+    conversions.save_gguf(conversions.gguf_tensors(tensors), layers=1)
+
+
 MODELS = {
     **{each.name: partial(example, each) for each in sorted((EXAMPLES / "healthy").iterdir())},
     **{name: partial(example, name) for name in ("aligned", "declared")},
@@ -78,6 +85,7 @@ MODELS = {
     "mlc": mlc,
     "genie": test_ai_hub_genie.write_bundle,
     "genai": genai,
+    "conversion": converted,
     "mod-list": with_mod_list,
 }
 
@@ -90,5 +98,5 @@ def test_a_spoilt_model_crashes_nothing(name):
     generator, files = random.Random(name), spoilable(".")
     assert files
     for path in files * TRIALS_PER_FILE:
-        report, change = trial(".", path, generator)
-        assert report.errors == [], change
+        errors, change = trial(".", path, generator)
+        assert errors == [], change

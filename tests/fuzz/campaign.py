@@ -1,6 +1,8 @@
 """Spoils healthy models at random, and lists the runs that crash or hang.
 
 python -m tests.fuzz.campaign SECONDS FOLDER...
+
+A folder's `source`, if it has one, is what its other models were converted from.
 """
 
 import copy
@@ -190,15 +192,20 @@ def add_policies(folder):
 
 
 def trial(folder, path, generator):
-    """The report on a folder with one file spoilt, and what was done to that file."""
+    """The errors of a run on a folder with one file spoilt, and what was done to that file."""
     healthy = path.read_bytes()
     spoilt, changes = SPOILERS[path.suffix](path, generator)
     mode = generator.choice(MODES)
     if generator.random() < 0.2:
         mode = {**mode, "config": Path(folder, _POLICY_FILE)}
+    if (source := Path(folder, "source")).is_dir():
+        mode = {**mode, "against": str(source)}
     path.write_bytes(spoilt)
     try:
-        return qlint.lint(folder, allow_empty=True, **mode), f"{path} {mode} {changes}"
+        report = qlint.lint(folder, allow_empty=True, **mode)
+        # A spoilt model may be none any more, and comparing with nothing is rightly an error.
+        errors = [error for error in report.errors if "holds no model to compare" not in error]
+        return errors, f"{path} {mode} {changes}"
     finally:
         path.write_bytes(healthy)
 
@@ -215,8 +222,8 @@ def main(seconds, folders):
             while files and time.monotonic() < deadline:
                 # A run that hangs ends the campaign with a traceback.
                 faulthandler.dump_traceback_later(LONGEST_RUN, exit=True)
-                report, change = trial(folder, generator.choice(files), generator)
-                for error in report.errors:
+                errors, change = trial(folder, generator.choice(files), generator)
+                for error in errors:
                     print(f"{error:.400}\n    {change}", flush=True)
                 runs += 1
     faulthandler.cancel_dump_traceback_later()
