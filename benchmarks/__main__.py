@@ -6,7 +6,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import coreml, editor, gguf, growth, litert, onnx, openvino, show, speed, torch
+from benchmarks import (
+    conversion,
+    coreml,
+    editor,
+    gguf,
+    growth,
+    litert,
+    onnx,
+    openvino,
+    show,
+    speed,
+    torch,
+)
 
 _BENCHMARKS = [
     *(speed.files, speed.small, speed.walk, speed.checkpoint, speed.tokenizer),
@@ -15,7 +27,7 @@ _BENCHMARKS = [
     coreml.coreml,
     openvino.openvino,
     *(growth.dialects, growth.growth, growth.tables, growth.policies),
-    *(growth.baseline, growth.flood, show.show, torch.torch),
+    *(growth.baseline, growth.flood, show.show, torch.torch, conversion.conversion),
 ]
 
 

@@ -7,10 +7,10 @@ that measures must stay small.
 import os
 import sys
 
-from benchmarks.inputs import checkpoints, crowds, manifests
+from benchmarks.inputs import checkpoints, conversions, crowds, manifests
 
 folder, generator, *arguments = sys.argv[1:]
 os.makedirs(folder)
 os.chdir(folder)
-generators = vars(checkpoints) | vars(crowds) | vars(manifests)
+generators = vars(checkpoints) | vars(conversions) | vars(crowds) | vars(manifests)
 generators[generator](*arguments)
