@@ -34,8 +34,14 @@ def examples():
 
 @pytest.mark.parametrize("page", ["README.md", "docs/onnx.md"])
 def test_a_page_shows_real_output(cli, examples, page):
-    command, _, output = blocks(page, "console")[0].partition("\n")
-    assert cli(*command.split()[2:])[:2] == (1, output)
+    sessions = [block.partition("\n") for block in blocks(page, "console")]
+    assert sessions
+    for command, _, output in sessions:
+        assert cli(*command.split()[2:])[:2] == (1, output)
+
+
+def test_the_readmes_conversion_is_sound_in_itself():
+    assert found(EXAMPLES / "conversion", isolated=True, strict=True) == []
 
 
 def test_the_readmes_help_mends_its_example(examples):
