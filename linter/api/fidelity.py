@@ -12,8 +12,6 @@ from qlint.api.problems import Raised, Skip
 
 #: The name of the skipped check.
 WEIGHTS = "weights"
-#: The rules that report a difference.
-DIFFERS, NOT_CONVERTED = "weight-differs-from-source", "weight-not-converted"
 
 
 def uncompared(cause: str) -> Skip:

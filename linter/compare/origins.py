@@ -100,9 +100,8 @@ class Comparison(NamedTuple):
 
 
 def _compares_weights(model: Model) -> bool:
-    return (
-        model.describes_source or type(model).compare_with_source is not Model.compare_with_source
-    )
+    has_comparison = type(model).compare_with_source is not Model.compare_with_source
+    return has_comparison or model.describes_source
 
 
 def wanted_kind(new: Version) -> SourceKind | None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from qlint.analysis.names import name_pattern
 from qlint.api import Aspect, AspectChange, Cause, Context, Model, Problem, Stage, listing, rule
 from qlint.api.aspects import AspectKind
-from qlint.api.fidelity import NOT_CONVERTED
 from qlint.rules.checks.changes.conversions import conversion_table
+from qlint.rules.checks.conversion import NOT_CONVERTED
 
 
 @rule("settings-changed", "warning", topic="changes", stage=Stage.LAST)

@@ -4,3 +4,6 @@
 VIEWS = ("compare_with_source",)
 #: The topic is not even imported for a model that has none of these.
 NEEDS = ("compare_with_source",)
+
+#: The rules that report a difference.
+DIFFERS, NOT_CONVERTED = "weight-differs-from-source", "weight-not-converted"

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from qlint.api import Context, Model, Problem, Stage, rule
-from qlint.api.fidelity import DIFFERS, NOT_CONVERTED, WEIGHTS, uncompared
+from qlint.api.fidelity import WEIGHTS, uncompared
+from qlint.rules.checks.conversion import DIFFERS, NOT_CONVERTED
 
 
 def skip_weights(context: Context, cause: str) -> None:

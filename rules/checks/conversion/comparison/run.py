@@ -20,7 +20,8 @@ from qlint.api import (
     plural,
     quote,
 )
-from qlint.api.fidelity import DIFFERS, NOT_CONVERTED, WEIGHTS
+from qlint.api.fidelity import WEIGHTS
+from qlint.rules.checks.conversion import DIFFERS, NOT_CONVERTED
 from qlint.rules.checks.conversion.comparison.by_name import pair_by_name
 from qlint.rules.checks.conversion.comparison.by_value import pair_by_value
 from qlint.rules.checks.conversion.comparison.causes import Diagnosis, Fault
