@@ -10,6 +10,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from tests.linter.sources.test_hub import MODEL, hub, remote  # noqa: F401
 from tests.rules.checks.conversion.models import (
     HEADS,
     KEYS,
@@ -213,3 +214,13 @@ def test_a_graph_may_lack_the_pooler_but_not_hold_a_damaged_one():
     assert skip_causes() == []
     save_graph(SOURCE | {"pooler.dense.weight": pooler[1]})
     assert skip_causes() == ['No counterpart is known of "pooler.dense.weight"']
+
+
+@pytest.mark.parametrize("convert", [save_int8, lambda tensors: save_mlc(mlc_tensors(tensors))])
+def test_a_source_on_the_hub_takes_few_requests(hub, remote, convert):  # noqa: F811
+    hub.hold({path.name: path.read_bytes() for path in Path("source").iterdir()})
+    convert(SOURCE | {DOWN: SOURCE[DOWN] * 8})
+    output = remote("dist", "--against", MODEL, "--format", "json").stdout
+    (finding,) = json.loads(output)["findings"]
+    assert finding["message"] == f'"{DOWN}" is 8 times too large'
+    assert len(hub.requests) <= 12
