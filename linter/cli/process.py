@@ -18,6 +18,8 @@ def run() -> None:
     _buffer_streams()
     # Parsed JSON has no cycles, so collecting while it is built only costs time.
     gc.disable()
+    # No rule multiplies large matrices, and starting these threads is a quarter of numpy's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from qlint.cli.main import main
 
     status = main(sys.argv[1:])

@@ -63,13 +63,16 @@ def _counts(aspect: Aspect, original: Aspect, own: Aspects, source: Aspects) -> 
     if name in _ONE_WAY:
         return aspect.setting.value is _ONE_WAY[name]
     if name in _OTHER_IDS:
-        return _known_ids(original, own, source).isdisjoint(aspect.setting.value or ())
+        ids = aspect.setting.value or ()
+        return ids != original.setting.value and _known_ids(original, own, source).isdisjoint(ids)
     return re.match("|".join(table["ignored"]), name) is None
 
 
 def _with_common_ids(aspect: Aspect, original: dict[int, str]) -> Aspect:
     """A list is padded or cut to the embedding, and converters fill its gaps."""
     tokens: dict[int, str] = aspect.setting.value
+    if tokens == original:
+        return aspect
     last = max(tokens, default=-1)
     common = {
         number: text if text in _TAB and tokens[number] in _TAB else tokens[number]
