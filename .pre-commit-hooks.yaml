@@ -1,9 +1,11 @@
+# Choose one of the two hooks: with both, each finding is printed twice. `qlint` suits most.
+#
 # `verbose` lets warnings be seen when the hook passes. Files are selected by name alone,
 # because pre-commit has no type for `.shape`, and qlint leaves other JSON and YAML alone.
 # pre-commit passes no deleted file, so both hooks always run, and qlint asks git for those.
 - id: qlint
   name: qlint
-  description: Check the tensor manifests that a commit touches, or whose neighbours or settings it touches.
+  description: Check the models whose files or settings a commit touches. Use this hook or qlint-all, not both.
   entry: qlint --allow-empty --force-exclude --for-commit --no-default-path
   language: python
   always_run: true
@@ -15,7 +17,7 @@
 
 - id: qlint-all
   name: qlint (whole tree)
-  description: Check every tensor manifest on every commit.
+  description: Check every model on every commit. Use it in place of the qlint hook, not beside it.
   entry: qlint --allow-empty --for-commit
   language: python
   always_run: true

@@ -1,5 +1,5 @@
 name: qlint
-description: Check the manifests that describe a quantized model's tensors.
+description: Check a model's files against each other, without loading the model.
 branding:
   icon: check-square
   color: blue

@@ -1,4 +1,4 @@
-"""qlint checks the manifests that describe a model's tensors. Plugins use `qlint.api`."""
+"""qlint checks a model's files against each other. Plugins use `qlint.api`."""
 
 from qlint.version import __version__ as __version__
 

@@ -140,7 +140,7 @@ class Outcome:
 
 def nothing_found(paths: Sequence[str]) -> str:
     where = ", ".join(paths[:5]) or "an empty list of paths"
-    return f"no manifest found in {where} (--allow-empty accepts that)"
+    return f"no model found in {where} (--allow-empty accepts that)"
 
 
 def _has_unread_values(manifest: Manifest) -> bool:

@@ -61,7 +61,7 @@ def without_content(fault: Raised) -> Raised:
 
 
 def withheld(dialect: str) -> TextDocument:
-    return unparsed(Unreadable(f"the file is no {dialect} manifest", help=NOT_QUOTED))
+    return unparsed(Unreadable(f"the file is not of the dialect {dialect}", help=NOT_QUOTED))
 
 
 @contextmanager

@@ -120,7 +120,7 @@ yaml_ambiguous_number = declare_rule(
 lfs_pointer = declare_rule(
     "lfs-pointer",
     "warning",
-    """The manifest itself is a pointer of Git LFS or git-annex.
+    """A model or a manifest is itself a pointer of Git LFS or git-annex.
 
     As checked out, no loader can read it, and qlint could check nothing in it. On the Hub it is an
     error, for a companion too, since the pointer is all that a loader gets.

@@ -500,7 +500,7 @@ class Context:
         return True
 
     def skip(self, check: str, cause: str, what: str) -> None:
-        """State a check that could not run: "<cause> for 2 manifests, so their <what> were..."."""
+        """State a check that could not run: "<cause> for 2 model files, so their <what>..."."""
         self._skips.append(Skip(check, cause, what))
         self._doubts.add(check)
 

@@ -72,7 +72,7 @@ class Raised(NamedTuple):
 
 
 class Skip(NamedTuple):
-    """A check that could not run: "<cause> for 2 manifests, so their <what> were skipped"."""
+    """A check that could not run: "<cause> for 2 model files, so their <what> were skipped"."""
 
     check: str
     cause: str

@@ -123,7 +123,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="qlint",
         usage="qlint [OPTIONS] [PATH ...]",
-        description="Check the manifests that describe a model's tensors.",
+        description="Check a model's files against each other, without loading the model.",
         epilog="Exit status: 0 clean, 1 findings, 2 could not check, 130 interrupted.",
         allow_abbrev=False,
         formatter_class=partial(argparse.HelpFormatter, width=100, max_help_position=34),
@@ -174,7 +174,7 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "--fail-on", choices=get_args(FailOn), help="the least severity that fails (default: error)"
     )
-    add("--allow-empty", action="store_true", help="succeed when no manifest is found")
+    add("--allow-empty", action="store_true", help="succeed when no model is found")
     add("--color", choices=("auto", "always", "never"), default="auto", help="default: auto")
     add("-q", "--quiet", action="store_true", help="print findings only")
     add("-v", "--verbose", action="store_true", help="list every file, and cap nothing")

@@ -209,7 +209,7 @@ class Walk:
                 return True
         elif not is_vocabulary(os.path.basename(path), head):
             return True
-        self._found.pass_over(path, "not a manifest")
+        self._found.pass_over(path, "not a model file")
         return False
 
     def _is_wanted(self, folder: _Folder, name: str) -> bool:

@@ -25,7 +25,7 @@ from qlint.syntax.decoding import decode
 from qlint.syntax.parsing import unparsed
 from qlint.syntax.text import TextDocument
 
-_NOT_A_MANIFEST = "not a manifest"
+_NOT_A_MANIFEST = "not a model file"
 _MOST_REMOTE_BYTES_SEARCHED = 1 << 20
 
 
@@ -179,9 +179,9 @@ def _pointer(file: Candidate, state: FileState) -> TextDocument:
     if file.files.source.is_remote:
         return unparsed(served_pointer(state), text)
     failure = Unreadable(
-        f"the manifest is a {state.keeper} pointer{size}, so nothing in it was checked",
+        f"the file is a {state.keeper} pointer{size}, so nothing in it was checked",
         rule="lfs-pointer",
-        help=f"run `{state.fetch_command}`, or stop tracking manifests in {state.reason or 'LFS'}",
+        help=f"run `{state.fetch_command}`, or stop tracking it in {state.reason or 'LFS'}",
         span=(0, len(text.text.partition(" ")[0].rstrip())),
     )
     return unparsed(failure, text)

@@ -14,6 +14,8 @@ _SHOWN = 200
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "gutter": "1;34", "strong": "1"}
 
 _SKIPS_SHOWN = 6
+# True of a whole model, of one of its shards, and of a manifest that only describes it.
+_COUNTED = "model file"
 
 
 class Painter:
@@ -102,7 +104,7 @@ def _width(text: str) -> int:
 def summary(report: Report, uncapped: bool) -> str:
     counts = Counter(finding.severity for finding in report.findings)
     found = ", ".join(plural(counts[level], level) for level in SEVERITIES if counts[level])
-    sentences = [f"{plural(len(report.files), 'manifest')} checked: {found or 'no findings'}."]
+    sentences = [f"{plural(len(report.files), _COUNTED)} checked: {found or 'no findings'}."]
     if fixable := sum(finding.fixable for finding in report.findings):
         sentences.append(f"{fixable} can be fixed with --fix.")
     if report.baselined:
@@ -115,10 +117,10 @@ def summary(report: Report, uncapped: bool) -> str:
     if hidden := len(skips) - len(notes):
         notes.append(f"Checks were skipped for {plural(hidden, 'more reason')}: see -v.")
     if sampled := sum(file.is_sampled for file in report.files):
-        manifests = plural(sampled, "manifest")
-        notes.append(f"Weight values were sampled for {manifests}: --deep reads them all.")
+        files = plural(sampled, _COUNTED)
+        notes.append(f"Weight values were sampled for {files}: --deep reads them all.")
     if shallow := sum(file.has_unread_values for file in report.files) - sampled:
-        notes.append(f"Weight values were not read for {plural(shallow, 'manifest')}: use --deep.")
+        notes.append(f"Weight values were not read for {plural(shallow, _COUNTED)}: use --deep.")
     if links := sum(each.suffix is None for each in report.unchecked):
         notes.append(f"Not checked: {plural(links, 'linked folder')}. Name a link to walk it.")
     if report.unread:
@@ -129,7 +131,7 @@ def summary(report: Report, uncapped: bool) -> str:
 
 def skip_note(skip: Skip, count: int) -> str:
     consequence = f"so {'its' if count == 1 else 'their'} {skip.what} were skipped"
-    return printable(f"{skip.cause} for {plural(count, 'manifest')}, {consequence}.")
+    return printable(f"{skip.cause} for {plural(count, _COUNTED)}, {consequence}.")
 
 
 def _by_cause(skips: Iterable[Skip]) -> list[Skip]:
@@ -145,5 +147,5 @@ def _by_cause(skips: Iterable[Skip]) -> list[Skip]:
 
 def _unread_note(counts: Mapping[str, int]) -> str:
     kinds = listing([f"{count} {suffix}" for suffix, count in counts.items()], limit=len(counts))
-    total = plural(sum(counts.values()), "model file")
+    total = plural(sum(counts.values()), _COUNTED)
     return f"Not checked: {total} in a format that qlint does not read ({kinds})."

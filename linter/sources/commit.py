@@ -78,7 +78,7 @@ class _PendingCommit(_WorkTree):
             return "is deleted or renamed by this commit"
         if origin := self._left_behind_at(os.path.realpath(manifest), name):
             old_name = relative_within(origin, self._root)
-            return f"was not moved along with the manifest, from {old_name}"
+            return f"was not moved along with the model, from {old_name}"
         return ""
 
     def _left_behind_at(self, manifest: str, name: str) -> str | None:

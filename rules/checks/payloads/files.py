@@ -78,7 +78,7 @@ def _present(model: Model, context: Context) -> Iterator[tuple[Payload, Found]]:
 
 @rule("payload-missing", "error", topic="payloads", stage=Stage.CONSEQUENCES, needs="payloads")
 def payload_missing(model: Model, context: Context) -> Iterator[Problem]:
-    """Some of a manifest's payload files are there, and others are not.
+    """Some of a model's payload files are there, and others are not.
 
     The model cannot load. A folder with none of them is taken for a manifest-only repository and
     passes, unless a file is plainly one of them under another name, the commit being made loses
@@ -144,7 +144,7 @@ def _rename_advice(payload: Payload, found: Found) -> str:
     "payload-size-mismatch", "error", topic="payloads", stage=Stage.CONSEQUENCES, needs="payloads"
 )
 def payload_size_mismatch(model: Model, context: Context) -> Iterator[Problem]:
-    """A payload file is shorter or longer than the manifest says.
+    """A payload file is shorter or longer than the model says.
 
     It was cut short, re-saved as text, or taken from another export. Some loaders accept surplus
     bytes and then compute nonsense. For a Git LFS pointer, its `size` line is checked. Surplus
@@ -170,7 +170,7 @@ def payload_size_mismatch(model: Model, context: Context) -> Iterator[Problem]:
             yield Problem(
                 at,
                 f"{quote(payload.path)} {holds} {plural(state.size, 'byte')}, "
-                f"but the manifest needs {show(payload.size)}",
+                f"but the model needs {show(payload.size)}",
                 help=size_advice(state.size, payload.size or 0),
                 file=payload.file,
                 subject=payload.path,
@@ -258,7 +258,7 @@ def payload_path_unsafe(model: Model, context: Context) -> Iterator[Problem]:
             yield Problem(
                 payload.at,
                 f"the path {quote(payload.path)} {why}",
-                help="use a path below the manifest's folder, with forward slashes",
+                help="use a path below the model's folder, with forward slashes",
                 severity=None if leaves_folder else "warning",
                 file=payload.file,
                 subject=payload.path,

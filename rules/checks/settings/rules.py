@@ -81,7 +81,7 @@ label_count_mismatch = declare_rule(
 
 @rule("config-mismatch", "warning", topic="settings", stage=Stage.HINTS, needs="config")
 def config_mismatch(model: Model, context: Context) -> Iterator[Problem]:
-    """The configuration beside a manifest describes another model.
+    """The configuration beside a model describes another one.
 
     One of the two was copied from elsewhere. `mlc-chat-config.json` and `config.json` are compared
     on quantization, layer count and hidden size, and `genie_config.json` on context size,
@@ -285,7 +285,7 @@ def disagreement(
         has = " and ".join(each.manifest_has for each in differences)
         yield Problem(
             differences[0].at,
-            f"{config_name} says {says}, but the manifest has {has}",
+            f"{config_name} says {says}, but the model has {has}",
             help="one of the two files probably belongs to another model or export",
             related=tuple(
                 Related(each.config_at, each.config_says, config_name) for each in differences

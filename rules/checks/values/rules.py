@@ -71,7 +71,7 @@ def checksum_mismatch(model: Model, context: Context) -> Iterator[Problem]:
         yield Problem(
             checksum.at,
             f"{quote(checksum.path)} has the {_ALGORITHMS[checksum.algorithm]} {digest}, "
-            f"but the manifest says {checksum.stated[:80]}",
+            f"not the stated {checksum.stated[:80]}",
             help="the file is corrupt, or comes from another export",
             subject=checksum.path,
             group=checksum.path,

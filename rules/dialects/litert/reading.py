@@ -96,7 +96,7 @@ def _require_fitting_name(name: str, kind: str | None, head: bytes) -> None:
     if other_kind := describe_other_kind(head):
         raise Unreadable(f"the file is {other_kind}, not {wanted}", help=COPY_AGAIN, span=span)
     if suffix == ".task" and len(head) > 4 and b"\0" not in head:
-        raise Skipped("not a manifest")  # task runners use the suffix for text
+        raise Skipped("not a model file")  # task runners use the suffix for text
     if len(head) < 8:
         fault = f"is truncated: it has only {plural(len(head), 'byte')}"
     else:

@@ -38,7 +38,7 @@ def test_it_survives_reformatting_moved_entries_and_a_moved_checkout(cli, monkey
     status, out, _ = cli("--baseline", "../b.yaml")
     assert (status, out.splitlines()[0]) == (
         0,
-        "1 manifest checked: no findings. 1 accepted by the baseline.",
+        "1 model file checked: no findings. 1 accepted by the baseline.",
     )
     write(
         {
@@ -205,7 +205,7 @@ def test_the_summary_counts_the_entries_that_no_longer_match(cli):
     cli("--write-baseline", "b.yaml")
     write({"a.json": shapes("x")})
     assert cli("--baseline", "b.yaml").out.splitlines()[0] == (
-        "1 manifest checked: no findings. 1 accepted by the baseline. "
+        "1 model file checked: no findings. 1 accepted by the baseline. "
         "2 baseline entries no longer match."
     )
 

@@ -78,7 +78,7 @@ def test_verbose_and_quiet(cli):
     assert cli("-vq", "--exclude", "c").err.splitlines() == [
         "a.json: espresso; verified the schema and 17 entries; "
         "No .net graph, so its graph checks were skipped",
-        "b.json: skipped: not a manifest",
+        "b.json: skipped: not a model file",
         "c: skipped: excluded",
     ]
     assert "checked" not in cli("-q").out

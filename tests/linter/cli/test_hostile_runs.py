@@ -107,7 +107,7 @@ def test_an_unreadable_file(cli, monkeypatch):
     monkeypatch.setattr(os, "open", refuse)
     status, out, err = cli()
     assert (status, err) == (2, "qlint: error: cannot read secret.json: permission denied\n")
-    assert out.startswith("1 manifest checked")
+    assert out.startswith("1 model file checked")
 
 
 def on_a_terminal(*arguments, **env):

@@ -327,8 +327,8 @@ def test_the_summary_names_the_dialects_that_a_table_displaces(cli):
     table = f'{HEAD}schema = "s.json"\n'
     write({"qlint.toml": table + table.replace('"a"', '"b"'), "s.json": {}, "m.json": CACHE})
     assert cli().out.splitlines()[1:] == [
-        "  - The dialect a shadows b for 1 manifest, so its b checks were skipped.",
-        '  - The dialect a lacks `extends = "tensor-cache"` for 1 manifest, '
+        "  - The dialect a shadows b for 1 model file, so its b checks were skipped.",
+        '  - The dialect a lacks `extends = "tensor-cache"` for 1 model file, '
         "so its tensor-cache checks were skipped.",
     ]
     write({"qlint.toml": table, "m.json": {"other": 1}})

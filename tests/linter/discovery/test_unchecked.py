@@ -37,7 +37,7 @@ def test_the_gate_refuses_a_linked_folder(cli):
     assert found("release", strict=True) == ["N check-skipped release/linked#"]
     assert cli(*GATE, "release").status == 1
     assert cli("--deep", "release").out.splitlines() == [
-        "1 manifest checked: no findings.",
+        "1 model file checked: no findings.",
         "  - Not checked: 1 linked folder. Name a link to walk it.",
     ]
     for paths in (["."], ["release", "release/linked"]):
@@ -88,7 +88,7 @@ def test_reports_for_machines_name_the_path(cli):
 )
 def test_a_plain_run_says_that_it_sampled_the_values(cli, files):
     write(files)
-    note = "  - Weight values were sampled for 1 manifest: --deep reads them all."
+    note = "  - Weight values were sampled for 1 model file: --deep reads them all."
     assert note in cli().out.splitlines()
     assert note not in cli("--deep").out + cli("--payloads", "skip").out
 

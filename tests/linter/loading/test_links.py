@@ -110,8 +110,8 @@ def test_the_summary_says_that_payloads_are_pointers(cli):
     pointers = {name: lfs_pointer(len(data)) for name, data in shard_files(tensor_cache()).items()}
     write({NAME: tensor_cache(), **pointers})
     assert cli("--deep").out.splitlines()[:2] == [
-        "1 manifest checked: no findings.",
-        "  - Payloads are Git LFS pointers for 1 manifest, "
+        "1 model file checked: no findings.",
+        "  - Payloads are Git LFS pointers for 1 model file, "
         "so its content checks and --deep checks were skipped.",
     ]
 

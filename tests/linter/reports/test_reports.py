@@ -30,8 +30,8 @@ def test_text(cli):
         "  |                      - the hidden axis\n"
         f"  = help: {ADVICE}\n"
         "\n"
-        "1 manifest checked: 1 error.\n"
-        "  - No .net graph for 1 manifest, so its graph checks were skipped.\n"
+        "1 model file checked: 1 error.\n"
+        "  - No .net graph for 1 model file, so its graph checks were skipped.\n"
     )
 
 
@@ -181,7 +181,7 @@ def test_sarif_meets_githubs_requirements(cli, monkeypatch):
 def test_sarif_notes_skipped_checks(cli):
     write({".git/HEAD": "", "a.json": SHAPES, "b c.json": SHAPES})
     (run,) = json.loads(cli("--format", "sarif").out)["runs"]
-    text = "No .net graph for 2 manifests, so their graph checks were skipped."
+    text = "No .net graph for 2 model files, so their graph checks were skipped."
     uris = ["a.json", "b%20c.json"]
     notification = {
         "level": "note",

@@ -232,7 +232,7 @@ def test_it_runs_no_rules_and_says_what_it_could_not_read(cli):
         ("--show --format sarif", "--show has the formats"),
         ("--show --fix", "--show runs no rules"),
         ("--show --output m.safetensors", "would overwrite"),
-        ("--show empty", "no manifest found"),
+        ("--show empty", "no model found"),
     ],
 )
 def test_usage_errors(cli, arguments, message):

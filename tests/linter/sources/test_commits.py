@@ -228,7 +228,7 @@ def test_a_baseline_that_lies_apart_from_its_configuration(judged):
 def test_a_manifest_that_moves_away_from_its_payload(judged, name):
     committed({**MODEL, "n/notes.md": ""})
     git("mv", "m/model.json", f"n/{name}")
-    advice = '"weights.bin" was not moved along with the manifest, from m/model.json'
+    advice = '"weights.bin" was not moved along with the model, from m/model.json'
     assert judged() == judged(f"n/{name}") == [(f"n/{name}", "payload-missing", advice)]
     git("mv", "m/weights.bin", "n")
     assert judged() == []
@@ -239,7 +239,7 @@ def test_a_manifest_that_is_moved_renamed_and_edited_at_once(judged):
     git("rm", "-q", "m/model.json")
     write({"n/graph.json": {**MANIFEST, "generatedBy": "another"}})
     git("add", "n")
-    advice = '"weights.bin" was not moved along with the manifest, from m/model.json'
+    advice = '"weights.bin" was not moved along with the model, from m/model.json'
     assert judged() == judged("n/graph.json") == [("n/graph.json", "payload-missing", advice)]
     git("mv", "m/weights.bin", "n")
     assert judged() == []

@@ -74,7 +74,7 @@ def test_every_dialect_gets_the_findings_that_it_gets_on_disk(hub, remote):
 
 def test_a_shard_takes_one_request_and_only_its_head(hub, remote):
     hub.hold(checkpoint(100))
-    assert remote(MODEL).stdout.startswith("101 manifests checked: no findings.")
+    assert remote(MODEL).stdout.startswith("101 model files checked: no findings.")
     pinning, pages = 1, 3
     assert len(hub.requests) == pinning + pages + 101
     assert hub.bytes_sent < 101 * 2**16
@@ -132,8 +132,8 @@ def test_counting_the_bytes_fetches_no_payload(hub, remote):
 def test_a_plain_run_samples_nothing(hub, remote):
     hub.hold({"w.safetensors": shard("w", last=b"\0\x7c")})
     assert remote(MODEL).stdout.splitlines() == [
-        "1 manifest checked: no findings.",
-        "  - Weight values were not read for 1 manifest: use --deep.",
+        "1 model file checked: no findings.",
+        "  - Weight values were not read for 1 model file: use --deep.",
     ]
 
 
@@ -145,7 +145,9 @@ def test_only_the_local_configuration_counts(hub, remote):
     assert remote("--write-baseline", "b.yaml", MODEL).returncode == 0
     write({"qlint.toml": 'fail-on = "warning"\nbaseline = "b.yaml"', "a.json": builders.espresso()})
     assert "0 dropped" in remote("--write-baseline", "b.yaml", "a.json").stderr
-    assert remote(MODEL, "a.json").stdout.startswith("2 manifests checked: no findings. 1 accepted")
+    assert remote(MODEL, "a.json").stdout.startswith(
+        "2 model files checked: no findings. 1 accepted"
+    )
 
 
 def refusing(status, headers=None, only="/"):

@@ -118,7 +118,7 @@ def test_one_baseline_serves_where_the_tensors_differ(cli, writing, reading):
     assert found() == [f"E {NON_FINITE} m.safetensors#/{B}"]
     cli("--write-baseline", "known.yaml", *writing)
     summary = cli("--baseline", "known.yaml", *reading).out.splitlines()[0]
-    assert summary == "1 manifest checked: no findings. 1 accepted by the baseline."
+    assert summary == "1 model file checked: no findings. 1 accepted by the baseline."
 
 
 def test_only_deep_drops_a_baseline_entry(cli):
