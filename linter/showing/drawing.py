@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from math import isfinite, log
 from statistics import median_low
 from typing import NamedTuple
@@ -61,11 +61,26 @@ def type_label(item: Item) -> str | None:
     return label
 
 
+def accessories(items: Sequence[Item]) -> set[int]:
+    """The ids of the scales, zero points and the like. Those of activations are mere scalars."""
+    if not any(item.packing for item in items):
+        return set()
+    return {
+        id(item)
+        for item in items
+        if item.role not in PORTS
+        if (not item.packing.is_values if item.packing else item.elements == 1)
+    }
+
+
 def draw(items: Sequence[Item], dtypes: list[str], most_rows: int | None) -> Picture | None:
     """`dtypes` gives the first shades their meaning."""
     if len(items) < 2:
         return None
-    grid = _arrange(items)
+    grid, minor = _arrange(items), accessories(items)
+    if minor and most_rows is not None and not grid.has_layers:
+        # Without layers they get no mark, and would take columns as well as rows.
+        return draw([item for item in items if id(item) not in minor], dtypes, most_rows)
     drawn = [item for row in grid.rows for cell in row.cells.values() for item in cell]
     measure = _measure(drawn)
     value_of = _reach if measure == "range" else _elements
@@ -78,7 +93,7 @@ def draw(items: Sequence[Item], dtypes: list[str], most_rows: int | None) -> Pic
         legend, shades = _dtype_shades(grid.rows, dtypes)
     else:
         legend, shades = _scale_shades(values, marks)
-    return _picture(grid, measure, legend, shades, marks, most_rows)
+    return _picture(grid, measure, legend, shades, marks, most_rows, minor)
 
 
 def draw_errors(weights: Sequence[WeightFidelity], most_rows: int | None) -> Picture | None:
@@ -110,8 +125,12 @@ def _picture(
     shades: list[dict[int, int]],
     marks: list[dict[int, str]],
     most_rows: int | None,
-) -> Picture:
-    chosen = _most_telling(grid.rows, shades, marks, most_rows)
+    minor: Set[int] = frozenset(),
+) -> Picture | None:
+    """None if all cells are alike. `minor` has the ids of the items that need not be drawn."""
+    chosen = list(range(len(grid.rows)))
+    if most_rows is not None:
+        chosen = _most_telling(grid.rows, shades, marks, minor, most_rows)
     rows = [
         Row(
             grid.rows[index].label,
@@ -119,6 +138,10 @@ def _picture(
         )
         for index in chosen
     ]
+    # A gap says something of a layer, but not of a module that has no bias.
+    cells = {cell for row in rows for cell in row.cells if grid.has_layers or cell != Cell()}
+    if len(cells) < 2 and not any(marks):
+        return None
     hidden_marked = sum(map(bool, marks)) - sum(bool(marks[index]) for index in chosen)
     columns, hidden = list(grid.columns.values()), len(grid.rows) - len(rows)
     return Picture(
@@ -239,15 +262,26 @@ def _most_telling(
     rows: list[_GridRow],
     shades: list[dict[int, int]],
     marks: list[dict[int, str]],
-    most: int | None,
+    minor: Set[int],
+    most: int,
 ) -> list[int]:
-    """Rows with a mark come first, and then those that vary."""
+    """Rows with a mark come first, then those that vary, and then one of each shade."""
+    palettes = [frozenset(each.values()) for each in shades]
 
-    def interest(index: int) -> tuple[int, int, int]:
+    def is_worth_drawing(index: int) -> bool:
+        ids = {id(item) for items in rows[index].cells.values() for item in items}
+        is_odd = marks[index] or len(palettes[index]) > 1
+        return bool(is_odd) or not ids <= minor
+
+    candidates = list(filter(is_worth_drawing, range(len(rows))))
+    first_with = {palettes[index]: index for index in reversed(candidates)}
+
+    def interest(index: int) -> tuple[int, int, bool, int]:
         worst = max(map(urgency, marks[index].values()), default=0)
-        return -worst, -len(set(shades[index].values())), -len(rows[index].cells)
+        is_repeat = first_with[palettes[index]] != index
+        return -worst, -len(palettes[index]), is_repeat, -len(rows[index].cells)
 
-    return sorted(sorted(range(len(rows)), key=interest)[:most])
+    return sorted(sorted(candidates, key=interest)[:most])
 
 
 def _arrange(items: Sequence[Item]) -> _Grid:

@@ -7,7 +7,7 @@ from qlint.analysis.names import first_layer_aliases, fold, name_pattern
 from qlint.analysis.subjects import bits_per_weight, stored_weights
 from qlint.api import Item, plural
 from qlint.compare.properties import PORTS, encoding_text, shape_text
-from qlint.showing.drawing import draw, type_label
+from qlint.showing.drawing import accessories, draw, type_label
 from qlint.showing.page import Page, PageTable, Share, bytes_text, count_text
 from qlint.showing.survey import Shown
 
@@ -72,6 +72,13 @@ def _table(title: str, items: list[Item], most_rows: int, is_verbose: bool) -> P
         key = index if is_verbose else (name_pattern(name), type_label(item), item.shape)
         groups[key].append(item)
     listed = list(groups.values())
+    last_rows = []
+    if not is_verbose and len(listed) > most_rows and (minor := accessories(items)):
+        listed = [group for group in listed if not minor.issuperset(map(id, group))]
+        kept = {id(item) for group in listed for item in group}
+        if rest := [item for item in items if id(item) not in kept]:
+            last_rows.append(_accessory_row(rest))
+    group_count = len(listed)
     if not is_verbose and len(listed) > most_rows:
         is_port = title in PORTS  # an app needs the first ones as much as the large ones
         chosen = set(map(id, (listed if is_port else sorted(listed, key=_bulk))[:most_rows]))
@@ -79,7 +86,19 @@ def _table(title: str, items: list[Item], most_rows: int, is_verbose: bool) -> P
     has_graphs = is_verbose and len({item.graph for item in items}) > 1
     header = title, "graph", "count", "dtype", "shape", "size", "encoding"
     rows = [_row(group, aliases, has_graphs) for group in listed]
-    return PageTable(header, rows, hidden=len(groups) - len(rows)).without_empty_columns()
+    hidden = group_count - len(rows)
+    return PageTable(header, rows + last_rows, hidden=hidden).without_empty_columns()
+
+
+def _accessory_row(items: list[Item]) -> tuple[str, ...]:
+    """They share one row, where they would take the place of weights."""
+    size = _size_text(items)
+    return "(scales and the like)", "", str(len(items)), "", "", size, ""
+
+
+def _size_text(items: list[Item]) -> str:
+    is_known = all(item.nbytes is not None for item in items)
+    return bytes_text(sum(item.nbytes or 0 for item in items)) if is_known else ""
 
 
 def _bulk(group: list[Item]) -> tuple[int, int]:
@@ -88,13 +107,12 @@ def _bulk(group: list[Item]) -> tuple[int, int]:
 
 def _row(group: list[Item], aliases: dict[str, str], has_graphs: bool) -> tuple[str, ...]:
     first = group[0]
-    has_size = first.role not in PORTS and all(item.nbytes is not None for item in group)
     return (
         fold(aliases.get(item.name, item.name) for item in group) if group[1:] else first.name,
         first.graph if has_graphs else "",
         str(len(group)) if len(group) > 1 else "",
         type_label(first) or "",
         shape_text(first.shape),
-        bytes_text(sum(item.nbytes or 0 for item in group)) if has_size else "",
+        "" if first.role in PORTS else _size_text(group),
         encoding_text(group),
     )

@@ -131,8 +131,71 @@ def test_colour_adds_nothing_but_colour(cli):
 
 
 def test_an_ascii_stream_gets_ascii_signs():
-    write(layers(4))
-    assert cells(succeed(*QLINT, "--show", env={"PYTHONIOENCODING": "ascii"}), "up") == "####"
+    write(layers(4, {"layers.1.up": ("I8", [2, 4])}))
+    assert cells(succeed(*QLINT, "--show", env={"PYTHONIOENCODING": "ascii"}), "up") == "#o##"
+
+
+@pytest.mark.parametrize("options", [[], ["-v"], ["--format", "markdown"], ["--format", "svg"]])
+def test_no_grid_is_drawn_whose_cells_are_all_alike(options, cli):
+    write(layers(8))
+    assert "by layer" not in cli("--show", *options).out
+    write(layers(8, {"layers.2.up": None}))
+    assert "by layer" in cli("--show", *options).out
+
+
+def test_a_module_without_a_bias_is_no_reason_for_a_grid(cli):
+    names = ("a.weight", "a.bias", "b.weight", "b.bias", "c.weight")
+    write({"m.safetensors": weights({name: [2] for name in names})})
+    assert "by module" not in cli("--show").out
+
+
+def test_the_one_row_of_another_dtype_is_not_cut(cli):
+    others = {f"layers.{n}.a{part}": ("F16", [2]) for n in range(2) for part in range(30)}
+    write(layers(2, others | {f"layers.{n}.up": ("I8", [2, 4]) for n in range(2)}))
+    assert cells(cli("--show").out, "up") == "○○"
+
+
+def gptq(lost=None):
+    parts = {
+        "qweight": ("I32", [4, 32]),
+        "qzeros": ("I32", [1, 4]),
+        "scales": ("F16", [1, 32]),
+        "g_idx": ("I32", [32]),
+    }
+    tensors = {
+        f"layers.{n}.{module}.{part}": kind
+        for n in range(4)
+        for module in "abcdefgh"
+        for part, kind in parts.items()
+    }
+    tensors |= {f"layers.{n}.norm.weight": ("F16", [2]) for n in range(4)}
+    tensors.pop(lost, None)
+    settings = {"quant_method": "gptq", "bits": 4, "group_size": 32}
+    return {
+        "model.safetensors": builders.safetensors_file(builders.header_of(tensors)),
+        "config.json": {"model_type": "acme", "quantization_config": settings},
+    }
+
+
+def test_scales_and_zero_points_leave_the_rows_to_the_weights(cli):
+    write(gptq())
+    out = cli("--show").out
+    named = [*(f"{module}.qweight" for module in "abcdefgh"), "norm.weight"]
+    assert re.findall(r"(?m)^  layers\.\{0\.\.3\}\.(\S+)", out) == named
+    assert re.search(r"(?m)^  \(scales and the like\) +96 +6\.66 kB$", out)
+    assert re.findall(r"(?m)^  (\w+\.\w+) ", out) == named
+    assert cells(cli("--show", "-v").out, "h.scales") == "▲▲▲▲"
+
+
+def test_a_lost_scale_is_still_drawn(cli):
+    write(gptq(lost="layers.2.c.scales"))
+    assert cells(cli("--show").out, "c.scales") == "▲▲X▲"
+
+
+def test_the_scalars_of_a_quantized_graph_get_no_row(cli):
+    write({"m.onnx": onnx()})
+    picture = cli("--show").out.partition("by module")[2]
+    assert re.findall(r"(?m)^  (\w)  ", picture) == ["q", "x", "y"]
 
 
 @pytest.mark.parametrize(
