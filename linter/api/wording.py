@@ -1,6 +1,11 @@
 """Small phrases that keep messages alike, short and safe to print."""
 
+import re
 from collections.abc import Iterable, Sequence
+
+_LONGEST_NAME, _LONGEST_LINE = 140, 900
+#: It leaves room for a name that `quote` has cut, with its escapes, and for a deep path.
+_OVERLONG_WORD = re.compile(r"\S{300,}")
 
 
 def shorten(text: str, limit: int) -> str:
@@ -18,6 +23,13 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def readable(text: str) -> str:
+    """`text` as one printable line for people, with any overlong name in it cut."""
+    text = _OVERLONG_WORD.sub(lambda word: shorten(word[0], _LONGEST_NAME), text)
+    # Escapes lengthen the text, so it is cut after them, and before them to save the work.
+    return shorten(printable(shorten(text, 4 * _LONGEST_LINE)), _LONGEST_LINE)
+
+
 def defused(text: str) -> str:
     """`text` without `##[`, which GitHub's runner takes for a command anywhere in a line.
 
@@ -27,7 +39,7 @@ def defused(text: str) -> str:
 
 
 def quote(name: str) -> str:
-    return '"' + shorten(name, 140).replace('"', '\\"') + '"'
+    return '"' + shorten(name, _LONGEST_NAME).replace('"', '\\"') + '"'
 
 
 def show(value: object) -> str:

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from qlint.api.wording import printable
+from qlint.api.wording import readable
 from qlint.cli import INTERRUPTED
 from qlint.cli.arguments import Inputs, gather_inputs, parse_arguments, to_options
 from qlint.cli.terminal import (
@@ -138,7 +138,7 @@ def _list_files(report: Report, outcome: Outcome) -> None:
         lines.append((file.path, "; ".join([file.dialect, *verified, *skips])))
     if lines:
         write_status(
-            "\n".join(f"{terminal_path(path)}: {printable(what)}" for path, what in sorted(lines))
+            "\n".join(f"{terminal_path(path)}: {readable(what)}" for path, what in sorted(lines))
         )
 
 

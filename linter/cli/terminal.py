@@ -6,7 +6,7 @@ import sys
 import time
 from typing import TextIO
 
-from qlint.api.wording import defused, printable, shorten
+from qlint.api.wording import defused, printable, readable, shorten
 from qlint.errors import UsageError, reason
 
 
@@ -39,7 +39,7 @@ def write_status(text: str, end: str = "\n") -> None:
 
 
 def complain(message: str) -> None:
-    write_status(f"qlint: error: {printable(message)}")
+    write_status(f"qlint: error: {readable(message)}")
 
 
 def announce_download(place: str, size: int) -> None:

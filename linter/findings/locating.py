@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from typing import NamedTuple
 
 from qlint.api import Document, Path, Problem, Region, Related
-from qlint.api.wording import printable, shorten
+from qlint.api.wording import readable
 from qlint.findings.grouping import Group
 from qlint.loading.manifest import Manifest
 from qlint.results import Edit, Excerpt, Finding, RelatedPlace
@@ -13,7 +13,6 @@ from qlint.syntax import lines
 from qlint.syntax.json.regions import find_in_string
 from qlint.syntax.text import TextDocument
 
-_LONGEST_MESSAGE = 900
 _LONGEST_UNDERLINED_VALUE = 200
 
 
@@ -73,10 +72,6 @@ def _places_in(
     return places
 
 
-def _tidy(text: str) -> str:
-    return shorten(printable(text[: 4 * _LONGEST_MESSAGE]), _LONGEST_MESSAGE)
-
-
 def _finding(
     group: Group,
     places: Mapping[_Request, _Place],
@@ -96,8 +91,8 @@ def _finding(
         pointer=graded.pointer,
         rule=graded.rule,
         severity=graded.severity,
-        message=_tidy(problem.message),
-        help=_tidy(problem.help) if problem.help else None,
+        message=readable(problem.message),
+        help=readable(problem.help) if problem.help else None,
         related=tuple(
             _related(each, places[_request(each)], path_of(each.file)) for each in problem.related
         ),
@@ -117,7 +112,7 @@ def _related(related: Related, place: _Place, path: str) -> RelatedPlace:
         column=place.column,
         end_line=place.line,
         end_column=place.end_column,
-        message=_tidy(related.message),
+        message=readable(related.message),
         excerpt=place.excerpt,
         byte_range=place.byte_range,
     )

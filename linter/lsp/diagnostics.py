@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
+from qlint.api.wording import readable
 from qlint.lsp.checker import Trouble
 from qlint.results import Edit, Finding, RelatedPlace
 from qlint.syntax.lines import LINE_BREAK
@@ -102,7 +103,7 @@ def diagnostic(finding: Finding, text_of: Callable[[str], Text]) -> types.Diagno
 def trouble_diagnostic(trouble: Trouble, text: Text) -> types.Diagnostic:
     return types.Diagnostic(
         range=text.range(trouble.line, trouble.column, trouble.column + 1),
-        message=trouble.message,
+        message=readable(trouble.message),
         severity=types.DiagnosticSeverity.Error,
         source="qlint",
     )

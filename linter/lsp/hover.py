@@ -1,7 +1,7 @@
 """What to say of the tensor under the cursor."""
 
 from qlint.api import Item, Region, Skipped
-from qlint.api.wording import printable
+from qlint.api.wording import readable
 from qlint.discovery.arguments import named_job
 from qlint.workspace import Workspace
 
@@ -53,4 +53,4 @@ def _describe(item: Item) -> str:
         lines.append(f"measured: {item.measured[0]:g} to {item.measured[1]:g}")
     if item.encoding and isinstance(item.encoding.scale, int | float):
         lines.append(f"scale: {item.encoding.scale}")
-    return "\n".join(map(printable, lines))
+    return "\n".join(map(readable, lines))

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from qlint.api.problems import SEVERITIES, Skip
-from qlint.api.wording import defused, listing, plural, printable
+from qlint.api.wording import defused, listing, plural, printable, readable
 from qlint.reports import View, most_severe
 from qlint.reports.paths import terminal_path
 from qlint.results import Finding, RelatedPlace, Report
@@ -40,7 +40,7 @@ def binary_place(finding: Finding) -> str:
     """What a one-line format adds for a binary file, whose line and column say nothing."""
     if finding.byte_range is None:
         return ""
-    pointer = f"{printable(finding.pointer)}, " if finding.pointer else ""
+    pointer = f"{readable(finding.pointer)}, " if finding.pointer else ""
     return f" (at {pointer}byte {finding.byte_range[0]})"
 
 
@@ -61,7 +61,7 @@ def _frame(place: Finding | RelatedPlace, margin: str, view: View) -> list[str]:
     paint = Painter(view.color)
     if isinstance(place, Finding):
         arrow, mark, style, label = "-->", "^", str(place.severity), ""
-        pointer = f" at {printable(place.pointer)}" if place.pointer else ""
+        pointer = f" at {readable(place.pointer)}" if place.pointer else ""
     else:
         arrow, mark, style, label, pointer = "...", "-", "gutter", f" {place.message}", ""
     heading = f"{margin}{paint(arrow, 'gutter')} {terminal_path(place.path)}"
@@ -131,7 +131,7 @@ def summary(report: Report, uncapped: bool) -> str:
 
 def skip_note(skip: Skip, count: int) -> str:
     consequence = f"so {'its' if count == 1 else 'their'} {skip.what} were skipped"
-    return printable(f"{skip.cause} for {plural(count, _COUNTED)}, {consequence}.")
+    return readable(f"{skip.cause} for {plural(count, _COUNTED)}, {consequence}.")
 
 
 def _by_cause(skips: Iterable[Skip]) -> list[Skip]:

@@ -2,7 +2,7 @@
 
 import re
 
-from qlint.api.wording import printable
+from qlint.api.wording import readable
 from qlint.showing.page import Page, PageTable, more_rows
 from qlint.showing.text import Terminal
 
@@ -26,14 +26,14 @@ def markdown_page(page: Page) -> str:
 
 
 def _code(text: str) -> str:
-    text = printable(text)
+    text = readable(text)
     if _FIT_FOR_BACKTICKS.fullmatch(text):
         return f"`{text}`"
     return "<code>" + re.sub(r"[^A-Za-z0-9 ]", lambda char: f"&#{ord(char[0])};", text) + "</code>"
 
 
 def _text(text: str) -> str:
-    return text if _PLAIN.fullmatch(text) else _code(text)
+    return readable(text) if _PLAIN.fullmatch(text) else _code(text)
 
 
 def _table(table: PageTable) -> str:

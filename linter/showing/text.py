@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from textwrap import wrap
 
-from qlint.api.wording import printable
+from qlint.api.wording import printable, readable
 from qlint.showing import style
 from qlint.showing.page import SHADES, Cell, Page, PageTable, Picture, Share, more_rows
 from qlint.showing.style import clipped, columns_of, fitted
@@ -23,8 +23,8 @@ class Terminal:
         self._cuts_names = cuts_names
 
     def page(self, page: Page, title: str) -> str:
-        facts = [line for phrases in page.facts for line in self._flow(map(printable, phrases))]
-        notes = [line for note in page.notes for line in wrap(printable(note) + ".", self._width)]
+        facts = [line for phrases in page.facts for line in self._flow(map(readable, phrases))]
+        notes = [line for note in page.notes for line in wrap(readable(note) + ".", self._width)]
         blocks = [facts + notes, self.shares(page.shares), *map(self._table, page.tables)]
         blocks.append(self.picture(page.picture) if page.picture else [])
         body = "\n\n".join("\n".join(_INDENT + line for line in each) for each in blocks if each)
@@ -65,7 +65,7 @@ class Terminal:
         return lines
 
     def _table(self, table: PageTable) -> list[str]:
-        rows = [list(map(printable, row)) for row in [table.header, *table.rows]]
+        rows = [list(map(readable, row)) for row in [table.header, *table.rows]]
         widths = [max(map(columns_of, column)) for column in zip(*rows, strict=True)]
         if self._cuts_names:
             self._narrow(widths, table.names)
@@ -84,7 +84,7 @@ class Terminal:
         """The names give way first, and then whichever column is widest."""
         room = self._width - 2 * (len(widths) - 1)
         widths[:] = [min(width, room) for width in widths]
-        spare = max(widths[names] - _LEAST_NAME, 0)
+        spare = max(widths[names] - max(_LEAST_NAME, 2 * room // 5), 0)
         widths[names] -= min(max(sum(widths) - room, 0), spare)
         while sum(widths) > room:
             widths[widths.index(max(widths))] -= 1
