@@ -193,7 +193,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--jobs", type=_positive, metavar="N", help="processes (default: as many as pay off)")
 
     add = parser.add_argument_group("information").add_argument
-    add("--list-rules", action="store_true", help="list the rules")
+    add("--list-rules", action="store_true", help="list the rules, or the selected ones")
     add("--list-dialects", action="store_true", help="list the dialects")
     add("--list-architectures", action="store_true", help="list the architectures with a table")
     add("--explain", metavar="RULE", help="describe a rule, with examples")

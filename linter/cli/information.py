@@ -35,11 +35,14 @@ def information(arguments: argparse.Namespace, workspace: Workspace) -> str:
 
 def _list_rules(workspace: Workspace) -> str:
     registry = workspace.registry
-    workspace.configs.for_folder(os.getcwd())
+    # Only the flags narrow the list: a rule that the configuration turns off can be turned on.
+    flags = workspace.configs.for_folder(os.getcwd())._replace(severities={})
+    workspace.configs.require_known_selectors()
     policies = [policy.rule for policy in workspace.configs.policies().values()]
     dialects = {rule.id: list(registry.dialects) for rule in policies} | dialects_by_rule(registry)
+    known = [*registry.catalogue().values(), *policies]
     sections = []
-    for topic, rules in by_topic([*registry.catalogue().values(), *policies]).items():
+    for topic, rules in by_topic([rule for rule in known if flags.is_enabled(rule.id)]).items():
         lines = [f"# {topic}\n"]
         for rule in rules:
             where = name_dialects(dialects[rule.id], registry)

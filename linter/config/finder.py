@@ -70,11 +70,14 @@ class ConfigFinder:
         """Read the configurations of these files, and hold the flags against their policies."""
         for path in paths:
             self.for_folder(os.path.dirname(os.path.abspath(path)))
-        for selector in self._options.ignore:
-            self._selected_by(selector)
+        self.require_known_selectors()
         for selector in self._options.select or ():
             if all(rule.deep for rule in self._selected_by(selector)) and not self._options.deep:
                 raise UsageError(f"{selector} reads whole payloads, and so needs --deep")
+
+    def require_known_selectors(self) -> None:
+        for selector in (*self._options.ignore, *(self._options.select or ())):
+            self._selected_by(selector)
 
     def _selected_by(self, selector: str) -> list[Rule]:
         try:

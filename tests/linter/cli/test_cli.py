@@ -155,3 +155,13 @@ def test_the_examples():
         ("tfjs", 19, "quant-dtype-mismatch"),
     ]
     assert len(os.listdir("examples/healthy")) == len(findings)
+
+
+def test_the_list_of_rules_follows_the_flags_and_not_the_configuration(cli):
+    write({"qlint.toml": '[rules]\npayload-missing = "off"\n'})
+    flags = "--select", "payload-m*,lfs-pointer,syntax-error", "--ignore", "syntax-error"
+    lines = cli("--list-rules", *flags).out.splitlines()
+    listed = {line.split()[0] for line in lines if line and not line.startswith("#")}
+    assert listed == {"payload-missing", "lfs-pointer"}
+    assert "\npayload-missing " in cli("--list-rules").out
+    assert cli("--list-rules", "--select", "nope")[0] == 2
