@@ -25,11 +25,12 @@ def unfetched(state: FileState, payloads: str, stand_in: str) -> Document:
     document = Document(None)
     document.parsed = False
     document.stand_in = stand_in
-    if payloads != "present":
+    # Under "require" a rule reports it, once it is known that no other manifest does.
+    if payloads not in ("present", "require"):
         size = f" to {state.size} bytes" if state.has_size else ""
         failure = Unreadable(
             f"the file is a {state.keeper} pointer{size}, so its header was not checked",
-            rule="payload-not-downloaded" if payloads == "require" else "lfs-pointer",
+            rule="lfs-pointer",
             help=f"run `{state.fetch_command}`",
         )
         document.faults = [failure.raised]

@@ -6,6 +6,7 @@ from qlint.analysis.byte_layout import analyse_layout
 from qlint.analysis.payloads import (
     Found,
     Presence,
+    Unfetched,
     locate_payloads,
     size_advice,
     unsafe_because,
@@ -213,6 +214,20 @@ def payload_not_downloaded(model: Model, context: Context) -> Iterator[Problem]:
             help=f"run `{state.fetch_command}`",
             file=first.file,
             subject="payloads",
+        )
+
+
+@payload_not_downloaded.also(on=Unfetched)
+def model_is_a_pointer(model: Unfetched, context: Context) -> Iterator[Problem]:
+    """The manifest of an export reports its own payloads."""
+    if context.payloads == "require" and context.name not in context.neighbours.claimed():
+        state = context.neighbours.state(context.name)
+        size = f" to {state.size} bytes" if state.has_size else ""
+        yield Problem(
+            (),
+            f"the file is a {state.keeper} pointer{size}, so its header was not checked",
+            help=f"run `{state.fetch_command}`",
+            span=(0, 0),
         )
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from math import isclose, isfinite
 from typing import NamedTuple
 
-from qlint.analysis.payloads import Unfetched
 from qlint.api import (
     DTYPES,
     Context,
@@ -78,10 +77,6 @@ class Litert(Model):
             # A channel of zeros has no scale to speak of.
             is_harmless = value.is_constant and _are_usable(value, least_scale=0)
             yield value.encoding()._replace(severity="warning" if is_harmless else None)
-
-
-class UnfetchedLitert(Unfetched):
-    """A pointer of Git LFS or git-annex."""
 
 
 def as_tensor(value: Value, namespace: int = 0) -> Tensor:

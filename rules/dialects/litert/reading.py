@@ -53,9 +53,7 @@ class _LitertDocument(Document):
 def read_litert(name: str, neighbours: Neighbours, payloads: str) -> Document:
     state = neighbours.state(name)
     if state.kind == "pointer":
-        # Under "require" a rule reports it, once it is known that no other manifest does.
-        mode = "present" if payloads == "require" else payloads
-        return unfetched(state, mode, "qlint.rules.dialects.litert.model:UnfetchedLitert")
+        return unfetched(state, payloads, "qlint.analysis.payloads:Unfetched")
     pages = Pages(partial(neighbours.read, name), state.size)
     head = pages.take(0, _HEAD_BYTES)
     kind = _kind_of(head)

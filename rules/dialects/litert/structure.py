@@ -6,9 +6,8 @@ from typing import NamedTuple
 from qlint.api import Context, Path, Problem, Stage, dims, listing, plural, quote, rule
 from qlint.rules.checks.bytes.ranges import nbytes_mismatch
 from qlint.rules.checks.graphs.rules import input_undefined
-from qlint.rules.checks.payloads.files import payload_not_downloaded
 from qlint.rules.dialects.litert.graph import Graph, code_of, element, table
-from qlint.rules.dialects.litert.model import Litert, Member, UnfetchedLitert, has_wrong_size
+from qlint.rules.dialects.litert.model import Litert, Member, has_wrong_size
 
 _OMITTED = -1
 
@@ -105,19 +104,6 @@ def buffer_has_spare_bytes(model: Litert, context: Context) -> Iterator[Problem]
                 help="LiteRT ignores the rest: check the shape and the type",
                 severity="warning",
             )
-
-
-@payload_not_downloaded.also(on=UnfetchedLitert)
-def model_is_a_pointer(model: UnfetchedLitert, context: Context) -> Iterator[Problem]:
-    """The manifest of an export reports its own payloads."""
-    if context.payloads == "require" and context.name not in context.neighbours.claimed():
-        state = context.neighbours.state(context.name)
-        yield Problem(
-            (),
-            f"the file is a {state.keeper} pointer, so the model was not checked",
-            help=f"run `{state.fetch_command}`",
-            span=(0, 0),
-        )
 
 
 @input_undefined.also(on=Litert)
