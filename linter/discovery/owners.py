@@ -21,17 +21,13 @@ _LEVELS_WITHOUT_TREE = 4
 
 def follow_ups(workspace: Workspace, job: Job, manifests: list[Manifest]) -> list[Job]:
     """The members of its manifests, and for a named file the manifests that it belongs to."""
-    reached = [
-        job.leading_to(manifest.neighbours.path(name))
-        for manifest in manifests
-        if manifest.model
-        for name in manifest.model.members
-    ]
+    reached = _members(job, manifests)
     anchored = workspace.detector.anchors.get(os.path.basename(job.path))
     if anchored and job.tree and not manifests and not job.anchor_of and not job.is_gone:
         reached.append(job.leading_to(job.path)._replace(anchor_of=anchored.name))
     if job.is_gone:
         reached += _bereft_anchors(workspace, job)
+        reached += _unlisted_members(workspace, job)
     if job.named and job.tree and not workspace.options.dialect:
         reached += _companion_owners(workspace, job)
         if not any(map(_stands_alone, manifests)):
@@ -42,6 +38,15 @@ def follow_ups(workspace: Workspace, job: Job, manifests: list[Manifest]) -> lis
         ignored = workspace.source.ignored_paths(folder_of(job.path))
         reached = [other for other in reached if os.path.abspath(other.path) not in ignored]
     return [other for other in reached if not _is_excluded(workspace, other, reached_from=job)]
+
+
+def _members(job: Job, manifests: list[Manifest]) -> list[Job]:
+    return [
+        job.leading_to(manifest.neighbours.path(name))
+        for manifest in manifests
+        if manifest.model
+        for name in manifest.model.members
+    ]
 
 
 def _stands_alone(manifest: Manifest) -> bool:
@@ -134,6 +139,14 @@ def _bereft_anchors(workspace: Workspace, job: Job) -> Iterator[Job]:
     elif unread_kind(name, workspace):
         for dialect in workspace.detector.dialects:
             yield from _anchor(workspace, job, dialect)
+
+
+def _unlisted_members(workspace: Workspace, job: Job) -> Iterator[Job]:
+    """The models that are left of a bundle whose list of files is deleted."""
+    name = os.path.basename(job.path)
+    for dialect in workspace.detector.dialects:
+        if any(each.orphan and each.name == name for each in dialect.companions):
+            yield from _members(job, workspace.load_orphan(job, dialect))
 
 
 def _readers(workspace: Workspace, job: Job) -> Iterator[Job]:

@@ -244,7 +244,12 @@ def test_a_recorded_checksum():
 
 
 @pytest.mark.parametrize(
-    ("lost", "rule"), [(WEIGHTS, "payload-missing"), (MODEL, "package-item-missing")]
+    ("lost", "rule"),
+    [
+        (WEIGHTS, "payload-missing"),
+        (MODEL, "package-item-missing"),
+        (MODEL.partition("Data/")[0] + "Manifest.json", "manifest-missing"),
+    ],
 )
 def test_a_commit_that_loses_a_file(lost, rule, cli):
     committed(HEALTHY)
