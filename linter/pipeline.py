@@ -120,7 +120,8 @@ def _run_rules(workspace: Workspace, manifest: Manifest) -> RuleRun:
 
 def _report(workspace: Workspace, job: Job, judged: Judged, outcome: Outcome) -> None:
     """Plan the fixes, group the problems, and locate them."""
-    plan = plan_fixes(job, judged, workspace.source, partial(_judge_trial, workspace, job))
+    judge_trial = partial(_judge_trial, workspace, job, judged[0][0])
+    plan = plan_fixes(job, judged, workspace.source, judge_trial)
     if plan.repair:
         outcome.repairs.append(plan.repair)
     for (manifest, problems), edits in zip(judged, plan.edits, strict=True):
@@ -129,13 +130,12 @@ def _report(workspace: Workspace, job: Job, judged: Judged, outcome: Outcome) ->
         outcome.add_findings(findings, manifest.config.fail_on)
 
 
-def _judge_trial(workspace: Workspace, job: Job, content: bytes) -> Judged:
+def _judge_trial(workspace: Workspace, job: Job, original: Manifest, content: bytes) -> Judged:
     """What would be reported if the file had this content."""
     trial = workspace.on(Overlay(workspace.source, {job.path: content}))
-    judged = []
-    for manifest in trial.load(job):
-        # No fix depends on the payloads' content.
-        manifest.context.deep = manifest.context._may_sample = False
-        judged.append((manifest, _judge(trial, manifest, Outcome())))
+    # No fix depends on the payloads' content.
+    config = original.config._replace(deep=False, may_sample=False)
+    manifests = trial.load(job, like=original._replace(config=config))
+    judged = [(manifest, _judge(trial, manifest, Outcome())) for manifest in manifests]
     trial.invalidate()  # its manifests refer back to it
     return judged

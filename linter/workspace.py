@@ -286,9 +286,8 @@ class Workspace:
     def raised_before(self, job: Job, stage: int) -> list[Raised]:
         """What the earlier stages find in a manifest. The loaded one may be in mid-check."""
         loaded = self.load(job)[0]
-        config = loaded.config._replace(deep=False)
+        config = loaded.config._replace(deep=False, may_sample=False)
         manifest = self._build(job, config, Reading(loaded.document, loaded.dialect, True))
-        manifest.context._may_sample = False
         raised = list(manifest.raised)
         if manifest.model:
             rules = [rule for rule in self.rules_for(manifest) if rule.stage < stage]
