@@ -124,6 +124,11 @@ def _difference(written: str, meant: str) -> tuple[int, str, str]:
     return start, written[start : len(written) - end], meant[start : len(meant) - end]
 
 
+def bare(name: str) -> str:
+    """What is left of a name without its letter case and its separators."""
+    return re.sub("[-_. ]", "", name.lower())
+
+
 def is_slip(written: str, meant: str) -> bool:
     """Whether any one character is wrong, lost, added or swapped, but not one digit for another."""
     _, ours, theirs = _difference(written, meant)

@@ -61,6 +61,7 @@ class Problem(NamedTuple):
     stand_ins: tuple[tuple[Path, str | None], ...] = ()
     #: The causes of which this is only another sign. It is dropped if an error covers one of
     #: them, but still explains what it covers itself. One error stands for one such problem.
+    #: If one is the path of an absent key, the problem moves to a misspelling of that key.
     follows_from: tuple[Hashable, ...] = ()
 
 

@@ -1,11 +1,10 @@
 """Giving each problem its severity and its key, and dropping those that the user has accepted."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from qlint.api import Model, Path, Problem, Severity, Shard, Tensor
 from qlint.api.paths import to_pointer
@@ -85,7 +84,7 @@ def _without_consequences(graded: list[Graded]) -> list[Graded]:
 
 
 def _join_misspellings(graded: list[Graded]) -> list[Graded]:
-    """A misspelled key, and its object's problem that names the absent key, are one fault.
+    """A misspelled key, and its object's problem that follows from the absent key, are one fault.
 
     That problem keeps its rule, severity and subject, and moves to the misspelled key.
     """
@@ -97,22 +96,17 @@ def _join_misspellings(graded: list[Graded]) -> list[Graded]:
     for index, each in enumerate(graded):
         for other in slips.get((each.path, each.problem.at), ()):
             slip = graded[other]
-            if each.severity == "note" or not _names_meant_key(each, slip):
+            if each.severity == "note" or slip.problem.covers[0] not in each.problem.follows_from:
                 continue
             if other in joined:
                 del joined[other]
                 at, advice = slip.problem.at, slip.problem.help
-                moved = each.problem._replace(at=at, help=advice, on_key=True)
+                moved = each.problem._replace(at=at, help=advice, on_key=True, follows_from=())
                 joined[index] = each._replace(problem=moved, pointer=slip.pointer)
             elif each.severity == "warning":
                 del joined[index]  # an earlier problem stands for the fault
             break
     return list(joined.values())
-
-
-def _names_meant_key(graded: Graded, slip: Graded) -> bool:
-    meant = cast(Path, slip.problem.covers[0])[-1]
-    return re.search(rf"\b{re.escape(str(meant))}\b", graded.problem.message) is not None
 
 
 def _censored(problem: Problem, censor: Censor) -> Problem:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import product
 from typing import Any
 
-from qlint.analysis.names import is_slip
+from qlint.analysis.names import bare, is_slip
 from qlint.analysis.patterns import TOO_MANY_STEPS
 from qlint.api.paths import Path, to_pointer, value_at
 from qlint.api.problems import SEVERITIES, Former, Problem, Raised
@@ -51,7 +51,8 @@ def violations(
             problems = [_unexpected(at, subject, key, allowed) for key in error.kind.unexpected]
         else:
             complaint, advice = _complaint(error, subschema, value)
-            problems = [Problem(at, f"{subject} {complaint}", help=advice)]
+            wanted = tuple((*at, key) for key in _choice_of_keys(subschema, error.kind.name))
+            problems = [Problem(at, f"{subject} {complaint}", help=advice, follows_from=wanted)]
         severity = subschema.get("x-severity") if error.kind.name != "type" else None
         is_limit = error.kind.name == "maxItems" and subschema.get("x-rule") == "input-too-large"
         for problem in problems:
@@ -59,6 +60,13 @@ def violations(
                 "input-too-large" if is_limit else "schema-violation",
                 problem._replace(severity=severity if severity in SEVERITIES else None),
             )
+
+
+def _choice_of_keys(subschema: dict[str, Any], keyword: str) -> Iterator[str]:
+    """The keys that the branches of an `anyOf` or a `oneOf` require."""
+    for branch in subschema.get(keyword, ()) if keyword in ("anyOf", "oneOf") else ():
+        if isinstance(branch, dict):
+            yield from branch.get("required", ())
 
 
 def complaints(errors: Iterable[Any], schema: dict[str, Any], value: Any) -> list[tuple[Path, str]]:
@@ -168,7 +176,7 @@ def _is_misspelling(written: str, meant: str) -> bool:
     # So few keys start with an underscore that even a short one is not mistaken for another.
     if meant.startswith("_") and is_slip(written, meant):
         return True
-    first, second = (key.lower().replace("_", "").replace("-", "") for key in (written, meant))
+    first, second = bare(written), bare(meant)
     if abs(len(first) - len(second)) > 2 or min(len(first), len(second)) < 3:
         return first == second
     if sorted(first) == sorted(second) and (first[0] == second[0] or is_slip(first, second)):

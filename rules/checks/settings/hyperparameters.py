@@ -25,6 +25,7 @@ from qlint.api.wording import unknown
 from qlint.rules.checks.settings.reading import has_own_code, read_config
 from qlint.rules.checks.settings.rules import contradiction
 from qlint.rules.checks.settings.saved import (
+    GENERATIVE_CLASSES,
     SavedConfig,
     Section,
     known_names,
@@ -37,7 +38,6 @@ from qlint.rules.companions import GENERATION_CONFIG, MODULES
 
 #: Real models stay a hundred times below it.
 _HUGE_EPSILON = 0.1
-_GENERATIVE_CLASSES = ("CausalLM", "LMHeadModel", "ConditionalGeneration", "EncoderDecoderModel")
 _FACTOR_LISTS = ("short_factor", "long_factor")
 
 
@@ -238,7 +238,7 @@ def sampling_invalid(model: Model, context: Context) -> Iterator[Problem]:
         net (float[1] x) => (float[1] y) { y = Identity(x) }
     """
     config = context.derive(saved_config, model)
-    if config is None or not config.has_class(*_GENERATIVE_CLASSES):
+    if config is None or not config.has_class(*GENERATIVE_CLASSES, "EncoderDecoderModel"):
         return
     only_encodes = MODULES.name in context.neighbours.names(config.folder)
     generation = read_section(context, config.folder + GENERATION_CONFIG.name)

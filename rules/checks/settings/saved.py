@@ -7,6 +7,9 @@ from qlint.api import Context, Model, Path, Setting, value_at
 from qlint.rules.checks.settings.reading import has_own_code
 from qlint.rules.tables import read_data_file
 
+#: How the names of the classes end that generate tokens.
+GENERATIVE_CLASSES = ("CausalLM", "LMHeadModel", "ConditionalGeneration")
+
 
 class Section(NamedTuple):
     """An object in a config file."""

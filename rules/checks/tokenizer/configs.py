@@ -6,11 +6,11 @@ from typing import Any
 from qlint.api import Context, Path, Setting, Tokenizer, value_at
 from qlint.rules.checks.architecture.library import DEFAULT_SCHEME, read_built_in
 from qlint.rules.checks.settings.reading import read_config, text_section
+from qlint.rules.checks.settings.saved import GENERATIVE_CLASSES
 from qlint.rules.checks.tokenizer.files import read_companion
 from qlint.rules.companions import GENERATION_CONFIG, MODEL_CONFIG
 
 _PLACEHOLDER_KEY = r"(?:image|img|video|audio|vision|speech)\w*_(?:id|index)"
-_GENERATIVE_HEADS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 #: A model with one of these may generate from another vocabulary than it reads, such as sound's.
 _OWN_DECODERS = ("decoder", "decoder_config", "codec_config")
 #: Remote code and further towers may keep the embeddings of added tokens elsewhere.
@@ -28,7 +28,7 @@ def describe_by_config(context: Context, folder: str = "") -> Tokenizer:
     classes = [name for root in roots for name in strings_at(config, (*root, "architectures"))]
     # sentence-transformers wraps language models too, and only encodes with them.
     only_encodes = "modules.json" in context.neighbours.names(folder)
-    generates = not only_encodes and any(name.endswith(_GENERATIVE_HEADS) for name in classes)
+    generates = not only_encodes and any(name.endswith(GENERATIVE_CLASSES) for name in classes)
     has_encoder = any(value_at(config, (*root, "is_encoder_decoder")) for root in roots)
     tokenizer = Tokenizer(
         settings,

@@ -52,8 +52,10 @@ def _version_problems(version: str | None, context: Context) -> Iterator[Problem
 
 
 def _fault(entry: Entry, key: str, complaint: str) -> Problem:
-    at = (*entry.at, key) if key in entry.raw else entry.at
-    return Problem(at, f"{quote(entry.name)} {complaint}")
+    at, message = (*entry.at, key), f"{quote(entry.name)} {complaint}"
+    if key in entry.raw:
+        return Problem(at, message)
+    return Problem(entry.at, message, follows_from=(at,))
 
 
 def _list_problems(entry: Entry) -> Iterator[Problem]:

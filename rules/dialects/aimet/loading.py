@@ -54,7 +54,7 @@ def encoding_not_loadable(model: Encodings, context: Context) -> Iterator[Proble
 def _export_problems(version: str | None, context: Context) -> Iterator[Problem]:
     if version is None:
         message = "the file has no version, by which AIMET picks its parser"
-        yield Problem((), message, subject="version")
+        yield Problem((), message, subject="version", follows_from=(("version",),))
         return
     for section in _LOADED_VERSIONS[version]:
         if section not in context.members(()):
@@ -63,6 +63,7 @@ def _export_problems(version: str | None, context: Context) -> Iterator[Problem]
                 f"the file has no {section}, which AIMET needs in version {version}",
                 help="add the section, even if it is empty",
                 subject=section,
+                follows_from=((section,),),
             )
     for entry in doubtful_entries(context, "dictionary"):
         if problem := _item_problem(entry):
@@ -83,4 +84,5 @@ def _item_problem(entry: Entry) -> Problem | None:
     if entry.is_float or not absent:
         return None
     message = f"{quote(entry.name)} has no {listing(absent, 4)}, which AIMET needs"
-    return Problem(entry.at, message, subject=entry.name, group=tuple(absent))
+    keys = tuple((*entry.at, key) for key in absent)
+    return Problem(entry.at, message, subject=entry.name, group=tuple(absent), follows_from=keys)

@@ -43,6 +43,7 @@ from qlint.rules.checks.settings.reading import (
     text_section,
     tie_flags,
 )
+from qlint.rules.checks.settings.saved import GENERATIVE_CLASSES
 from qlint.rules.checks.settings.shown import sizes_by_name
 from qlint.rules.checks.tensors.parts import embeddings
 from qlint.rules.checks.tokenizer.aspects import tokenizer_aspects
@@ -81,7 +82,6 @@ _DRAFT_NAMES = ("fc.weight", "model.fc.weight")
 
 #: The classes that use these names hand `pad_token_id` to torch, which checks it.
 _PADDED_EMBEDDING = r"(?:.*\.)?(?:model\.embed_tokens|embeddings\.word_embeddings)\.weight"
-_GENERATIVE_CLASS = r"CausalLM|LMHead|ConditionalGeneration"
 
 
 class TranslatedCheckpoint(Checkpoint):
@@ -291,6 +291,6 @@ def _special_ids(checkpoint: Checkpoint, context: Context) -> list[SpecialId]:
         ids.append(SpecialId(setting, (settings.severity or "error") if is_fatal else "warning"))
     # A class that does not generate never reads the start and end ids that it inherits.
     classes = config.get("architectures")
-    if not classes or re.search(_GENERATIVE_CLASS, str(classes)):
+    if not classes or any(ending in str(classes) for ending in GENERATIVE_CLASSES):
         ids += map(SpecialId, (*settings.start_ids, *settings.end_ids))
     return ids

@@ -1,11 +1,10 @@
 """`genai_config.json` in itself: which model of its folder answers for it, and what it names."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from qlint.analysis.names import is_typo
+from qlint.analysis.names import bare, is_typo
 from qlint.analysis.payloads import is_local
 from qlint.api import (
     Context,
@@ -201,7 +200,12 @@ def genai_type_unknown(model: Model, context: Context) -> Iterator[Problem]:
     if written in table["types"]:
         return
     release = f"onnxruntime-genai {table['onnxruntime-genai']}"
-    meant = [name for name in table["types"] if written and _is_misspelling(written, name)]
+    # A letter more at the end may well name a new model, as in phi3 and phi3v.
+    meant = [
+        name
+        for name in (table["types"] if written else ())
+        if bare(written) == bare(name) or (is_typo(written, name) and not written.startswith(name))
+    ]
     yield Problem(
         config.nearest(*_TYPE),
         f"{release} has no model type {quote(written)}" if written else "the model has no type",
@@ -211,10 +215,3 @@ def genai_type_unknown(model: Model, context: Context) -> Iterator[Problem]:
         on_key=written is None,
         subject="type",
     )
-
-
-def _is_misspelling(written: str, name: str) -> bool:
-    """A letter more at the end may well name a new model, as in phi3 and phi3v."""
-    if re.sub("[-_. ]", "", written.lower()) == re.sub("[-_]", "", name):
-        return True
-    return is_typo(written, name) and not written.startswith(name)
