@@ -58,7 +58,7 @@ def test_every_output_for_people_cuts_it(case, cli):
 
 def test_programs_and_baselines_get_it_whole(cli):
     write(with_long_tensor())
-    assert {each.subject for each in lint().findings} == {NAME}
+    assert [each.subject for each in lint().findings] == [f"/tensors/{NAME}/name"]
     findings = json.loads(cli("--format", "json").out)["findings"]
     assert all(NAME in each["pointer"] for each in findings)
     assert NAME in cli("--show", "--format", "json").out

@@ -183,7 +183,7 @@ def test_scales_and_zero_points_leave_the_rows_to_the_weights(cli):
     named = [*(f"{module}.qweight" for module in "abcdefgh"), "norm.weight"]
     assert re.findall(r"(?m)^  layers\.\{0\.\.3\}\.(\S+)", out) == named
     assert re.search(r"(?m)^  \(scales and the like\) +96 +6\.66 kB$", out)
-    assert re.findall(r"(?m)^  (\w+\.\w+) ", out) == named
+    assert re.findall(r"(?m)^  ([a-z]+\.\w+) ", out) == named
     assert cells(cli("--show", "-v").out, "h.scales") == "▲▲▲▲"
 
 

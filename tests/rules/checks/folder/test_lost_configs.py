@@ -35,6 +35,13 @@ def test_it_is_reported_once(files, severity, cli):
     assert found() == []
 
 
+def test_a_runtime_with_its_own_config_does_without(cli):
+    committed({"model.onnx": onnx(), "genai_config.json": {}, **PROCESSOR, **CONFIG})
+    git("rm", "-q", "config.json")
+    lost = [each for each in at_commit(cli) if each[1] == "folder-incomplete"]
+    assert lost == [("warning", "folder-incomplete", "config.json")]
+
+
 @pytest.mark.parametrize("files", [{"m.gguf": gguf()}, {"m.onnx": onnx()}])
 def test_the_model_may_go_with_it(files, cli):
     committed(files | CONFIG)
