@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 from operator import attrgetter
+from typing import Literal
 
 from qlint.api import Skip, Skipped, plural
 from qlint.api.problems import SEVERITIES
@@ -74,9 +75,8 @@ class Outcome:
             verified = tuple(map(censor.message, _verified(manifest)))
             sampled = manifest.context.has_sampled
             unread = sampled or _has_unread_values(manifest)
-            self._add_file(
-                CheckedFile(path, manifest.dialect.name, tuple(skips), verified, unread, sampled)
-            )
+            file = CheckedFile(path, manifest.dialect.name, tuple(skips), verified, unread, sampled)
+            self._add_file(file._replace(compared_with=_counterpart(manifest)))
         if manifest.config.baseline:
             self.baselines.add(manifest.config.baseline)
         if workspace.keeps_coverage(manifest.config):
@@ -151,6 +151,12 @@ def _has_unread_values(manifest: Manifest) -> bool:
         all(manifest.neighbours.state(name).kind == "file" for name, _, _ in values.ranges)
         for values in model.locate_values(manifest.context)
     )
+
+
+def _counterpart(manifest: Manifest) -> Literal["source", "old version"] | None:
+    if manifest.context._source is not None:
+        return "source"
+    return None if manifest.context._earlier is None else "old version"
 
 
 def _verified(manifest: Manifest) -> tuple[str, ...]:

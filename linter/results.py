@@ -1,7 +1,7 @@
 """What a run returns. Read fields by name: later releases may add some."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from qlint.api.problems import Severity, Skip
 
@@ -69,6 +69,8 @@ class CheckedFile(NamedTuple):
     has_unread_values: bool = False
     #: Whether a sample of those was read.
     is_sampled: bool = False
+    #: What `--against` or a configured source paired it with, if that could be read.
+    compared_with: Literal["source", "old version"] | None = None
 
     @property
     def skipped_checks(self) -> list[str]:

@@ -105,6 +105,10 @@ def summary(report: Report, uncapped: bool) -> str:
     counts = Counter(finding.severity for finding in report.findings)
     found = ", ".join(plural(counts[level], level) for level in SEVERITIES if counts[level])
     sentences = [f"{plural(len(report.files), _COUNTED)} checked: {found or 'no findings'}."]
+    compared = Counter(file.compared_with for file in report.files if file.compared_with)
+    for counterpart, count in sorted(compared.items()):
+        whose = f"its {counterpart}" if count == 1 else f"their {counterpart}s"
+        sentences.append(f"{count} compared with {whose}.")
     if fixable := sum(finding.fixable for finding in report.findings):
         sentences.append(f"{fixable} can be fixed with --fix.")
     if report.baselined:

@@ -50,3 +50,13 @@ def test_every_format_lists_every_tensor_when_verbose(dialect, cli):
         assert (status, err) == (0, "")
         text = "".join(ElementTree.fromstring(out).itertext()) if name == "svg" else out
         assert [each.name for each in model.tensors if each.name not in text] == []
+
+
+def test_the_summary_counts_what_was_compared(cli):
+    old = VERSIONS["safetensors"][0]
+    committed(old)
+    write(old, "new")
+    summary = "2 model files checked: no findings."
+    assert cli().out.splitlines()[0] == summary
+    compared_one = f"{summary} 1 compared with its old version."
+    assert cli("--against", "HEAD").out.splitlines()[0] == compared_one
