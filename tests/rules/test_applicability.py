@@ -89,6 +89,7 @@ def test_a_rule_is_not_listed_with_a_dialect_that_lacks_its_view():
     assert LISTED["no-tensors"] == ["gguf", "safetensors", "torch"]
     assert LISTED["folder-incomplete"] == [
         "coreml",
+        "gguf",
         "onnx",
         "openvino",
         "safetensors",
