@@ -1,8 +1,9 @@
-"""What the user pages of release 0.2.0 show keeps working, and so does what users have stored.
+"""What the user pages of a release show keeps working, and so does what users have stored.
 
 In `released/`, each project has the configuration and the baseline of the release that it is named
-after. 0.2.0 wrote the reports, and `surface.json` lists the names in its pages. A failure here is a
-break for users: mend qlint, and leave those files alone.
+after, and a report of that name, which for 0.1.0 was written by 0.2.0. `surface.json` lists the
+names in the pages of 0.2.0, and `surface-0.3.0.json` those of 0.3.0. A failure here is a break for
+users: mend qlint, and leave those files alone.
 """
 
 import inspect
@@ -16,13 +17,13 @@ import yaml
 
 import qlint
 import qlint.analysis
+from qlint.validation.schemas import bundled_schema, subschemas
 from tests.support import ROOT, lint, write
 
 RELEASED = ROOT / "tests" / "released"
 PLUGIN = RELEASED / "plugin.py"
-SURFACE = json.loads((RELEASED / "surface.json").read_text())
 
-in_each_project = pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+in_each_project = pytest.mark.parametrize("release", ["0.1.0", "0.2.0", "0.3.0"])
 in_the_crates_project = pytest.mark.parametrize("release", ["0.1.0"])
 
 
@@ -45,6 +46,11 @@ def report(run):
 @pytest.fixture
 def stored(release):
     return json.loads((RELEASED / f"{release}.json").read_text())
+
+
+@pytest.fixture(params=["surface.json", "surface-0.3.0.json"])
+def surface(request):
+    return json.loads((RELEASED / request.param).read_text())
 
 
 def picked(entries, *keys):
@@ -152,9 +158,11 @@ def test_the_plugin_reads_a_binary_file_that_it_knows_by_its_first_bytes():
     ]
 
 
-def test_no_name_is_gone(cli):
+def test_no_name_is_gone(cli, surface):
     hooks = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    tables = subschemas(bundled_schema("config"))
     names = {
+        "configuration": [key for table in tables for key in table.get("properties", {})],
         "rules": re.findall(r"(?m)^\S+", cli("--list-rules").out),
         "dialects": re.findall(r"(?m)^\S+", cli("--list-dialects").out),
         "hooks": [hook["id"] for hook in hooks],
@@ -164,11 +172,11 @@ def test_no_name_is_gone(cli):
         "show": inspect.signature(qlint.show).parameters,
     }
     for kind, present in names.items():
-        assert set(SURFACE[kind]) - set(present) == set(), kind
+        assert set(surface[kind]) - set(present) == set(), kind
 
 
-def test_no_flag_is_gone(cli, capsys):
+def test_no_flag_is_gone(cli, capsys, surface):
     with pytest.raises(SystemExit):
         cli("--help")
     flags = re.findall(r"(?<![\w-])--?[a-z][a-z-]*", capsys.readouterr().out)
-    assert set(SURFACE["flags"]) - set(flags) == set()
+    assert set(surface["flags"]) - set(flags) == set()
