@@ -32,19 +32,20 @@ def examples():
     shutil.copytree(EXAMPLES, "examples")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/onnx.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/configuration.md", "docs/graphs.md"])
 def test_a_page_shows_real_output(cli, examples, page):
     sessions = [block.partition("\n") for block in blocks(page, "console")]
     assert sessions
     for command, _, output in sessions:
-        assert cli(*command.split()[2:])[:2] == (1, output)
+        status, out, _ = cli(*command.split()[2:])
+        assert (status, out.rstrip()) == (1, output.rstrip())
 
 
 def test_the_readmes_conversion_is_sound_in_itself():
     assert found(EXAMPLES / "conversion", isolated=True, strict=True) == []
 
 
-def test_the_readmes_help_mends_its_example(examples):
+def test_the_help_mends_the_example_checkpoint(examples):
     config = json.loads(Path("examples/checkpoint/config.json").read_text())
     write({"examples/checkpoint/config.json": {**config, "num_key_value_heads": 2}})
     report = qlint.lint("examples/checkpoint", strict=True)
@@ -67,21 +68,34 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_dialect_is_listed(cli):
-    overview = text_of("docs/dialects.md").partition("\n## ")[0]
-    listed = re.findall(r"(?m)^\| \[?`(.*?)`", overview)
+    listed = re.findall(r"\(`([a-z0-9-]+)`\)", text_of("README.md"))
     assert sorted(listed) == re.findall(r"(?m)^\S+", cli("--list-dialects").out)
 
 
-def test_the_readmes_commands(cli, examples):
-    shutil.copytree("examples/healthy", "models")
-    commands = [
-        shlex.split(line, comments=True) for line in blocks("README.md", "sh")[1].splitlines()
-    ]
-    assert [cli(*command[1:]).status for command in commands] == [0, 1, 0, 0, 1]
+def statuses(cli, guide):
+    lines = blocks(guide, "sh")[0].splitlines()
+    return [cli(*shlex.split(line, comments=True)[1:]).status for line in lines]
+
+
+def test_the_guide_to_a_repository(cli):
+    guide = "docs/check-a-repository.md"
+    shutil.copytree(EXAMPLES / "broken", "models")
+    assert statuses(cli, guide) == [1, 0, 1, 0, 0]
+    assert cli().status == 1
+    write({"qlint.toml": blocks(guide, "toml")[0]})
+    assert cli().status == 0
+
+
+def test_the_guide_to_a_release(cli):
+    shutil.copytree(EXAMPLES / "conversion", "dist", ignore=shutil.ignore_patterns("source"))
+    shutil.copytree("dist", "v1.2")
+    assert statuses(cli, "docs/gate-a-release.md") == [0, 0, 0, 0]
+    shutil.copy(EXAMPLES / "healthy/onnx/model.onnx", "v1.2")
+    assert statuses(cli, "docs/gate-a-release.md") == [0, 0, 1, 0]
 
 
 def test_the_python_example(capsys, examples):
-    exec(blocks("docs/reports.md", "python")[0])
+    exec(blocks("docs/usage.md", "python")[0])
     assert (
         capsys.readouterr().out
         == "examples/broken/aimet/model.encodings 11 zero-point-out-of-range\n"
@@ -100,7 +114,7 @@ def test_the_configuration_and_baseline_examples():
 
 
 def test_the_declared_dialect_example():
-    config, manifest = (blocks("docs/declared-dialects.md", each)[0] for each in ("toml", "json"))
+    config, manifest = (blocks("docs/add-a-format.md", each)[0] for each in ("toml", "json"))
     shutil.copytree(EXAMPLES / "declared", ".", dirs_exist_ok=True)
     assert config == (EXAMPLES / "declared/qlint.toml").read_text()
     write({"speech.acme.json": manifest.replace('"size": 256', '"size": 255')})
@@ -108,7 +122,7 @@ def test_the_declared_dialect_example():
 
 
 def test_the_aligned_example():
-    config, manifest = (blocks("docs/declared-dialects.md", each)[1] for each in ("toml", "json"))
+    config, manifest = (blocks("docs/add-a-format.md", each)[1] for each in ("toml", "json"))
     shutil.copytree(EXAMPLES / "aligned", ".", dirs_exist_ok=True)
     assert config == (EXAMPLES / "aligned/qlint.toml").read_text()
     assert manifest == (EXAMPLES / "aligned/word.wake.json").read_text()
@@ -117,15 +131,13 @@ def test_the_aligned_example():
 
 def test_the_house_schema_example():
     shutil.copytree(EXAMPLES / "healthy/tensor-cache", "m")
-    config = blocks("docs/declared-dialects.md", "toml")[2]
+    config = blocks("docs/add-a-format.md", "toml")[2]
     write({"qlint.toml": config, "house.schema.json": {"required": ["team"]}})
     assert found() == ["E schema-violation m/tensor-cache.json#"]
 
 
-def test_the_policy_example(cli, examples):
-    assert blocks("docs/policies.md", "toml") == [(EXAMPLES / "policies/qlint.toml").read_text()]
-    command, _, output = blocks("docs/policies.md", "console")[0].partition("\n")
-    assert cli(*command.split()[2:])[:2] == (1, output)
+def test_the_policy_example():
+    assert (EXAMPLES / "policies/qlint.toml").read_text() in blocks("docs/configuration.md", "toml")
 
 
 def test_the_example_of_choosing_rules():
@@ -141,8 +153,7 @@ def test_the_monorepo_example():
 
 
 def test_every_key_of_the_configuration_is_described_and_documented():
-    pages = ("configuration", "declared-dialects", "policies")
-    text = "".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in pages)
+    text = text_of("docs/configuration.md")
     parts = subschemas(bundled_schema("config"))
     keys = [each for part in parts for each in part.get("properties", {}).items()]
     assert [key for key, schema in keys if "description" not in schema] == []

@@ -27,7 +27,7 @@ An error means that the model will not load, or that its numbers contradict each
 is very likely a mistake, and a note is worth knowing. `qlint --explain RULE` prints one entry.
 
 Rules are grouped by topic, and a topic [selects](configuration.md#choosing-rules) all of its rules.
-A rule applies to the dialects that supply what it reads. A [declared dialect](declared-dialects.md)
+A rule applies to the dialects that supply what it reads. A [declared dialect](add-a-format.md)
 gets the rules for what it maps.
 
 In the examples, text in angle brackets describes binary content, and a `.safetensors` file is shown

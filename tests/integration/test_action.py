@@ -93,14 +93,14 @@ def test_no_expression_is_pasted_into_a_script():
 
 
 def test_each_action_is_used_at_one_version():
-    files = ["action.yml", ".github/workflows/ci.yml", "docs/ci.md"]
+    files = ["action.yml", ".github/workflows/ci.yml", "docs/integrations.md"]
     text = "".join((ROOT / name).read_text() for name in files)
     used = set(re.findall(r"uses: (\S+)@(v\d+)", text))
     assert len(used) == len(dict(used)) >= 3
 
 
 def test_the_documented_workflow_may_upload_from_a_private_repository():
-    documented = re.search(r"name: qlint\n[^`]*", (ROOT / "docs/ci.md").read_text())[0]
+    documented = re.search(r"name: qlint\n[^`]*", (ROOT / "docs/integrations.md").read_text())[0]
     permissions = yaml.safe_load(documented)["jobs"]["qlint"]["permissions"]
     assert permissions == {"actions": "read", "contents": "read", "security-events": "write"}
 
@@ -110,7 +110,7 @@ def test_actionlint_accepts_the_workflow_and_the_documented_one():
     shutil.copytree(ROOT / ".github", ".github")
     shutil.copy(ROOT / "action.yml", ".")
     documented = re.search(
-        r"```yaml\n(name: qlint\n.*?)```", (ROOT / "docs/ci.md").read_text(), re.S
+        r"```yaml\n(name: qlint\n.*?)```", (ROOT / "docs/integrations.md").read_text(), re.S
     )
     write({".github/workflows/docs.yml": re.sub(r"\S+/qlint@\S+", "./", documented[1])})
     succeed("git", "init", "-q")

@@ -27,7 +27,9 @@ vim.cmd.write()
 
 @pytest.mark.skipif(not shutil.which("nvim"), reason="nvim is not on the PATH")
 def test_a_finding_is_shown_and_fixed():
-    (setup,) = re.findall(r"```lua\n(.*?)```", (ROOT / "docs/editors.md").read_text(), re.DOTALL)
+    (setup,) = re.findall(
+        r"```lua\n(.*?)```", (ROOT / "docs/integrations.md").read_text(), re.DOTALL
+    )
     healthy = {"é😀": 1, **tensor_cache(2)}
 
     def saved(data):

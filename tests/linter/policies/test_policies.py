@@ -352,5 +352,5 @@ def test_a_condition_that_does_not_suit_a_setting_is_a_mistake(cli, require, com
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/policies.md").read_text("utf-8")
+    page = (ROOT / "docs/configuration.md").read_text("utf-8")
     assert [field for field in ModelSettings().by_field() if f"`{field}`" not in page] == []

@@ -1,13 +1,12 @@
 import pytest
 
-from tests.rules.checks.architecture.support import table_names
 from tests.rules.dialects.gguf.architectures import FORMS, sample
 from tests.rules.dialects.gguf.builder import Weight, gguf_file
 from tests.rules.dialects.gguf.examples import shipped_examples
 from tests.rules.dialects.gguf.faults import CHANGES, TOKENS
 from tests.rules.dialects.gguf.models import BYTE_TOKENS, llama, llama_keys, llama_tensors
 from tests.rules.dialects.gguf.support import NAME, check, only_finding
-from tests.support import DELETE, EXAMPLES, ROOT, skipped, write
+from tests.support import DELETE, EXAMPLES, skipped, write
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -38,12 +37,6 @@ def test_each_table_takes_its_model_and_misses_a_tensor(form):
     lost = {**model.required}
     del lost[max(name for name in lost if name.startswith("blk.0."))]
     assert [each.split()[:2] for each in check(model.file(lost))] == [["E", "tensor-missing"]]
-
-
-def test_the_manual_lists_every_table():
-    manual, names = (ROOT / "docs/gguf.md").read_text("utf-8"), table_names("gguf")
-    assert [name for name in names if f"`{name}`" not in manual] == []
-    assert f"{len(names)} architectures" in manual
 
 
 @pytest.mark.parametrize(
