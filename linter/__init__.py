@@ -15,10 +15,10 @@ if TYPE_CHECKING:
         lint,
         show,
     )
-    from qlint.showing.results import Change, ModelSummary, Overview, TensorSummary
+    from qlint.showing.results import Change, ModelSummary, Overview, SettingChange, TensorSummary
 
 __all__ = ["CheckedFile", "Edit", "Finding", "RelatedPlace", "Report", "UsageError", "lint"]
-__all__ += ["Change", "ModelSummary", "Overview", "TensorSummary", "show"]
+__all__ += ["Change", "ModelSummary", "Overview", "SettingChange", "TensorSummary", "show"]
 
 if not TYPE_CHECKING:
 
