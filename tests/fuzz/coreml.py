@@ -3,10 +3,11 @@
 To search: python -m tests.fuzz.coreml -max_total_time=600
 """
 
-import sys
 import tempfile
 from functools import cache
 from pathlib import Path
+
+from tests.fuzz.guided import fuzz
 
 _TARGETS = ("model.mlmodel", "model.mil", "weights/weight.bin")
 
@@ -53,19 +54,5 @@ def seeds():
     return healthy + [b"\0" + encode(model) for model in test_models.varied_models()]
 
 
-def main():
-    import atheris
-
-    with atheris.instrument_imports(include=["qlint"]):
-        corpus = seeds()
-        for seed in corpus:  # import whatever is loaded late, while imports are instrumented
-            coreml_model(seed)
-    with tempfile.TemporaryDirectory() as folder:
-        for index, seed in enumerate(corpus):
-            Path(folder, str(index)).write_bytes(seed)
-        atheris.Setup([sys.argv[0], folder, "-max_len=1500", *sys.argv[1:]], coreml_model)
-        atheris.Fuzz()
-
-
 if __name__ == "__main__":
-    main()
+    fuzz(coreml_model, seeds, longest=1500)

@@ -3,10 +3,11 @@
 To search: python -m tests.fuzz.litert -max_total_time=600
 """
 
-import sys
 import tempfile
 from functools import cache
 from pathlib import Path
+
+from tests.fuzz.guided import fuzz
 
 
 @cache
@@ -52,19 +53,5 @@ def seeds():
     return [*models, small, zipped({"a.tflite": small}), litertlm((3, small), block=256)]
 
 
-def main():
-    import atheris
-
-    with atheris.instrument_imports(include=["qlint"]):
-        corpus = seeds()
-        for seed in corpus:  # import whatever is loaded late, while imports are instrumented
-            litert_file(seed)
-    with tempfile.TemporaryDirectory() as folder:
-        for index, seed in enumerate(corpus):
-            Path(folder, str(index)).write_bytes(seed)
-        atheris.Setup([sys.argv[0], folder, "-max_len=4000", *sys.argv[1:]], litert_file)
-        atheris.Fuzz()
-
-
 if __name__ == "__main__":
-    main()
+    fuzz(litert_file, seeds, longest=4000)

@@ -3,10 +3,11 @@
 To search: python -m tests.fuzz.onnx_targets -max_total_time=600
 """
 
-import sys
 import tempfile
 from functools import cache
 from pathlib import Path
+
+from tests.fuzz.guided import fuzz
 
 
 @cache
@@ -81,19 +82,5 @@ def misedit(model, chance):
         node.attribute.add(name=name, i=number, type="INT")
 
 
-def main():
-    import atheris
-
-    with atheris.instrument_imports(include=["qlint"]):
-        corpus = seeds()
-        for seed in corpus:  # import whatever is loaded late, while imports are instrumented
-            onnx_model(seed)
-    with tempfile.TemporaryDirectory() as folder:
-        for index, seed in enumerate(corpus):
-            Path(folder, str(index)).write_bytes(seed)
-        atheris.Setup([sys.argv[0], folder, "-max_len=1200", *sys.argv[1:]], onnx_model)
-        atheris.Fuzz()
-
-
 if __name__ == "__main__":
-    main()
+    fuzz(onnx_model, seeds, longest=1200)
