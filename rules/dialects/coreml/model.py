@@ -1,6 +1,6 @@
 """A Core ML model in the terms that the shared checks ask for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from qlint.analysis.payloads import locate_payloads
@@ -33,7 +33,6 @@ _SIDES: tuple[Role, ...] = ("input", "output")
 _GRAY = (10, 40)
 _SEVERITIES: Mapping[str, Severity] = {
     "ir-version-too-old": "error",
-    "payload-non-finite": "warning",
     "unknown-dtype": "warning",
 }
 
@@ -159,12 +158,8 @@ class CoreMl(Model):
 
     def locate_values(self, context: Context) -> Iterator[Values]:
         starts = context.derive(read_weight_files, self).starts
-        weights = {each.tensor.name for each in self.layer_weights} | {
-            value.name
-            for function in self.functions
-            for operation in function.operations
-            if (value := function.operand(operation, "weight"))
-        }
+        weights = {each.tensor.name for each in self.layer_weights} | self._operands("weight")
+        scales = self._operands("scale", COMPRESSIONS)
         for item in context.inventory(self).items:
             at = item.written.at
             if item.payload != context.name:
@@ -172,7 +167,18 @@ class CoreMl(Model):
             if not context.reported(at) and (values := values_of(item)):
                 name = item.packing.weight if item.packing and item.packing.is_values else item.name
                 # A factor of a LoRA may well be zero.
-                yield values._replace(is_weight=name in weights and "lora" not in name.lower())
+                is_weight = name in weights and "lora" not in name.lower()
+                yield values._replace(is_weight=is_weight, is_scale=item.name in scales)
+
+    def _operands(self, key: str, types: Collection[str] | None = None) -> set[str]:
+        """The names of the values that operations, or those of some types, take under a key."""
+        return {
+            value.name
+            for function in self.functions
+            for operation in function.operations
+            if types is None or operation.type in types
+            if (value := function.operand(operation, key))
+        }
 
 
 def read_weight_files(model: CoreMl, context: Context) -> WeightFiles:

@@ -85,7 +85,7 @@ def test_a_package_is_one_model_however_it_is_named(named, cli):
         (patched(64 + 16, b"\xc0"), f"E weights-mismatch {SCALE}/blob/offset"),
         (patched(64 + 20, b"\1"), f"E weights-mismatch {DATA}/blob/offset"),
         (quantized(blocks=1)[1], f"E weights-mismatch {SCALE}/blob/offset"),
-        (patched(320, struct.pack("<e", float("nan"))), f"W payload-non-finite {SCALE}"),
+        (patched(320, struct.pack("<e", float("nan"))), f"E payload-non-finite {SCALE}"),
         (lfs_pointer(len(RAW)), None),
         (lfs_pointer(len(RAW) - 1), f"E payload-size-mismatch {BIAS}/blob/offset"),
     ],

@@ -164,7 +164,7 @@ TRANSPOSED = {"inputs": 6, "outputs": 4, "groups": 2, "kernel": [1, 1], "is_tran
             {f"{FC}/weights": {"bits": 2, "bytes": 2, "lut": [1] * 3}},
             [f"E quant-shape-mismatch {FC}/weights/lut/0"],
         ),
-        ({f"{FC}/weights": [1, float("nan")] * 3}, [f"W payload-non-finite {FC}/weights"]),
+        ({f"{FC}/weights": [1, float("nan")] * 3}, [f"E payload-non-finite {FC}/weights"]),
     ],
 )
 def test_a_network(changes, expected):
