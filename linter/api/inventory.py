@@ -4,7 +4,6 @@ The views say how a manifest is written, for blame and fixes. The inventory says
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from math import prod
 from typing import Literal, NamedTuple
 
 from qlint.api.dtypes import DTYPES, DType
@@ -52,9 +51,13 @@ class Item(NamedTuple):
     start: int | None = None
     #: The neighbour that the paths of `written` and `encoding` lie in, if not the manifest itself.
     file: str | None = None
-    packing: Packing | None = None
     #: Such as "MXINT8", where `dtype` is only that of the values in the blocks.
     block_format: str | None = None
+    packing: Packing | None = None
+
+    def with_packing(self, packing: Packing | None) -> "Item":
+        """A copy with another last field. `_replace` takes twice as long."""
+        return Item(*self[:-1], packing)
 
     @property
     def elements(self) -> int | None:
@@ -131,8 +134,12 @@ def count_elements(shape: Dimensions | None) -> int | None:
     """None unless every axis has a fixed size."""
     if shape is None:
         return None
-    sizes = [size for size in shape if isinstance(size, int)]
-    return prod(sizes) if len(sizes) == len(shape) else None
+    count = 1
+    for size in shape:
+        if not isinstance(size, int):
+            return None
+        count *= size
+    return count
 
 
 def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
@@ -143,10 +150,10 @@ def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
 
 def values_of(item: Item) -> Values | None:
     """An item as one range of its payload. None unless its place and its size are known."""
-    stored_as = item.written.stored_as
-    dtype = DTYPES[stored_as] if stored_as else item.dtype
-    elements = item.written.elements if item.shape is None else item.elements
+    written = item.written
+    dtype = DTYPES[written.stored_as] if written.stored_as else item.dtype
+    elements = written.elements if item.shape is None else count_elements(item.shape)
     nbytes = dtype.nbytes(elements) if dtype and elements is not None else item.nbytes
-    if item.payload is None or item.start is None or not nbytes or item.written.strides:
+    if item.payload is None or item.start is None or not nbytes or written.strides:
         return None
     return Values(item, dtype or DTYPES["uint8"], [(item.payload, item.start, nbytes)])

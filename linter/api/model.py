@@ -278,7 +278,11 @@ class Model:
         return Tally()
 
     def item(
-        self, tensor: Tensor, shard: Shard | None = None, encoding: Encoding | None = None
+        self,
+        tensor: Tensor,
+        shard: Shard | None = None,
+        encoding: Encoding | None = None,
+        file: str | None = None,
     ) -> Item:
         """What the views say of a tensor. `shard` is the range of one file that holds it."""
         shape: Dimensions | None = tensor.shape
@@ -293,15 +297,16 @@ class Model:
             encoding = None
         is_placed = shard is not None and tensor.offset is not None
         return Item(
-            name=tensor.name,
-            role=self.role,
-            written=tensor,
+            tensor.name,
+            self.role,
+            tensor,
             shape=shape,
             dtype=dtype,
             nbytes=nbytes,
             encoding=encoding,
             payload=shard.files[0] if shard else None,
             start=shard.start + (tensor.offset or 0) if shard and is_placed else None,
+            file=file,
         )
 
 

@@ -127,7 +127,8 @@ def skip_unknown_layout(context: Context) -> None:
 def with_packing(items: Sequence[Item], model: Model, context: Context) -> Sequence[Item]:
     """For a dialect's inventory."""
     own = packings_of(context.derive(type(model).packed_weights, model))
-    packings = {**own, **context.derive(survey, model).packings}
+    surveyed = context.derive(survey, model).packings
+    packings = {**own, **surveyed} if own else surveyed
     if not packings:
         return items
-    return [item._replace(packing=packings.get(item.name)) for item in items]
+    return [item.with_packing(packings.get(item.name)) for item in items]

@@ -104,8 +104,8 @@ class WeightFile(Checkpoint):
         """Those whose sizes add up. The others are reported in this file."""
         return [tensor for tensor in self.tensors if has_right_size(tensor, self)]
 
-    def item_of(self, tensor: Tensor) -> Item:
-        return self.item(tensor, self.shards[0])
+    def item_of(self, tensor: Tensor, file: str | None = None) -> Item:
+        return self.item(tensor, self.shards[0], file=file)
 
     def stored_items(self, context: Context) -> Sequence[Item]:
         return list(map(self.item_of, self.tensors))
@@ -256,7 +256,7 @@ class Index(Checkpoint):
             if tensor.shape is None:
                 items.append(Item(name, self.role, tensor, payload=shard))
             elif shard.endswith(SUFFIX):
-                items.append(headers[shard].item_of(tensor)._replace(file=shard))
+                items.append(headers[shard].item_of(tensor, shard))
             else:
                 # A pickle has no text to point at, so findings stay at the line of the index.
                 written = tensor._replace(at=(*WEIGHT_MAP, name), fields=_INDEX_FIELDS)
@@ -281,7 +281,7 @@ def _model_type(context: Context) -> str | None:
 def _header_tensor(name: str, entry: dict[str, Any]) -> Tensor:
     start, end = entry["data_offsets"]
     shape = tuple(entry["shape"])
-    return Tensor(name, (name,), _HEADER_FIELDS, shape, entry["dtype"], end - start, offset=start)
+    return Tensor(name, (name,), _HEADER_FIELDS, shape, entry["dtype"], end - start, start)
 
 
 def read_headers(index: Index, context: Context) -> dict[str, WeightFile]:

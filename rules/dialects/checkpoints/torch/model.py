@@ -85,8 +85,8 @@ class Pickled(WeightFile):
             tensor = tensor._replace(strides=strides)
         return View(tensor, entry["storage"], reach)
 
-    def item_of(self, tensor: Tensor) -> Item:
-        return self.item(tensor)._replace(payload=self.file, start=tensor.offset)
+    def item_of(self, tensor: Tensor, file: str | None = None) -> Item:
+        return self.item(tensor, file=file)._replace(payload=self.file, start=tensor.offset)
 
     def locate_values(self, context: Context) -> Iterator[Values]:
         """Tied weights are read once, and transposed ones in the order of their storage."""
