@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
-from qlint.analysis.names import layer_of, module_pattern
+from qlint.analysis.names import INDEX, layer_of, module_pattern, runs_of
 from qlint.analysis.patterns import Patterns
 from qlint.api import (
     Cause,
@@ -73,16 +74,17 @@ class _Selection:
         """The entries that left nothing plain, where the names in memory are unknown."""
         if self._renames.are_known:
             return set()
-        return set(entries).difference(map(self._listed.find, self._plain_modules()))
+        return set(entries).difference(map(self._listed.find, self._plain_modules))
 
     def lacking(self, quantized: Sequence[str]) -> Iterator[tuple[str, Severity]]:
         """The plain modules that a loader will take for quantized ones."""
         skips = self._scheme.skips
         if self._settings.get(skips.unless):
             return
-        roles = set(map(module_pattern, quantized))
-        stacks = {layer.stack for layer in map(layer_of, quantized) if layer}
-        for module in self._plain_modules():
+        roles = self._roles_of(quantized)
+        indexes = (index for index, _ in runs_of(quantized, INDEX.search) if index)
+        stacks = {index.string[: index.start()] for index in indexes}
+        for module in self._plain_modules:
             layer = layer_of(module)
             by_peers = skips.by_peers or (skips.plain_experts and ".experts." in module)
             is_linear = last_name(module) in module_names().linear and not by_peers
@@ -118,20 +120,28 @@ class _Selection:
 
     def unlike_their_peers(self, quantized: Sequence[str]) -> set[str]:
         """The modules with settings of their own, and the plain ones among quantized ones."""
-        roles = set(map(module_pattern, quantized))
-        plain = {module for module in self._plain_modules() if module_pattern(module) in roles}
+        roles = self._roles_of(quantized)
+        plain = {module for module in self._plain_modules if module_pattern(module) in roles}
         return plain | {module for module in quantized if self._overrides.find_alias(module)}
 
-    def _plain_modules(self) -> Iterator[str]:
+    def _roles_of(self, quantized: Sequence[str]) -> set[str]:
+        """Only of those that end as some plain module does, which thousands of experts do not."""
+        plain = {module_pattern(last_name(module)) for module in self._plain_modules}
+        endings = {name for name in set(map(last_name, quantized)) if module_pattern(name) in plain}
+        return {module_pattern(module) for module in quantized if last_name(module) in endings}
+
+    @cached_property
+    def _plain_modules(self) -> list[str]:
         suffixes = (*self._scheme.values, *self._scheme.companions)
-        tensors = self._stored.tensors
+        tensors, plain = self._stored.tensors, []
         for name, tensor in tensors.items():
             if not name.endswith(".weight") or self._stored.dtype(name) not in _PLAIN_DTYPES:
                 continue
             module = name.removesuffix(".weight")
             is_matrix = tensor.shape is None or len(tensor.shape) == 2
             if is_matrix and not any(module + suffix in tensors for suffix in suffixes):
-                yield module
+                plain.append(module)
+        return plain
 
     def _may_be_last(self, module: str) -> bool:
         """Without a list, transformers leaves out a model's last module, which may end a list."""
