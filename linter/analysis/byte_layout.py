@@ -21,9 +21,9 @@ class _Range:
 
     __slots__ = ("has_sure_size", "size", "start", "tensor", "unpadded")
 
-    def __init__(self, tensor: Tensor, size: int | None, shard: Shard) -> None:
+    def __init__(self, tensor: Tensor, size: int | None, shard: Shard, origin: int) -> None:
         self.tensor = tensor
-        self.start = (tensor.offset or 0) - shard.padded(shard.first_offset)
+        self.start = (tensor.offset or 0) - origin
         self.resize(size or 0, shard)
         #: False if the tensor's length is unknown or in dispute.
         self.has_sure_size = size is not None
@@ -158,11 +158,11 @@ def analyse_layout(model: Model, context: Context) -> ByteLayout:
 def analyse_shard(shard: Shard, model: Model, layout: ByteLayout) -> ShardLayout:
     if not shard.tensors:
         return ShardLayout(shard, [], None, shard.first_offset)
-    ranges = [_Range(tensor, taken_bytes(tensor, model), shard) for tensor in shard.tensors]
+    origin = shard.padded(shard.first_offset)
+    ranges = [_Range(each, taken_bytes(each, model), shard, origin) for each in shard.tensors]
     if shard.shares_ranges:
         ranges = _without_repeats(ranges)
 
-    origin = shard.padded(shard.first_offset)
     total = None if shard.size is None else shard.padded(shard.size) - origin
     breaks = _settle_sizes(ranges, shard, total, layout)
     breaks += _find_breaks(ranges, total)

@@ -83,9 +83,10 @@ def packings_of_others(kind: ModuleKind, weight: PackedWeight) -> Iterator[tuple
         return
     first, *others = (each.module.prefix for each in kind.members)
     name, is_values, shape, bits = weight.packing
+    ending, main = name.removeprefix(first), weight.main.name.removeprefix(first)
+    companions = [each.removeprefix(first) for each in weight.companions]
     for prefix in others:
-        own_name = prefix + name.removeprefix(first)
-        for companion in weight.companions:
-            yield prefix + companion.removeprefix(first), Packing(own_name)
-        main = prefix + weight.main.name.removeprefix(first)
-        yield main, Packing(own_name, is_values, shape, bits)
+        own_name = prefix + ending
+        for companion in companions:
+            yield prefix + companion, Packing(own_name)
+        yield prefix + main, Packing(own_name, is_values, shape, bits)

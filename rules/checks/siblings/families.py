@@ -72,8 +72,9 @@ def _stacks(items: list[Item]) -> list[Stack]:
         prefix = number.string[: number.start()]
         if prefix not in stacks:
             stacks[prefix] = Stack(prefix)
+        stack, layer, end = stacks[prefix], int(number[0]), number.end()
         for item in items[run]:
-            stacks[prefix].add(int(number[0]), item.name[number.end() :], item)
+            stack.add(layer, item.name[end:], item)
     for item in unnumbered:
         _add_to_bare_layer(item, stacks)
     return [stack for prefix, stack in stacks.items() if not is_counter(prefix)]

@@ -70,7 +70,7 @@ def _deviations(family: Family, model: Model, context: Context) -> dict[int, Dev
     """By layer. An entry's shape and dtype go before its other traits."""
     items = list(family.values())
     traits = [model.traits(item, context) for item in items]
-    sizes = list(map(model.magnitude, items))
+    sizes = list(map(model.magnitude, items)) if any(traits) else []
     found = [*_form_deviations(family), *trait_deviations(items, traits, sizes, _WITNESSES)]
     if not found:
         return {}

@@ -66,11 +66,17 @@ def heads(model: Model, context: Context) -> list[Item]:
 
 def _weights_of(part: Part, model: Model, context: Context) -> list[Item]:
     endings = _endings(part, ".weight")
+    items = context.derive(_embeddings_and_heads, model)
+    return [item for item in items if f".{weight_name(item)}".endswith(endings)]
+
+
+def _embeddings_and_heads(model: Model, context: Context) -> list[Item]:
+    endings = _endings("embedding", ".weight") + _endings("head", ".weight")
     return [
         item
         for item in context.inventory(model).items
-        if f".{weight_name(item)}".endswith(endings)
         if item.packing is None or item.packing.is_values
+        if f".{weight_name(item)}".endswith(endings)
     ]
 
 

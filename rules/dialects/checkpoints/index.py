@@ -36,8 +36,12 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
         {"w": {"dtype": "F16", "shape": [4], "data_offsets": [0, 8]}}
     """
     headers = context.derive(read_headers, index)
-    holder = {name: shard for shard, header in headers.items() for name in header.names}
     lost = {n: s for n, s in index.shard_of.items() if s in headers and n not in headers[s].names}
+    strays = {
+        shard: {name for name in header.names if index.shard_of.get(name) != shard}
+        for shard, header in headers.items()
+    }
+    holder = {name: shard for shard, names in strays.items() for name in names}
     misplaced = set(lost)
     # Looking for typos is quadratic, and many unmapped names are no slip.
     unmapped = sorted(holder.keys() - index.shard_of.keys())[:_MOST_TYPOS]
@@ -60,9 +64,8 @@ def index_header_mismatch(index: Index, context: Context) -> Iterator[Problem]:
     if not index.complete:
         return
     found = context.derive(locate_payloads, index).found
-    for shard, header in headers.items():
-        strays = {name for name in header.names if index.shard_of.get(name) != shard}
-        for name in sorted(strays - misplaced):
+    for shard, names in strays.items():
+        for name in sorted(names - misplaced):
             mapped = index.shard_of.get(name)
             # A tensor mapped to a file that is absent is reported as that missing file.
             if mapped is None or mapped in found:
