@@ -28,8 +28,8 @@ from qlint.rules.checks.quantizers.declared import (
     read_quantization,
 )
 from qlint.rules.checks.quantizers.layouts.torchao import VALUES, described_weights, key_of
+from qlint.rules.checks.quantizers.renames import Renames
 from qlint.rules.checks.quantizers.survey import survey
-from qlint.rules.checks.quantizers.table import Renames
 from qlint.rules.checks.settings.rules import config_mismatch
 
 _SHARED_SETTINGS = ("bits", "group_size", "desc_act", "sym", "mode")

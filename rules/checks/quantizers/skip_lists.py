@@ -24,8 +24,9 @@ from qlint.rules.checks.quantizers.declared import Quantization, quantization_of
 from qlint.rules.checks.quantizers.modules import Settings, Stored, UnknownLayout
 from qlint.rules.checks.quantizers.names import GRAMMARS, NameList, last_name
 from qlint.rules.checks.quantizers.overrides import Groups, read_overrides
+from qlint.rules.checks.quantizers.renames import Renames
 from qlint.rules.checks.quantizers.survey import survey
-from qlint.rules.checks.quantizers.table import Renames, module_names, schemes
+from qlint.rules.checks.quantizers.table import module_names, schemes
 from qlint.rules.checks.settings.reading import is_untied
 
 _HEAD = "lm_head"

@@ -6,7 +6,7 @@ from itertools import islice
 
 from qlint.analysis.names import NUMBER, is_counter, runs_of
 from qlint.api import Context, Item, Model
-from qlint.rules.checks.quantizers.skip_lists import quantizer_sets_apart
+from qlint.rules.checks.quantizers.declared import state_dict_of
 
 SMALLEST_FAMILY = 6
 _LAYER_CONTAINER = re.compile(r"(?i)(?:layer|block|blk|(?:^|\.)h)[^./]*[._/]$")
@@ -90,4 +90,11 @@ def _add_to_bare_layer(item: Item, stacks: dict[str, Stack]) -> None:
 
 
 def is_set_apart(model: Model, name: str, context: Context) -> bool:
-    return model.sets_apart(name, context) or quantizer_sets_apart(model, name, context)
+    if model.sets_apart(name, context):
+        return True
+    if state_dict_of(model, context) is None:
+        return False
+    # Most dialects have no state dict, and so do without the quantizers' layouts.
+    from qlint.rules.checks.quantizers.skip_lists import quantizer_sets_apart
+
+    return quantizer_sets_apart(model, name, context)

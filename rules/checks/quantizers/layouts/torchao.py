@@ -14,7 +14,8 @@ from qlint.rules.checks.quantizers.modules import (
     find_modules,
     one_per_block,
 )
-from qlint.rules.checks.quantizers.table import Renames, schemes
+from qlint.rules.checks.quantizers.renames import Renames
+from qlint.rules.checks.quantizers.table import schemes
 
 VALUES = "._weight_qdata"
 #: The classes that store one value in each element, in the weight's own shape.

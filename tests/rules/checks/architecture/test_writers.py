@@ -12,7 +12,7 @@ import transformers
 from safetensors import safe_open
 from torchao.quantization import Int8WeightOnlyConfig
 
-from qlint.rules.checks.quantizers.table import Renames
+from qlint.rules.checks.quantizers.renames import Renames
 from tests.rules.checks.architecture import real
 from tests.rules.checks.architecture.support import LIBRARY, table_names
 from tests.rules.checks.architecture.tiny import tiny
