@@ -13,7 +13,6 @@ from qlint.errors import UsageError
 from qlint.loading.job import Job
 from qlint.options import FailOn, Options
 from qlint.reports import FORMATS, SHOW_FORMATS
-from qlint.sources.commit import commit_source
 from qlint.sources.disk import Disk
 from qlint.sources.overlay import Overlay
 from qlint.sources.places import REMOTE_PREFIX
@@ -229,6 +228,8 @@ def gather_inputs(arguments: argparse.Namespace) -> Inputs:
     paths = [path for path in arguments.paths if path != "-"]
     source: Source = Disk()
     if arguments.for_commit:
+        from qlint.sources.commit import commit_source  # a plain run does without
+
         source = commit_source(paths)
     if "-" not in arguments.paths:
         return Inputs(source, paths, [])

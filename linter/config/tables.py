@@ -18,11 +18,6 @@ from qlint.syntax.decoding import decode
 from qlint.validation.schemas import bundled_schema
 from qlint.validation.validator import SchemaValidator
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 Table = dict[str, Any]
 
 
@@ -39,6 +34,11 @@ def shown(path: str) -> str:
 
 
 def read_table(raw: bytes, is_pyproject: bool) -> Any:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
     text, _, failure = decode(raw)
     try:
         if failure:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from qlint.errors import UsageError
-from qlint.sources.hub.address import address_of_page, parse_address
 from qlint.sources.source import Progress, Source
 
 REMOTE_PREFIX = "hf://"
@@ -21,9 +20,10 @@ def open_places(
         yield local, [each for each in arguments if not each.startswith(REMOTE_PREFIX)]
     if not remote:
         return
-    addresses = [parse_address(each) for each in remote]
+    from qlint.sources.hub.address import parse_address
     from qlint.sources.hub.source import Hub
 
+    addresses = [parse_address(each) for each in remote]
     for root in dict.fromkeys(address.root for address in addresses):
         members = [address for address in addresses if address.root == root]
         hub = Hub(members[0], progress, deep=deep)
@@ -33,6 +33,8 @@ def open_places(
 def refuse_url(argument: str) -> None:
     if not argument.startswith(("https://", "http://")):
         return
+    from qlint.sources.hub.address import address_of_page
+
     address = address_of_page(argument)
     advice = f"write {address}" if address else "name a path, or a model as hf://OWNER/NAME"
     raise UsageError(f"a URL cannot be checked: {advice}")

@@ -1,7 +1,6 @@
 """What `--strict` asks of a folder that is about to ship."""
 
 from collections.abc import Iterator
-from pkgutil import resolve_name
 
 from qlint.analysis.payloads import is_lost, is_there
 from qlint.api import (
@@ -120,6 +119,8 @@ def lost_config(name: str, severity: Severity, context: Context) -> Iterator[Pro
 
 
 def _is_needed(companion: Companion, model: Model, context: Context) -> bool:
+    from pkgutil import resolve_name  # only --strict and a commit come here
+
     if isinstance(companion.required, str) and not resolve_name(companion.required)(model, context):
         return False
     return not isinstance(model, Orphan) and context.inventory(model).scope == "model"

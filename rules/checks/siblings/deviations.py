@@ -1,7 +1,6 @@
 """Finding the one sibling that differs from the others, and saying in what."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from statistics import median
 from typing import Literal, NamedTuple
 
 from qlint.analysis.shapes import place_of_difference
@@ -94,6 +93,8 @@ def trait_deviations(
             key, items[odd], traits[odd], items[other], traits[other], len(items) - 1
         )
         if is_stray:
+            from statistics import median  # slow to import, and only a finding needs it
+
             typical = median(filter(None, sizes))
             has, others_have = f"{key} {sizes[odd]:.3g}", f"about {typical:.3g}"
             deviation = deviation._replace(has=has, others_have=others_have)
