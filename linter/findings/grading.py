@@ -34,6 +34,8 @@ def grade(
     manifest: Manifest, raised: list[Raised], registry: Registry, censor: Censor
 ) -> list[Graded]:
     """The problems of rules that are turned off are dropped. The rest is made fit to show."""
+    if not raised:
+        return []
     config = manifest.config
     of_dialect = manifest.model.severities if manifest.model else {}
     subject_of = _subjects(manifest.model)

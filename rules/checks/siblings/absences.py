@@ -133,22 +133,21 @@ def _gap(stack: Stack, layer: int, suffix: str, *, is_inner: bool) -> Gap:
 
 def _loners(model: Model, context: Context) -> dict[Hashable, list[Item]]:
     """The entries with no counterpart, as after a typo before or at the layer number."""
-    stacked = {
-        (item.graph, item.name)
-        for stack in context.derive(find_stacks, model)
-        if len(stack.layers) > 1 or len(stack.families) > 1
-        for family in stack.families.values()
-        for item in family.values()
-    }
+    stacked: dict[str, set[str]] = defaultdict(set)
+    for stack in context.derive(find_stacks, model):
+        if len(stack.layers) > 1 or len(stack.families) > 1:
+            for entries in stack.layers.values():
+                for item in entries.values():
+                    stacked[item.graph].add(item.name)
     items = context.derive(type(model).siblings, model).items
-    unstacked = [item for item in items if (item.graph, item.name) not in stacked]
+    unstacked = [item for item in items if item.name not in stacked[item.graph]]
     # A slip at the number moves an entry to another layer, as with "1.2norm" for "12.norm".
     unmatched = [
         item
         for stack in context.derive(find_stacks, model)
         for layer in stack.layers
         for item in stack.own_entries(layer)
-        if (item.graph, item.name) in stacked
+        if item.name in stacked[item.graph]
     ]
     loners: dict[Hashable, list[Item]] = defaultdict(list)
     for item in unstacked + unmatched:
