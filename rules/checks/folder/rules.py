@@ -119,7 +119,7 @@ def lost_config(name: str, severity: Severity, context: Context) -> Iterator[Pro
 
 
 def _is_needed(companion: Companion, model: Model, context: Context) -> bool:
-    from pkgutil import resolve_name  # only --strict and a commit come here
+    from pkgutil import resolve_name  # slow to import, and most folders lack nothing
 
     if isinstance(companion.required, str) and not resolve_name(companion.required)(model, context):
         return False
