@@ -89,10 +89,11 @@ class Calibration(Model):
 
     def siblings(self, context: Context) -> Inventory:
         """This rank's nodes. Their slots are their traits."""
-        items = []
-        for name, node in self.nodes.items():
-            encoding = Encoding(name, node.at) if self.is_scale else None
-            items.append(Item(name, "activation", Tensor(name, node.at), encoding=encoding))
+        items = [
+            Item(name, "activation", Tensor(name, node.at)) for name, node in self.nodes.items()
+        ]
+        if self.is_scale:
+            items = [each._replace(encoding=Encoding(each.name, each.written.at)) for each in items]
         return Inventory(items, complete=self.complete)
 
     def traits(self, item: Item, context: Context) -> dict[str, Trait]:
@@ -119,7 +120,8 @@ class Calibration(Model):
         if not _is_positive(node.weight):
             return None
         # Training may leave an expert unused, and then its weights decay to nearly 0.
-        return float(max(node.weight, self._usual_expert_weight if node.expert else 0))
+        weight: float = node.weight
+        return max(weight, self._usual_expert_weight) if node.is_of_expert else weight
 
     def sets_apart(self, name: str, context: Context) -> bool:
         """A layer may have fewer experts, and an expert is only recorded if a token reached it."""
@@ -130,7 +132,7 @@ class Calibration(Model):
 
     @cached_property
     def _experts(self) -> set[Expert]:
-        return {node.expert for node in self.nodes.values() if node.expert}
+        return set(filter(None, map(expert_of, self.nodes)))
 
     @cached_property
     def _unusual_blocks(self) -> set[str]:
@@ -141,7 +143,7 @@ class Calibration(Model):
 
     @cached_property
     def _usual_expert_weight(self) -> float:
-        weights = (node.weight for node in self.nodes.values() if node.expert)
+        weights = (node.weight for node in self.nodes.values() if node.is_of_expert)
         return float(median(filter(_is_positive, weights)))
 
     def of_kind(self, *kinds: str) -> list[Node]:

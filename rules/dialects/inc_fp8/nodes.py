@@ -52,19 +52,16 @@ class Node:
 
     def __init__(self, name: str, raw: dict[str, Any]) -> None:
         self.name = name
+        self.at: Path = "Nodes", name
         self.raw = raw
         self.parent, _, self.kind = name.rpartition(".")
         if self.parent.endswith(EXPERT_LISTS) and self.kind.isdecimal():
             self.kind = EXPERT
-        self.expert = expert_of(name)
+        self.is_of_expert = _EXPERT_NUMBER.search(name) is not None
         self.inputs: list[Any] = raw["inputs"] if "inputs" in raw else raw["input"]
         self.outputs: Any = raw["outputs"] if "outputs" in raw else raw.get("output")
         self.params: dict[str, Any] = raw.get("params") or {}
         self.weight, self.weight_steps = _unwrapped(self.params.get("weight"))
-
-    @property
-    def at(self) -> Path:
-        return "Nodes", self.name
 
     def key(self, plural: str) -> str:
         """Old files say `input` and `output`."""
@@ -126,7 +123,9 @@ class Node:
 
     def values(self) -> list[Any]:
         """What the live slots hold, among others. Far quicker than slots, which have places."""
-        values = [self.weight if key == "weight" else each for key, each in self.params.items()]
+        values = []
+        for key, each in self.params.items():
+            values.append(self.weight if key == "weight" else each)
         if self.kind != EXPERT:
             outputs = self.outputs if type(self.outputs) is list else [self.outputs]
             values += [_unwrapped(each)[0] for each in self.inputs + outputs if each is not None]

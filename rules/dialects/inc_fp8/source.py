@@ -141,7 +141,7 @@ def _records(ranks: Mapping[str, Calibration]) -> dict[str, list[_Record]]:
     records: dict[str, list[_Record]] = defaultdict(list)
     for file, rank in ranks.items():
         for node in rank.nodes.values():
-            for slot in () if node.expert else node.param_slots():
+            for slot in () if node.is_of_expert else node.param_slots():
                 if slot.at[3] == "weight" and (measured := measured_range(slot.value)):
                     records[node.name].append(_Record(measured[1], slot.at, file))
     return records
