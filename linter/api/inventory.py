@@ -56,7 +56,7 @@ class Item(NamedTuple):
     packing: Packing | None = None
 
     def with_packing(self, packing: Packing | None) -> "Item":
-        """A copy with another last field. `_replace` takes twice as long."""
+        """A copy with another last field. `_replace` takes several times as long."""
         return Item(*self[:-1], packing)
 
     @property

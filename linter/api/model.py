@@ -295,18 +295,23 @@ class Model:
             nbytes = stored.nbytes(elements)
         if encoding and encoding.scale is None and encoding.zero_point is None:
             encoding = None
-        is_placed = shard is not None and tensor.offset is not None
+        payload = shard.files[0] if shard else None
+        start = shard.start + tensor.offset if shard and tensor.offset is not None else None
+        name, role, graph, measured = tensor.name, self.role, "", None
+        # Keywords would double the cost of this call, which runs for every tensor.
         return Item(
-            tensor.name,
-            self.role,
+            name,
+            role,
             tensor,
-            shape=shape,
-            dtype=dtype,
-            nbytes=nbytes,
-            encoding=encoding,
-            payload=shard.files[0] if shard else None,
-            start=shard.start + (tensor.offset or 0) if shard and is_placed else None,
-            file=file,
+            graph,
+            shape,
+            dtype,
+            nbytes,
+            encoding,
+            measured,
+            payload,
+            start,
+            file,
         )
 
 

@@ -61,6 +61,8 @@ class _Selection:
 
     def excluded(self, modules: Sequence[str]) -> dict[str, Path]:
         """The modules that are surely left out, each with the entry that does it."""
+        if not self._listed and not self._overrides:
+            return {}
         return {module: at for module in modules if (at := self._excluded_by(module))}
 
     def _excluded_by(self, module: str) -> Path | None:

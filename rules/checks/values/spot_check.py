@@ -86,9 +86,10 @@ def _choose(tensors: list[Values], ends: list[Values], budget: int) -> list[Samp
     for values in tensors:
         if id(values) in taken:
             continue
-        if values.dtype.has_floats and has_scale_ending(values.item):
+        has_floats = values.dtype.has_floats
+        if has_floats and has_scale_ending(values.item):
             scales.append(values)
-        elif values.dtype.has_floats or ends:
+        elif has_floats or ends:
             others.append(values)
     samples += choose(scales, budget - reserve - sum(each.cost for each in samples))
     return samples + choose(others, budget - sum(each.cost for each in samples))

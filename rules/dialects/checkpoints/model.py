@@ -249,10 +249,9 @@ class Index(Checkpoint):
 
     def stored_items(self, context: Context) -> Sequence[Item]:
         headers = context.derive(read_headers, self)
-        tensors = context.derive(Index._with_headers, self)
+        tensors = context.derive(Index._with_headers, self).values()
         items = []
-        for name, shard in self.shard_of.items():
-            tensor = tensors[name]
+        for (name, shard), tensor in zip(self.shard_of.items(), tensors, strict=True):
             if tensor.shape is None:
                 items.append(Item(name, self.role, tensor, payload=shard))
             elif shard.endswith(SUFFIX):
