@@ -189,3 +189,11 @@ def test_an_empty_baseline_changes_no_finding():
     write({"empty.yaml": "version: 1\nfindings: []"})
     for options in ({}, {"strict": True}):
         assert lint(EXAMPLES, **options) == lint(EXAMPLES, baseline="empty.yaml", **options)
+
+
+def test_a_plain_run_imports_nothing_for_comparing_or_for_packed_weights():
+    script = "import sys, qlint; qlint.lint([sys.argv[1]], isolated=True); print(*sys.modules)"
+    modules = set(succeed(sys.executable, "-c", script, str(EXAMPLES / "healthy/inc-fp8")).split())
+    assert "qlint.rules.checks.changes.rules" in modules
+    spared = ("compare", "rules.checks.quantizers.survey", "rules.checks.architecture.library")
+    assert modules & {f"qlint.{name}" for name in spared} == set()
