@@ -55,14 +55,6 @@ class Item(NamedTuple):
     block_format: str | None = None
     packing: Packing | None = None
 
-    def with_packing(self, packing: Packing | None) -> "Item":
-        """A copy with another last field. `_replace` takes several times as long."""
-        return Item(*self[:-1], packing)
-
-    @property
-    def elements(self) -> int | None:
-        return count_elements(self.shape)
-
 
 class Inventory(NamedTuple):
     items: Sequence[Item]

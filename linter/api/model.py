@@ -297,21 +297,17 @@ class Model:
             encoding = None
         payload = shard.files[0] if shard else None
         start = shard.start + tensor.offset if shard and tensor.offset is not None else None
-        name, role, graph, measured = tensor.name, self.role, "", None
-        # Keywords would double the cost of this call, which runs for every tensor.
         return Item(
-            name,
-            role,
-            tensor,
-            graph,
-            shape,
-            dtype,
-            nbytes,
-            encoding,
-            measured,
-            payload,
-            start,
-            file,
+            name=tensor.name,
+            role=self.role,
+            written=tensor,
+            shape=shape,
+            dtype=dtype,
+            nbytes=nbytes,
+            encoding=encoding,
+            payload=payload,
+            start=start,
+            file=file,
         )
 
 

@@ -131,4 +131,4 @@ def with_packing(items: Sequence[Item], model: Model, context: Context) -> Seque
     packings = {**own, **surveyed} if own else surveyed
     if not packings:
         return items
-    return [item.with_packing(packings.get(item.name)) for item in items]
+    return [item._replace(packing=packings.get(item.name)) for item in items]
