@@ -55,6 +55,10 @@ class Item(NamedTuple):
     block_format: str | None = None
     packing: Packing | None = None
 
+    @property
+    def elements(self) -> int | None:
+        return count_elements(self.shape)
+
 
 class Inventory(NamedTuple):
     items: Sequence[Item]
