@@ -147,12 +147,14 @@ def test_the_examples():
         ("espresso", 4, "op-shape-mismatch"),
         ("gguf", 1, "tensor-shape-mismatch"),
         ("inc-fp8", 7, "measurement-invalid"),
+        ("litert", 1, "io-pair-mismatch"),
         ("mx-dump", 16, "block-not-dividing"),
         ("onnx", 1, "scale-count-mismatch"),
         ("openvino", 26, "offset-not-contiguous"),
         ("safetensors", 5, "quant-companion-missing"),
         ("tensor-cache", 29, "nbytes-mismatch"),
         ("tfjs", 19, "quant-dtype-mismatch"),
+        ("torch", 1, "storage-compressed"),
     ]
     assert len(os.listdir("examples/healthy")) == len(findings)
 
