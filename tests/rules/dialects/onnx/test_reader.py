@@ -223,8 +223,7 @@ def test_what_a_run_imports(has_model):
     script = "import sys, qlint.cli.main as m; m.main(['--format=sarif']); print(*sys.modules)"
     loaded = set(succeed(sys.executable, "-c", script).split())
     assert ("qlint.rules.dialects.onnx.reading" in loaded) is has_model
-    assert loaded.isdisjoint({"onnx", "google.protobuf"})
-    assert ("numpy" in loaded) is has_model
+    assert loaded.isdisjoint({"onnx", "google.protobuf", "numpy"})
 
 
 @pytest.mark.parametrize("index", range(len(SEEDS)))
