@@ -87,7 +87,10 @@ SCALE = {f"{UP}_scale": ("F16", [1])}
         ({"eos_token_id": 10, "architectures": ["AcmeModel"]}, TENSORS),
         ({"pad_token_id": 10, "num_codebooks": 4}, TENSORS),
         ({"num_hidden_layers": 2, "layer_types": ["a", "b"]}, TENSORS),
-        ({"num_hidden_layers": 2, "num_nextn_predict_layers": 1, "layer_types": [*"abc"]}, TENSORS),
+        (
+            {"num_hidden_layers": 2, "num_nextn_predict_layers": 1, "layer_types": [*"abc"]},
+            TENSORS | layers(2),
+        ),
         ({"num_experts": 2, "num_experts_per_tok": 2}, TENSORS),
         ({"num_experts": 1, "num_experts_per_tok": 2}, TENSORS),
         ({"num_attention_heads": 4, "num_key_value_heads": 2}, TENSORS),
