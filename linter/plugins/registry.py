@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any, Protocol, TypeVar
@@ -119,8 +120,7 @@ class Registry:
 
     def _load(self, module: str) -> list[Rule]:
         if module not in self._rules_in:
-            rules = _defined_in(import_module(module), Rule)
-            self._rules_in[module] = self._register(rules, "qlint")
+            self._rules_in[module] = self._register(_built_in_rules(module), "qlint")
         return self._rules_in[module]
 
     def _register(self, rules: Iterable[Rule], origin: str) -> list[Rule]:
@@ -148,11 +148,18 @@ def _defined_in(module: ModuleType, kind: type[T]) -> list[T]:
     return [value for value in vars(module).values() if isinstance(value, kind)]
 
 
+@cache
+def _built_in_rules(module: str) -> list[Rule]:
+    return _defined_in(import_module(module), Rule)
+
+
+@cache
 def _names_in(package: str) -> list[str]:
     """As `pkgutil` would list them, but without the import of `inspect` that it costs."""
     return sorted(os.listdir(import_module(package).__path__[0]))
 
 
+@cache
 def _packages_in(package: str) -> list[str]:
     """Git may leave the folder of a deleted package behind, with bytecode in it."""
     folder = import_module(package).__path__[0]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -118,13 +118,12 @@ class ValidSchema(dict[str, Any]):
 
 
 class DialectSchemas:
-    """The schema of each dialect, compiled once in a run."""
+    """The schema of each dialect. A user's may change, and so is compiled anew in each run."""
 
     def __init__(self, is_built_in: Callable[[Dialect], bool]) -> None:
         self._is_built_in = is_built_in
         # The dialect is kept beside its validator so that its id cannot be reused.
         self._validators: dict[tuple[int, str | None], tuple[Dialect, SchemaValidator]] = {}
-        self._bundled: dict[str, SchemaValidator] = {}
 
     def schema(self, dialect: Dialect) -> Any:
         if self._is_built_in(dialect):
@@ -141,20 +140,27 @@ class DialectSchemas:
 
     def validator(self, dialect: Dialect, definition: str | None) -> SchemaValidator:
         """For the whole schema, or for one entry of its `$defs`."""
+        if self._is_built_in(dialect):
+            return _bundled_validator(dialect.name, definition)
         key = id(dialect), definition
         if key not in self._validators:
-            schema = without_rule_parts(self.schema(dialect))
-            is_foreign = not self._is_built_in(dialect)
-            if definition:
-                schema = {"$defs": schema["$defs"], **schema["$defs"][definition]}
-            self._validators[key] = dialect, SchemaValidator(schema, is_foreign=is_foreign)
+            schema = _part_to_validate(self.schema(dialect), definition)
+            self._validators[key] = dialect, SchemaValidator(schema, is_foreign=True)
         return self._validators[key][1]
 
     def bundled(self, name: str) -> SchemaValidator:
         """For one of qlint's own schemas, such as that of a companion."""
-        if name not in self._bundled:
-            self._bundled[name] = SchemaValidator(without_rule_parts(bundled_schema(name)))
-        return self._bundled[name]
+        return _bundled_validator(name, None)
+
+
+@cache
+def _bundled_validator(name: str, definition: str | None) -> SchemaValidator:
+    return SchemaValidator(_part_to_validate(bundled_schema(name), definition))
+
+
+def _part_to_validate(schema: Any, definition: str | None) -> Any:
+    schema = without_rule_parts(schema)
+    return {"$defs": schema["$defs"], **schema["$defs"][definition]} if definition else schema
 
 
 def _with_stand_ins(value: Any, *, strict: bool) -> Any:
