@@ -12,6 +12,13 @@ def _plain_git(monkeypatch):
         monkeypatch.setenv(name, value)
 
 
+@pytest.fixture(autouse=True)
+def _quick_installs(monkeypatch):
+    """Compiling every module would take most of an install. Those in use are compiled once."""
+    monkeypatch.setenv("PIP_COMPILE", "false")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 @pytest.fixture(scope="session")
 def source(tmp_path_factory):
     """The working tree as a Git repository of its own, uncommitted changes included."""
