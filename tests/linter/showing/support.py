@@ -1,9 +1,13 @@
 """Two versions of a model in every dialect, and what comparing them finds."""
 
 from tests import builders
+from tests.rules.dialects.coreml import builder as coreml
 from tests.rules.dialects.gguf.builder import Weight, gguf_file
 from tests.rules.dialects.gguf.models import llama_keys, llama_tensors
+from tests.rules.dialects.litert.support import classifier
 from tests.rules.dialects.onnx.support import model, tensor
+from tests.rules.dialects.openvino import builder as openvino
+from tests.rules.dialects.torch.builder import Saved, zip_file
 from tests.support import EXAMPLES, edited, found, lint
 
 RULES = ["io-changed", "tensors-changed", "range-jump"]
@@ -33,6 +37,20 @@ def onnx(name="x", scale=0.5, columns=3):
           w = DequantizeLinear(q, s)
           y = MatMul({name}, w)
         }}""").SerializeToString()
+
+
+def core_ml(bias=8):
+    blobs = coreml.Blobs()
+    shapes = {"w": (8, 32), "bias": (bias,)}
+    constants = {name: coreml.const(blobs.add("float16", *shape)) for name, shape in shapes.items()}
+    return coreml.package(coreml.program(constants), blobs.raw)
+
+
+def open_vino(bias=(1, 4)):
+    graph = openvino.Builder()
+    terms = [graph.parameter("x", [1, 4]), graph.constant("bias", bias)]
+    graph.layer("Result", "y", [graph.layer("Add", "sum", terms, ([1, 4], "f32"))])
+    return graph.files()
 
 
 def declared_files():
@@ -106,6 +124,31 @@ VERSIONS = {
         {"m.onnx": onnx(scale=50)},
         "q",
         "W range-jump m.onnx#/graph/node/w/input/1",
+    ),
+    "litert": (
+        {"m.tflite": classifier()},
+        {"m.tflite": classifier({"/tensors/x/zero_point": [5]})},
+        "x",
+        "W io-changed m.tflite#/subgraphs/0/tensors/0/quantization/zero_point",
+    ),
+    "coreml": (
+        core_ml(),
+        core_ml(bias=4),
+        "bias",
+        f"W tensors-changed {coreml.MODEL}#/program/functions/main/blocks/CoreML8"
+        "/operations/bias/operands/val/shape",
+    ),
+    "openvino": (
+        open_vino(),
+        open_vino(bias=(4,)),
+        "bias",
+        "W tensors-changed model.xml#/layers/1/data/shape",
+    ),
+    "torch": (
+        {"m.pt": zip_file({"a": Saved((2, 4)), "b": Saved((4,))})},
+        {"m.pt": zip_file({"b": Saved((4,)), "a": Saved((4, 2))})},
+        "a",
+        "W tensors-changed m.pt#/tensors/a/shape",
     ),
     "acme": (
         _ACME,
