@@ -32,6 +32,7 @@ class Result(NamedTuple):
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("COLUMNS", "100")
 
 
 @pytest.fixture
