@@ -210,8 +210,8 @@ def test_an_absent_config_is_a_skipped_check():
 )
 def test_a_static_embedding_needs_no_config(folder, kind, tensor, needs_config):
     modules = [
-        {"path": folder, "type": f"sentence_transformers.models.{kind}"},
-        {"path": "1_LSTM", "type": "sentence_transformers.models.LSTM"},
+        {"name": "0", "path": folder, "type": f"sentence_transformers.models.{kind}"},
+        {"name": "1", "path": "1_LSTM", "type": "sentence_transformers.models.LSTM"},
     ]
     path = f"{folder}/{FILE}".lstrip("/")
     write({"modules.json": json.dumps(modules), "1_LSTM/lstm_config.json": {}})
