@@ -139,7 +139,9 @@ def test_mellum_ignores_its_layers_for_multi_token_prediction():
     [("moshi", 51, False), ("moshi", 52, True), ("acme", 51, True)],
 )
 def test_moshi_has_one_spare_row(model_type, rows, is_wrong):
-    save({"model_type": model_type, "vocab_size": 50}, {"embed_tokens.weight": (rows, 4)})
+    """The table knows that too, but does not cover this class."""
+    config = {"model_type": model_type, "architectures": ["MoshiForConditionalGeneration"]}
+    save(config | {"vocab_size": 50}, {"decoder.model.embed_tokens.weight": (rows, 4)})
     assert found() == ["E vocab-size-mismatch config.json#/vocab_size"] * is_wrong
 
 
