@@ -103,6 +103,7 @@ FORMATS = {
             "model.onnx": onnx_model(),
             "genai_config.json": {
                 "model": {
+                    "type": "decoder",
                     "vocab_size": SIZE,
                     "context_length": CONTEXT,
                     "decoder": {"filename": "model.onnx"},
