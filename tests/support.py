@@ -50,17 +50,22 @@ def lint(paths=".", **options):
 
 def found(paths=".", **options):
     """Every finding as "E rule file#pointer"."""
+    return _listed(lint(paths, **options))
+
+
+def _listed(report):
     return [
         f"{each.severity[0].upper()} {each.rule} {each.path}#{each.pointer}"
-        for each in lint(paths, **options).findings
+        for each in report.findings
     ]
 
 
 def found_in(name, data, **options):
     """Every finding of one manifest, written to the working folder, as "E rule pointer"."""
     write({name: data})
-    assert lint(name, **options).files, "the file was not recognised"
-    return [each.replace(f"{name}#", "").rstrip() for each in found(name, **options)]
+    report = lint(name, **options)
+    assert report.files, "the file was not recognised"
+    return [each.replace(f"{name}#", "").rstrip() for each in _listed(report)]
 
 
 def skipped(paths=".", **options):
