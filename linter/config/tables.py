@@ -15,8 +15,7 @@ from qlint.errors import UsageError
 from qlint.privacy import public_pointer
 from qlint.sources.paths import relative_within
 from qlint.syntax.decoding import decode
-from qlint.validation.schemas import bundled_schema
-from qlint.validation.validator import SchemaValidator
+from qlint.validation.validator import bundled_validator
 
 Table = dict[str, Any]
 
@@ -55,7 +54,7 @@ def read_table(raw: bytes, is_pyproject: bool) -> Any:
 
 def require_shape(data: Any, schema_name: str, root_name: str) -> None:
     """Raise the first difference between stored data and one of qlint's own schemas."""
-    for _, problem in SchemaValidator(bundled_schema(schema_name)).check(data):
+    for _, problem in bundled_validator(schema_name).check(data):
         message = problem.message.replace("the document", root_name)
         if len(problem.at) > 1 and not message.startswith(str(problem.at[0])):
             message = f"in {problem.at[0]}, {message}"

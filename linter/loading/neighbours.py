@@ -18,7 +18,7 @@ from qlint.sources.files import Files, served_pointer
 from qlint.sources.paths import beside, folder_of, relative_within, tidy, with_lower_suffix
 from qlint.sources.source import Progress
 from qlint.syntax.decoding import as_utf8, decode
-from qlint.validation.validator import DialectSchemas
+from qlint.validation.validator import bundled_validator
 
 T = TypeVar("T")
 _MOST_THREADS = 8
@@ -32,7 +32,6 @@ class _Loader(Protocol):
 
     files: Files
     texts: Texts
-    schemas: DialectSchemas
     memos: dict[Hashable, Remembered[Any]]
     #: The absolute path of each neighbour that was opened, and whether it is outside the tree.
     opened: dict[str, bool]
@@ -227,7 +226,7 @@ class FolderNeighbours:
         lenient = [_with_severity(fault, "warning") for fault in document.faults]
         if schema is None:
             return lenient
-        validator = self._loader.schemas.bundled(schema)
+        validator = bundled_validator(schema)
         is_strict = "x-strict-integers" in validator.schema and document.may_have_floats
         return lenient + validator.check(document.data, strict_integers=is_strict, spelling=False)
 

@@ -141,20 +141,17 @@ class DialectSchemas:
     def validator(self, dialect: Dialect, definition: str | None) -> SchemaValidator:
         """For the whole schema, or for one entry of its `$defs`."""
         if self._is_built_in(dialect):
-            return _bundled_validator(dialect.name, definition)
+            return bundled_validator(dialect.name, definition)
         key = id(dialect), definition
         if key not in self._validators:
             schema = _part_to_validate(self.schema(dialect), definition)
             self._validators[key] = dialect, SchemaValidator(schema, is_foreign=True)
         return self._validators[key][1]
 
-    def bundled(self, name: str) -> SchemaValidator:
-        """For one of qlint's own schemas, such as that of a companion."""
-        return _bundled_validator(name, None)
-
 
 @cache
-def _bundled_validator(name: str, definition: str | None) -> SchemaValidator:
+def bundled_validator(name: str, definition: str | None = None) -> SchemaValidator:
+    """For one of qlint's own schemas, such as that of a companion."""
     return SchemaValidator(_part_to_validate(bundled_schema(name), definition))
 
 
