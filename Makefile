@@ -11,7 +11,7 @@ demo: $(VENV)/installed-base
 	$(BIN)/qlint examples --fail-on never
 
 test: $(VENV)/installed-$(EXTRAS)
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: $(VENV)/installed-$(EXTRAS)
 	$(BIN)/ruff check .
