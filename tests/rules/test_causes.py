@@ -95,26 +95,34 @@ def statements_of(value):
 
 
 @cache
+def examined(value):
+    """The uses in a function or a class itself, and the values that it leads to."""
+    body = ast.Module(statements_of(value), [])
+    names = vars(sys.modules[value.__module__]) | imported_in(body)
+    reached = []
+    for node in ast.walk(body):
+        if isinstance(node, ast.Name):
+            reached.append(names.get(node.id))
+        elif isinstance(node, ast.Attribute) and node.attr in HOOKS:
+            reached += overrides(node.attr)
+        elif isinstance(node, ast.Attribute) and node.attr == "fidelity":
+            reached += overrides("compare_with_source")  # which the context calls
+    code = {each for each in reached if inspect.isfunction(each) or inspect.isclass(each)}
+    return own_uses(body), code
+
+
+@cache
 def uses(check):
     """Those of a check, and of every function and class of the rules that it leads to."""
     found, seen, pending = set(), set(), [check]
     while pending:
         value = pending.pop()
-        if not inspect.isfunction(value) and not inspect.isclass(value):
-            continue
         if value in seen or not value.__module__.startswith("qlint.rules."):
             continue
         seen.add(value)
-        body = ast.Module(statements_of(value), [])
-        found |= own_uses(body)
-        names = vars(sys.modules[value.__module__]) | imported_in(body)
-        for node in ast.walk(body):
-            if isinstance(node, ast.Name):
-                pending.append(names.get(node.id))
-            elif isinstance(node, ast.Attribute) and node.attr in HOOKS:
-                pending += overrides(node.attr)
-            elif isinstance(node, ast.Attribute) and node.attr == "fidelity":
-                pending += overrides("compare_with_source")  # which the context calls
+        own, reached = examined(value)
+        found |= own
+        pending += reached
     return found
 
 
