@@ -37,7 +37,7 @@ def run_steps(names, values, runner):
     return result.returncode, output
 
 
-def test_the_shell_steps(source, tmp_path_factory):
+def test_the_shell_steps(source, quick_pip, tmp_path_factory):
     runner = {
         "RUNNER_TEMP": str(tmp_path_factory.mktemp("run ner")),
         "GITHUB_ACTION_PATH": str(source),

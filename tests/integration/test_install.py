@@ -8,7 +8,7 @@ from tests.support import EXAMPLES, spawn, succeed, write
 PIP = [sys.executable, "-m", "pip", "--python", "env/bin/python"]
 
 
-def test_an_install_outside_the_checkout(source, cli):
+def test_an_install_outside_the_checkout(source, quick_pip, cli):
     succeed(sys.executable, "-m", "build", "--outdir", "dist", source)
     (wheel,) = Path("dist").glob("*.whl")
     tops = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}

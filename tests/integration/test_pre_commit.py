@@ -7,6 +7,8 @@ from tests.builders import espresso, shard_files, tensor_cache, tfjs
 from tests.linter.sources.test_commits import CHECKPOINTS
 from tests.support import edited, spawn, succeed, write
 
+pytestmark = pytest.mark.usefixtures("quick_pip")
+
 
 def commit(files):
     """Whether the commit went through, and what the hooks printed. A refused one is undone."""
