@@ -334,7 +334,8 @@ def test_the_documented_python(capsys, monkeypatch):
 def test_the_reference_files_fit_on_a_screen(cli, corpus):
     for folder in (corpus / "reference").iterdir():
         status, out, _ = cli("--show", folder)
-        assert (status, "by layer" in out or "by module" in out) == (0, True)
+        is_uniform = folder.name == "tensor-cache"  # all float16, in equal layers
+        assert (status, "by layer" in out or "by module" in out) == (0, not is_uniform)
         assert len(out.splitlines()) <= 50
 
 
