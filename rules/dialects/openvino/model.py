@@ -41,6 +41,7 @@ class Layer:
         self.data: Entry = entry.get("data", {})
         #: By its port's id, the output that each input is joined to.
         self.sources: dict[int, Port] = {}
+        self._ports: dict[str, list[Port]] = {}
         #: Set for a constant.
         self.tensor: Tensor | None = None
 
@@ -49,8 +50,10 @@ class Layer:
         return f"the {self.kind[:40]} {quote(self.name)}"
 
     def ports(self, side: str) -> list["Port"]:
-        entries = enumerate(self.entry.get(side, ()))
-        return [Port(self, side, position, entry) for position, entry in entries]
+        if side not in self._ports:
+            entries = enumerate(self.entry.get(side, ()))
+            self._ports[side] = [Port(self, side, position, entry) for position, entry in entries]
+        return self._ports[side]
 
     def source(self, position: int) -> "Port | None":
         inputs = self.entry.get("input", ())

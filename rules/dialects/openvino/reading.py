@@ -21,10 +21,13 @@ _DATA = {"element_type", "shape", "offset", "size", "auto_broadcast", "transpose
 #: The tag of the elements that each list holds.
 _ITEMS = {"layers": "layer", "edges": "edge", "input": "port", "output": "port"}
 #: OpenVINO reads these in any form and at any place, and writes control characters itself.
-_TOLERATED = re.compile(
-    r"(?s)<!--.*?(?:-->|\Z)|<\?xml\s[^<>]*>"
-    r"|&#(?:0?[0-8]|1[124-9]|2\d|3[01]);|&(?!(?:lt|gt|amp|quot|apos|#\d+|#x\w+);)"
+#: Each starts with a literal, which is found several times faster than one of a choice.
+_TOLERATED = (
+    r"(?s)<!--.*?(?:-->|\Z)",
+    r"<\?xml\s[^<>]*>",
+    r"&(?:#(?:0?[0-8]|1[124-9]|2\d|3[01]);|(?!(?:lt|gt|amp|quot|apos|#\d+|#x\w+);))",
 )
+_INTEGER = re.compile(r"\s*[+-]?[0-9]{1,20}\s*")
 _ATTRIBUTE = re.compile(r"""\s+([^\s=<>]+)\s*=\s*("[^"]*"|'[^']*')""")
 _TAG = re.compile(r"<[^\s/>]*")
 _ENDS_EARLY = (
@@ -121,7 +124,9 @@ def read_net(name: str, neighbours: Neighbours, payloads: str) -> Document:
 
 def _markup(text: str) -> bytes:
     """What expat is given. Each character keeps its place."""
-    return _TOLERATED.sub(lambda match: " " * len(match[0]), text).encode()
+    for pattern in _TOLERATED:
+        text = re.sub(pattern, lambda match: " " * len(match[0]), text)
+    return text.encode()
 
 
 def _parse(text: str, markup: bytes, parser: expat.XMLParserType, builder: TreeBuilder) -> Element:
@@ -250,10 +255,13 @@ def _port(element: Element) -> Entry:
 
 
 def _attributes(written: Mapping[str, str]) -> Entry:
-    return {key: _number(value) if key in _NUMBERS else value for key, value in written.items()}
+    entry: Entry = dict(written)
+    for key in _NUMBERS.intersection(written):
+        entry[key] = _number(written[key])
+    return entry
 
 
 @lru_cache(maxsize=1024)  # the ports of a model repeat a few sizes
 def _number(text: str) -> int | str:
     """What is no integer stays text, for the schema to judge."""
-    return int(text) if re.fullmatch(r"\s*[+-]?[0-9]{1,20}\s*", text) else text.strip()
+    return int(text) if _INTEGER.fullmatch(text) else text.strip()
