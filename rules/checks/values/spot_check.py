@@ -33,7 +33,7 @@ def survey(model: Model, context: Context) -> Scan:
     parts = model.count_parts(context)
     ends = _ends_of_zeros(tensors, context)
     samples = _choose(tensors, ends, SAMPLE_BYTES // parts)
-    if not ends and not any(_may_overflow(each, context) for each in samples):
+    if not any(_is_suspect(each, context, ends_in_zeros=bool(ends)) for each in samples):
         return Scan([], {})  # as for nearly every model, which is spared the import of numpy
     seen = read_samples(samples, context)
     has_tail = _has_tail(ends, samples, seen, context)
@@ -67,14 +67,19 @@ def _has_values_at_hand(model: Model, context: Context) -> bool:
     return not model.payloads or any(each.state.kind == "file" for each in found)
 
 
-def _may_overflow(sample: Sample, context: Context) -> bool:
+def _is_suspect(sample: Sample, context: Context, *, ends_in_zeros: bool) -> bool:
+    """Whether it may hold a value that is not finite, or the real data that a tail follows."""
     values, runs = sample
-    if not values.dtype.has_floats:
+    if not values.dtype.has_floats and not ends_in_zeros:
         return False
     if values.decode:
-        return may_be_non_finite(values, b"".join(values.decode()))
-    runs = [range(values.nbytes)] if runs is None else runs
-    return any(may_be_non_finite(values, read_run(values, run, context)) for run in runs)
+        pieces = [b"".join(values.decode())]
+    else:
+        runs = [range(values.nbytes)] if runs is None else runs
+        pieces = [read_run(values, run, context) for run in runs]
+    if ends_in_zeros:
+        return any(piece != bytes(len(piece)) for piece in pieces)
+    return any(may_be_non_finite(values, piece) for piece in pieces)
 
 
 def _choose(tensors: list[Values], ends: list[Values], budget: int) -> list[Sample]:

@@ -32,9 +32,10 @@ def test_it_sees_each_value_that_is_not_finite(dtype, byte_order):
     assert not may_be_non_finite(values, b"\x01" * size)
 
 
-def test_a_healthy_model_is_sampled_without_numpy():
+@pytest.mark.parametrize("value", [b"\x01\x3c", b"\0\0"], ids=["trained", "placeholder"])
+def test_a_healthy_model_is_sampled_without_numpy(value):
     header = header_of({"w.weight": ("F16", [8, 8])})
-    write({"model.safetensors": safetensors_file(header, data_bytes=0) + b"\x01\x3c" * 64})
+    write({"model.safetensors": safetensors_file(header, data_bytes=0) + value * 64})
     script = "import sys, qlint.cli.main as m; m.main(['.']); print('numpy' in sys.modules)"
     *report, imported = succeed(sys.executable, "-c", script).splitlines()
     assert "sampled" in "".join(report)
