@@ -2,7 +2,7 @@
 
 import re
 
-from qlint.api import Document, FileState, Unreadable
+from qlint.api import Document, FileState, Neighbours, Unreadable
 
 COPY_AGAIN = "copy or download the file again"
 
@@ -35,3 +35,15 @@ def unfetched(state: FileState, payloads: str, stand_in: str) -> Document:
         )
         document.faults = [failure.raised]
     return document
+
+
+def whole_manifest(name: str, neighbours: Neighbours, check: str) -> bytes:
+    """For a reader that needs all of its file. Raises `Unreadable` if that is too large."""
+    raw = neighbours.whole(name, check)
+    if raw is None:
+        raise Unreadable(
+            f"the file has {neighbours.state(name).size} bytes, which is past the limit",
+            rule="input-too-large",
+            help="raise max-manifest-mib in the configuration",
+        )
+    return raw

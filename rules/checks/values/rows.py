@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlint.analysis.payloads import is_local, pointers_cause
-from qlint.api import DTYPES, Context, DType, Skipped, Tile, Values, Weight
+from qlint.api import DTYPES, Context, DType, Item, Skipped, Tile, Values, Weight, values_of
+from qlint.api.inventory import span_of
 from qlint.rules.checks.values.sampling import ranges_of
 
 Indexes = NDArray[np.int64]
@@ -39,6 +40,15 @@ def require_file(name: str, context: Context) -> int:
     if state.kind != "file":
         raise Skipped(f"A weight file is {state.kind}")
     return state.size
+
+
+def values_to_read(item: Item) -> Values:
+    """Where its place is unknown it has no ranges, and reading it raises `Skipped`."""
+    dtype, strides = item.dtype or DTYPES["uint8"], item.written.strides
+    if strides and item.payload and item.start is not None:
+        nbytes = dtype.nbytes(span_of(item.written.shape or (), strides))
+        return Values(item, dtype, [(item.payload, item.start, nbytes)], strides=strides)
+    return values_of(item) or Values(item, dtype, ())
 
 
 def read_rows(

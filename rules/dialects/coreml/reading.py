@@ -6,7 +6,12 @@ from qlint.api import Document, Neighbours, Unreadable
 from qlint.rules.dialects.coreml import PROGRAM_TEXT
 from qlint.rules.dialects.coreml.decoder import CoreMlDecoder
 from qlint.rules.dialects.coreml.program_text import ProgramText
-from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind, unfetched
+from qlint.rules.readers.file_kinds import (
+    COPY_AGAIN,
+    describe_other_kind,
+    unfetched,
+    whole_manifest,
+)
 from qlint.rules.readers.protobuf import SIZED, Malformed, Wire
 from qlint.rules.readers.protobuf_damage import explain_damage
 from qlint.rules.readers.protobuf_messages import Entry, ModelDocument
@@ -53,11 +58,5 @@ def _has_kind(wire: Wire, end: int) -> bool:
 
 
 def _read_text(name: str, neighbours: Neighbours) -> Document:
-    raw = neighbours.whole(name, "program")
-    if raw is None:
-        raise Unreadable(
-            f"the file has {neighbours.state(name).size} bytes, which is past the limit",
-            rule="input-too-large",
-            help="raise max-manifest-mib in the configuration",
-        )
+    raw = whole_manifest(name, neighbours, "program")
     return ProgramText(raw.decode("utf-8-sig", errors="replace"))

@@ -9,7 +9,12 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from qlint.api import Document, Neighbours, Path, Region, Unreadable, declare_rule, plural
-from qlint.rules.readers.file_kinds import COPY_AGAIN, describe_other_kind, unfetched
+from qlint.rules.readers.file_kinds import (
+    COPY_AGAIN,
+    describe_other_kind,
+    unfetched,
+    whole_manifest,
+)
 
 Entry = dict[str, Any]
 
@@ -101,13 +106,7 @@ def read_net(name: str, neighbours: Neighbours, payloads: str) -> Document:
     if state.kind == "pointer":
         return unfetched(state, payloads, "qlint.rules.dialects.openvino.translation:UnfetchedNet")
     head = neighbours.read(name, 0, 64)
-    raw = neighbours.whole(name, "size")
-    if raw is None:
-        raise Unreadable(
-            f"the file has {state.size} bytes, which is past the limit",
-            rule="input-too-large",
-            help="raise max-manifest-mib in the configuration",
-        )
+    raw = whole_manifest(name, neighbours, "size")
     is_xml = re.match(rb"\s*<(?:\?xml|!DOCTYPE\s+net)", head)
     if not is_xml and (other_kind := describe_other_kind(head)):
         raise Unreadable(f"the file is {other_kind}, not an OpenVINO model", help=COPY_AGAIN)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlint.analysis.shapes import Shape
-from qlint.api import DTYPES, Context, Item, Skipped, Values, Weight, quote, values_of
+from qlint.api import Context, Item, Skipped, Weight, quote
 from qlint.rules.checks.values.grids import MISFIT, Grid, Scaled, spread, stored, swapped
-from qlint.rules.checks.values.rows import Indexes, plain_weight
+from qlint.rules.checks.values.rows import Indexes, plain_weight, values_to_read
 from qlint.rules.dialects.tensor_cache.chat_config import Preset, preset_name, preset_of
 from qlint.rules.dialects.tensor_cache.misfits import find_misfit
 from qlint.rules.dialects.tensor_cache.model import TensorCache
@@ -41,12 +41,8 @@ def cache_weights(cache: TensorCache, context: Context) -> list[Weight]:
             scales = items.get(name.removesuffix(_CODES) + _SCALES)
             weights.append(_grouped(item, scales, preset, context))
         elif not name.endswith(_SCALES):
-            weights.append(plain_weight(_values(item), item.written.shape or (), context))
+            weights.append(plain_weight(values_to_read(item), item.written.shape or (), context))
     return weights
-
-
-def _values(item: Item) -> Values:
-    return values_of(item) or Values(item, item.dtype or DTYPES["uint8"], ())
 
 
 def _grouped(codes: Item, scales: Item | None, preset: Preset, context: Context) -> Weight:
@@ -58,7 +54,7 @@ def _grouped(codes: Item, scales: Item | None, preset: Preset, context: Context)
 
     def outputs_first(item: Item) -> tuple[Grid, Shape]:
         shape = item.written.shape or ()
-        grid = stored(_values(item), shape, context)
+        grid = stored(values_to_read(item), shape, context)
         return (grid, shape) if axis == -1 else (swapped(grid), (*shape[:-2], shape[-1], shape[-2]))
 
     (words, _), (steps, counts) = outputs_first(codes), outputs_first(scales)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from qlint.api import DTYPES, Context, Item, Model, PackedWeight, Skipped, Values, Weight, values_of
-from qlint.api.inventory import span_of
+from qlint.api import Context, Item, Model, PackedWeight, Skipped, Values, Weight
 from qlint.rules.checks.quantizers.blame import is_faulty
 from qlint.rules.checks.quantizers.declared import read_quantization, state_dict_of
 from qlint.rules.checks.quantizers.kinds import lay_out_singly
@@ -15,7 +14,7 @@ from qlint.rules.checks.quantizers.table import packed_endings
 from qlint.rules.checks.quantizers.unpacking.bitsandbytes import FourBits
 from qlint.rules.checks.quantizers.unpacking.codings import Decoder
 from qlint.rules.checks.values.grids import MISFIT, Scaled, swapped
-from qlint.rules.checks.values.rows import is_decodable, plain_weight, require_file
+from qlint.rules.checks.values.rows import is_decodable, plain_weight, require_file, values_to_read
 
 
 def checkpoint_weights(model: Model, context: Context) -> list[Weight]:
@@ -57,19 +56,11 @@ def _is_wide_float(item: Item) -> bool:
     return item.dtype is not None and item.dtype.kind == "float" and item.dtype.bits > 8
 
 
-def _values(item: Item) -> Values:
-    dtype, strides = item.dtype or DTYPES["uint8"], item.written.strides
-    if strides and item.payload and item.start is not None:
-        nbytes = dtype.nbytes(span_of(item.written.shape or (), strides))
-        return Values(item, dtype, [(item.payload, item.start, nbytes)], strides=strides)
-    return values_of(item) or Values(item, dtype, ())
-
-
 def _plain(item: Item, context: Context) -> Weight:
     shape = item.written.shape or ()
     if item.dtype is None:
         return Weight(item, item.name, shape, item.written.dtype or "", None)
-    return plain_weight(_values(item), shape, context)
+    return plain_weight(values_to_read(item), shape, context)
 
 
 def _packed_weights(model: Model, items: Mapping[str, Item], context: Context) -> Iterator[Weight]:
@@ -89,7 +80,7 @@ def _packed_weights(model: Model, items: Mapping[str, Item], context: Context) -
         if is_faulty(weight):
             raise Skipped(MISFIT)
         parts = {
-            name.removeprefix(quantized.module.prefix): _values(items[name])
+            name.removeprefix(quantized.module.prefix): values_to_read(items[name])
             for name in (weight.main.name, *weight.companions)
         }
         name, item = weight.packing.weight, items[weight.main.name]
